@@ -1,0 +1,3 @@
+from ptxfix._cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The command line. Each command lives in its own module, which is imported only when it runs."""
+
+import importlib
+from typing import Any
+
+import click
+
+from ptxfix import __version__
+from ptxfix._errors import PtxfixError
+
+_COMMANDS = ("check", "apply", "explain", "verify", "audit", "pr", "rules")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PtxfixError as error:
+            click.echo(f"error: {error}", err=True)
+            ctx.exit(2)
+
+
+@click.group(cls=_Commands)
+@click.version_option(__version__, prog_name="ptxfix")
+def main() -> None:
+    """Find, prove and fix the bulk copies that cost gigabytes of memory on sm_12x GPUs."""

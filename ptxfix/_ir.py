@@ -1,0 +1,286 @@
+"""The one small language that every front end lowers to, and that the proof reads.
+
+A function is a bag of stores and calls over expression trees. An expression means what it would in C++: it may
+name a place, which is read where a value is needed. Parameters, results and temporaries are all variables.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from ptxfix._source import Span
+
+
+class Kind(Enum):
+    DEDUCED = auto()  # whatever is stored in it: `auto`, or an untyped variable
+    VOID = auto()
+    INTEGER = auto()
+    FLOAT = auto()
+    POINTER = auto()
+    ARRAY = auto()
+    NAMED = auto()  # an alias, a class or a template parameter, which the program resolves
+    RECORD = auto()
+    FUNCTION = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Type:
+    kind: Kind
+    bits: int = 0
+    signed: bool = False
+    element: "Type | None" = None
+    extent: "Node | None" = None
+    name: "Name | None" = None
+    record: "Record | None" = None
+    reference: bool = False
+    const: bool = False
+
+
+DEDUCED = Type(Kind.DEDUCED)
+UNKNOWN = Type(Kind.UNKNOWN)
+UINT32 = Type(Kind.INTEGER, 32)
+UINT64 = Type(Kind.INTEGER, 64)
+
+
+class Storage(Enum):
+    PRIVATE = auto()  # one thread's own
+    SHARED = auto()
+    GLOBAL = auto()
+    TEMPLATE = auto()  # a template parameter
+
+
+@dataclass(eq=False)
+class Variable:
+    name: str  # empty for a temporary
+    span: Span
+    owner: "Function"
+    type: Type = DEDUCED
+    storage: Storage = Storage.PRIVATE
+    default: "Node | None" = None
+    is_pack: bool = False
+
+
+class Moment(NamedTuple):
+    """Where in structured control flow something happens. Without one, it may happen at any time."""
+
+    order: int
+    branches: tuple[int, ...]  # the conditional blocks around it, outermost first
+    loop: int | None  # the outermost loop around it
+
+
+@dataclass(eq=False)
+class Node:
+    span: Span
+
+    def children(self) -> Iterator["Node"]:
+        for value in vars(self).values():
+            if isinstance(value, Node):
+                yield value
+            elif type(value) is tuple:
+                yield from (item for item in value if isinstance(item, Node))
+
+
+@dataclass(eq=False)
+class Integer(Node):
+    value: int
+    bits: int = 32
+    signed: bool = True
+
+
+@dataclass(eq=False)
+class Null(Node):
+    pass
+
+
+@dataclass(eq=False)
+class Runtime(Node):
+    """A value that only the run decides. It is an ordinary offset, and no proof of an address."""
+
+    what: str  # completes "the address comes from ..."
+
+
+@dataclass(eq=False)
+class Unmodelled(Node):
+    """A value that the front end does not understand. It spoils any proof that it reaches, even as an offset."""
+
+    why: str
+    operands: tuple[Node, ...] = ()  # what it may change
+
+
+@dataclass(eq=False)
+class Use(Node):
+    variable: Variable
+    moment: Moment | None = None
+
+
+@dataclass(eq=False)
+class Name(Node):
+    """Something declared outside the function, for the program to look up."""
+
+    name: str
+    owner: "Function"
+    qualifier: "Name | None" = None
+    arguments: "tuple[Type, ...] | None" = None  # of a template; a value is the `extent` of an UNKNOWN type
+    parameter: Variable | None = None  # set where the name is a template parameter
+    alias: Type | None = None  # set where the function itself declares the name as a type
+
+
+@dataclass(eq=False)
+class Member(Node):
+    base: Node
+    name: str
+    arguments: tuple[Type, ...] | None = None
+
+
+@dataclass(eq=False)
+class Index(Node):
+    base: Node
+    index: Node
+
+
+@dataclass(eq=False)
+class Dereference(Node):
+    pointer: Node
+    is_arrow: bool = False
+
+
+@dataclass(eq=False)
+class AddressOf(Node):
+    place: Node
+
+
+@dataclass(eq=False)
+class Operation(Node):
+    """A C operator on one or two operands, or one of the operations named below."""
+
+    operator: str
+    operands: tuple[Node, ...]
+
+
+TO_WINDOW = "to-window"  # a generic address to a shared one, as `cvta.to.shared`; the CTA's rank stays in it
+TO_GENERIC = "to-generic"
+MAP_TO_PEER = "map-to-peer"  # as `mapa`
+VARYING = "varying"  # its operand, as a loop changes it: no longer a known constant
+MIX = "mix"  # some function of any number of operands: no larger than they are, and never a proved address
+
+
+@dataclass(eq=False)
+class Cast(Node):
+    operand: Node
+    type: Type
+
+
+@dataclass(eq=False)
+class SizeOf(Node):
+    type: Type
+
+
+@dataclass(eq=False)
+class Choice(Node):
+    """Any one of the options."""
+
+    options: tuple[Node, ...]
+
+
+@dataclass(eq=False)
+class Braces(Node):
+    """The arguments of a constructor, or the elements of an aggregate."""
+
+    items: tuple[Node, ...]
+    designators: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Expansion(Node):
+    """An argument that stands for any number of them: `pack...`."""
+
+    pattern: Node
+
+
+@dataclass(eq=False)
+class Closure(Node):
+    """A function as a value. Called at once, it is a direct call."""
+
+    function: "Function"
+
+
+@dataclass(eq=False)
+class Call(Node):
+    callee: Node
+    arguments: tuple[Node, ...]
+
+
+@dataclass(eq=False)
+class Store(Node):
+    target: Node
+    value: Node
+    moment: Moment | None = None
+    initialises: bool = False  # binds a reference, where an assignment would write through it
+
+
+@dataclass(eq=False)
+class Function:
+    """Also the home of a class's or a namespace's variable, whose initialiser is its body."""
+
+    name: str
+    span: Span
+    scope: tuple[str, ...] = ()
+    parameters: list[Variable] = field(default_factory=list)
+    template_parameters: list[Variable] = field(default_factory=list)
+    result: Variable | None = None  # `return` stores to it
+    this: Variable | None = None
+    body: list[Node] = field(default_factory=list)  # stores, calls, and the operands of copies
+    is_kernel: bool = False
+    is_variadic: bool = False
+    parent: "Function | None" = None  # a lambda's, whose variables it may use
+    lambdas: list["Function"] = field(default_factory=list)
+    record: "Record | None" = None
+
+    @cached_property
+    def links(self) -> "Links":
+        return Links(self)
+
+
+@dataclass(eq=False)
+class Record:
+    """A class. The program supplies its members when a trace asks for them."""
+
+    name: str
+    span: Span
+    scope: tuple[str, ...] = ()
+    is_union: bool = False
+    bases: list[Type] = field(default_factory=list)
+    template_parameters: list[Variable] = field(default_factory=list)
+
+    @cached_property
+    def type(self) -> Type:
+        return Type(Kind.RECORD, record=self)
+
+
+class Links:
+    """A finished function's expressions, indexed upward. Those of its lambdas are in their own links."""
+
+    def __init__(self, function: Function) -> None:
+        self.parents: dict[Node, list[Node]] = {}
+        self.uses: dict[Variable, list[Use]] = {}
+        self.named: dict[str, list[Name | Member]] = {}
+        self.closures: list[Closure] = []
+        pending = list(reversed(function.body))
+        seen = set()
+        while pending:
+            node = pending.pop()
+            if node in seen:
+                continue
+            seen.add(node)
+            if isinstance(node, Use):
+                self.uses.setdefault(node.variable, []).append(node)
+            elif isinstance(node, Name | Member):
+                self.named.setdefault(node.name, []).append(node)
+            elif isinstance(node, Closure):
+                self.closures.append(node)
+            for child in () if isinstance(node, Name) else node.children():
+                self.parents.setdefault(child, []).append(node)
+                pending.append(child)

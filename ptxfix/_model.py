@@ -1,0 +1,170 @@
+"""What a run is asked to do, and what it found. One immutable `Plan` feeds every output."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxfix._source import Edit, Source, Span
+
+ASSUMPTIONS = (
+    "no caller lives outside the scanned repository and its include directories",
+    "an ordinary run-time offset stays inside its object",
+)
+
+
+class Verdict(StrEnum):
+    LOCAL = "local"
+    UNPROVEN = "unproven"
+    REMOTE = "remote"
+    CLUSTER = "cluster"
+    UNAFFECTED = "unaffected"
+
+
+class Guard(StrEnum):
+    ARCH = "arch"
+    TOOLKIT = "toolkit"
+    NONE = "none"
+
+
+class Unproven(StrEnum):
+    """What to do with an unproven site."""
+
+    SKIP = "skip"
+    TRAP = "trap"
+    ASSUME = "assume"
+
+
+class Basis(StrEnum):
+    """Why a site's edit is taken to be right."""
+
+    PROOF = "proof"
+    BUILDS = "builds"  # proved on nvcc's PTX, so for those builds only
+    TRAP = "trap"
+    ASSUMED = "assumed"
+
+
+class Language(StrEnum):
+    CUDA = "cuda"
+    EMBEDDED_CUDA = "embedded-cuda"
+    PYTHON = "python"
+    PTX = "ptx"
+
+
+class Exemption(StrEnum):
+    """Why a site is not ours to edit, whatever its verdict."""
+
+    VENDORED = "vendored"
+    GENERATED = "generated"
+    SUBMODULE = "submodule"
+    SUPPRESSED = "suppressed"
+    CLUSTER_API = "cluster-api"  # its signature promises the cluster form to callers
+
+
+@dataclass(frozen=True)
+class Options:
+    """Flags and settings, merged. Paths are absolute."""
+
+    paths: tuple[Path, ...]
+    guard: Guard = Guard.ARCH
+    unproven: Unproven = Unproven.SKIP
+    include_dirs: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()  # NAME or NAME=VALUE
+    rule_dirs: tuple[Path, ...] = ()
+    library_files: tuple[Path, ...] = ()  # more facts about outside functions
+    exclude: tuple[str, ...] = ()  # globs: read, but neither reported nor edited
+    vendored: tuple[str, ...] = ()  # globs: more code that is not ours
+    edit: tuple[str, ...] = ()  # globs: vendored, generated or submodule code to edit all the same
+    proved_by_builds: frozenset[str] = frozenset()  # the `Site.key`s that nvcc's PTX settled
+    parse_everything: bool = False  # turns the byte filters off, to show that they change no verdict
+
+
+class Step(NamedTuple):
+    """One link of a proof's chain."""
+
+    span: Span
+    note: str
+
+
+class Chain(NamedTuple):
+    """From one operand of a copy back to where its address comes from, or to where the trace stopped."""
+
+    operand: str  # "destination" or "barrier"
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Site:
+    span: Span  # the opcode, or the name of the library call
+    rule: str
+    verdict: Verdict
+    reason: str
+    opcode: str
+    language: Language = Language.CUDA
+    chains: tuple[Chain, ...] = ()  # those that decide the verdict come first
+    advice: str = ""  # what would settle an unproven site, or why a local one has no edit
+    assumptions: tuple[str, ...] = ()  # beyond ASSUMPTIONS
+    function: str = ""
+    function_span: Span | None = None
+    exemption: Exemption | None = None
+    origin: str = ""  # where exempt code likely comes from, or the reason in a `ptxfix:` comment
+    is_error: bool = False  # a peer's address reaches a `.shared::cta` copy
+    basis: Basis | None = None  # set where there are edits
+    edits: tuple[Edit, ...] = ()  # copies in one statement share their edits
+
+    @property
+    def key(self) -> str:
+        return str(self.span)
+
+    @property
+    def fixable(self) -> bool:
+        return bool(self.edits)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the site fails a check for as long as it stays as it is."""
+        return self.exemption is None and (self.is_error or self.verdict in (Verdict.LOCAL, Verdict.UNPROVEN))
+
+
+class Skipped(NamedTuple):
+    path: str
+    reason: str
+
+
+class Change(NamedTuple):
+    source: Source
+    new_data: bytes
+
+
+@dataclass(frozen=True)
+class Plan:
+    root: Path  # the top of the repository, or the scanned folder outside git
+    options: Options
+    sites: tuple[Site, ...]
+    skipped: tuple[Skipped, ...] = ()
+    warnings: tuple[str, ...] = ()
+    reasons: Mapping[str, str] = field(default_factory=dict)  # why each rule exists, by id
+
+    @property
+    def fixes(self) -> tuple[Site, ...]:
+        return tuple(site for site in self.sites if site.fixable)
+
+    @cached_property
+    def changes(self) -> tuple[Change, ...]:
+        by_file: dict[Source, list[Edit]] = {}
+        for site in self.sites:
+            for edit in site.edits:
+                by_file.setdefault(edit.span.source, []).append(edit)
+        changes = (Change(source, source.edited(edits)) for source, edits in by_file.items())
+        return tuple(sorted(changes, key=lambda change: change.source.name))
+
+    def without_edits(self, sites: Iterable[Site], advice: str) -> "Plan":
+        """The plan less the edits of these sites, and of any site that shares one with them."""
+        dropped = {edit for site in sites for edit in site.edits}
+        kept = (
+            site if dropped.isdisjoint(site.edits) else replace(site, edits=(), basis=None, advice=advice)
+            for site in self.sites
+        )
+        return replace(self, sites=tuple(kept))

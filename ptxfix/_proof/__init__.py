@@ -1,0 +1,1 @@
+"""The proof: from the IR to verdicts. It never sees a syntax node."""

@@ -1,0 +1,1 @@
+"""Renderers. Each turns a finished result into text, and decides nothing."""
