@@ -260,6 +260,14 @@ class Record:
         return Type(Kind.RECORD, record=self)
 
 
+class Operands(NamedTuple):
+    """The two addresses of one copy, as shared addresses (see TO_WINDOW), in the function that makes it."""
+
+    function: Function
+    destination: Node
+    barrier: Node
+
+
 class Links:
     """A finished function's expressions, indexed upward. Those of its lambdas are in their own links."""
 
