@@ -1,0 +1,108 @@
+"""What was compiled, with what, and what came of it. Paths are relative to the plan's root where they lie in it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ptxfix._model import Verdict
+
+
+class Outcome(StrEnum):
+    UNIT = "unit"  # verified in a real translation unit
+    PROBE = "probe"  # verified in a probe only
+    UNVERIFIED = "unverified"
+    FAILED = "failed"
+
+    @property
+    def passed(self) -> bool:
+        return self in (Outcome.UNIT, Outcome.PROBE)
+
+
+@dataclass(frozen=True)
+class EditResult:
+    path: str
+    line: int
+    column: int
+    outcome: Outcome
+    reason: str = ""  # why it failed, was not verified, or got no further than a probe
+    units: tuple[str, ...] = ()  # those that emit the edited copy
+    source_proof: Verdict | None = None
+    ptx_proof: Verdict | None = None  # the worst over all kernels; None where no real kernel holds the copy
+    kernels: int = 0  # that hold the copy, in real units
+    kernels_local: int = 0  # of those, where the proof on PTX finds both addresses local
+    for_builds_only: bool = False  # only the proof on PTX shows it local
+
+    @property
+    def key(self) -> str:
+        """As `Site.key`."""
+        return f"{self.path}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Change:
+    before: int | None  # None where the old code did not build for this target
+    after: int
+
+
+@dataclass(frozen=True)
+class Family:
+    """The instances of one kernel template that reference one syscall, before or after."""
+
+    name: str
+    syscall: str
+    kernels: Change
+    registers: Change  # the most that any instance uses
+    stack: Change  # likewise, in bytes
+
+
+class Sameness(StrEnum):
+    SOURCE = "same-source"  # the compiler's input is the same, token for token
+    CODE = "same-code"  # the machine code is the same
+    DIFFERENT = "different"
+    UNKNOWN = "not-compared"  # the old code does not build for this target
+
+
+@dataclass(frozen=True)
+class UnitResult:
+    name: str
+    is_probe: bool
+    target: str
+    flags: tuple[str, ...]
+    stand_ins: tuple[str, ...]  # missing headers that were replaced by empty ones
+    kernels: int
+    affected: Change  # kernels that reference a bulk-copy syscall
+    dropped_setmaxnreg: Change  # how often ptxas said that it ignores one
+    families: tuple[Family, ...]
+    other_targets: tuple[tuple[str, Sameness], ...]
+    new_warnings: tuple[str, ...] = ()
+
+
+class Origin(StrEnum):
+    REPOSITORY = "repository"
+    DEPENDENCY = "dependency"
+    LIBCUDACXX = "libcu++"
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """A copy that keeps the cluster form on sm_12x, and with it the whole reservation."""
+
+    path: str
+    line: int
+    origin: Origin
+    opcode: str
+    reason: str
+    kernels: int  # that hold it in these builds; 0 for a site that they do not emit
+
+
+@dataclass(frozen=True)
+class Evidence:
+    compiler: str  # such as "nvcc 13.0.88"
+    edits: tuple[EditResult, ...] = ()
+    units: tuple[UnitResult, ...] = ()
+    not_built: tuple[tuple[str, str], ...] = ()  # units that did not build before the edit, each with its error
+    left: tuple[Leftover, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return all(edit.outcome.passed for edit in self.edits)
