@@ -1,0 +1,85 @@
+"""A cubin's kernels, and what each of its functions calls."""
+
+from collections.abc import Iterator, Mapping
+from struct import Struct
+
+from ptxfix._binary.bounds import MalformedError, cut, record, records
+from ptxfix._binary.elf import Elf, Function
+from ptxfix._binary.module import SYSCALL_PREFIX, Module
+
+CUDA_MACHINE = 190
+
+_IS_KERNEL = 0x10  # in st_other
+_INFO_SECTION = 0x70000000
+_INFO_PREFIX = ".nv.info."
+_CALL_GRAPH_SECTION = 0x70000001
+
+_ATTRIBUTE = Struct("<BBH")
+_SIZED = 4  # the one format whose 16 bits are the size of what follows, not the value
+_EXTERNS = 0x0F
+_SYMBOL_INDEX = Struct("<I")
+
+# The call graph is pairs, in parts that each start with (0, marker).
+_PAIR = Struct("<ii")
+_DIRECT_CALLS = -1  # (caller, callee)
+_ADDRESSES_TAKEN = -2  # (function, its prototype)
+_INDIRECT_CALLS = -3  # (caller, the prototype that it calls)
+
+
+def architecture(elf: Elf) -> int:
+    """120 for sm_120, sm_120a and sm_120f."""
+    return (elf.flags >> 8 if elf.abi_version >= 8 else elf.flags) & 0xFF
+
+
+def read_cubin(data: bytes | memoryview) -> Module:
+    """Raises PtxfixError where the bytes are no whole cubin."""
+    elf = Elf(memoryview(data))
+    if elf.machine != CUDA_MACHINE:
+        raise MalformedError("malformed: an ELF file that should be a cubin is not for a GPU")
+    arch = f"sm_{architecture(elf)}"
+    functions = elf.functions()
+    kernels = tuple(each.name for each in functions.values() if each.is_defined and each.other & _IS_KERNEL)
+    if not elf.is_relocatable and not any(each.name.startswith(SYSCALL_PREFIX) for each in functions.values()):
+        return Module(arch, kernels)
+    calls: dict[str, set[str]] = {each.name: set() for each in functions.values() if each.is_defined}
+    for caller, callee in (*_externs(elf, functions), *_call_graph(elf, functions)):
+        calls.setdefault(caller, set()).add(callee)
+    return Module(arch, kernels, calls, elf.is_relocatable)
+
+
+def _externs(elf: Elf, functions: Mapping[int, Function]) -> Iterator[tuple[str, str]]:
+    """What each function needs from outside. Once linked, a kernel's list covers its callees too."""
+    for section in elf.sections(_INFO_SECTION):
+        name = elf.name(section)
+        if name.startswith(_INFO_PREFIX):
+            for index in _extern_indices(elf.content(section)):
+                if index in functions:
+                    yield name.removeprefix(_INFO_PREFIX), functions[index].name
+
+
+def _extern_indices(attributes: memoryview) -> Iterator[int]:
+    what, offset = "a function's attribute", 0
+    while offset < len(attributes):
+        form, attribute, size = record(_ATTRIBUTE, attributes, offset, what)
+        offset += _ATTRIBUTE.size
+        if form == _SIZED:
+            if attribute == _EXTERNS:
+                yield from (index for (index,) in records(_SYMBOL_INDEX, cut(attributes, offset, size, what), what))
+            offset += size
+
+
+def _call_graph(elf: Elf, functions: Mapping[int, Function]) -> Iterator[tuple[str, str]]:
+    """A call through a pointer goes to a node for its prototype, and from there to each function that fits."""
+    for section in elf.sections(_CALL_GRAPH_SECTION):
+        part = _DIRECT_CALLS
+        for first, second in records(_PAIR, elf.content(section), "the call graph"):
+            if first == 0:
+                part = second
+            elif first not in functions:
+                continue
+            elif part == _DIRECT_CALLS and second in functions:
+                yield functions[first].name, functions[second].name
+            elif part == _ADDRESSES_TAKEN:
+                yield f"prototype {second}", functions[first].name
+            elif part == _INDIRECT_CALLS:
+                yield functions[first].name, f"prototype {second}"
