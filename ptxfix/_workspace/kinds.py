@@ -1,0 +1,81 @@
+"""Tell from a file's name, and then from its bytes, whether it could hold code."""
+
+import re
+from enum import Enum, auto
+
+
+class FileKind(Enum):
+    CUDA = auto()  # C and C++ too
+    PYTHON = auto()
+    PTX = auto()
+    OTHER = auto()  # a code template, or text in no language that we read
+
+
+class Hint(Enum):
+    """What a name says when it does not give the kind."""
+
+    NO_CODE = auto()
+    RARELY_CODE = auto()  # notes and configuration, which count only with a kernel in them
+    BARE = auto()  # no extension: a header, a script or a binary
+    UNKNOWN = auto()
+
+
+_SUFFIXES: dict[FileKind | Hint, str] = {
+    FileKind.CUDA: "cu cuh cuda cup c cc cp cpp cxx c++ cppm ixx h hh hp hpp hxx h++ hip hu"
+    " inl inc ipp tpp tcc txx icc impl",
+    FileKind.PYTHON: "py pyw",
+    FileKind.PTX: "ptx",
+    Hint.RARELY_CODE: "txt ipynb yaml yml toml cmake",
+    Hint.NO_CODE: (
+        # prose
+        "md markdown mdx rst adoc tex bib dox html htm css js svg drawio pdf nblink po"
+        # data, logs and what a build leaves
+        " json jsonl sarif xml csv tsv log out lock md5 sha256 sum map d ninja ini cfg pyi sass"
+        # other versions of code, which no build reads
+        " patch diff orig rej bak swp ptxfix-new"
+        # binaries
+        " png jpg jpeg gif webp ico bmp mp4 mov wav ttf otf woff woff2 zip gz bz2 xz zst tar tgz 7z whl jar"
+        " o obj a lib so dll dylib exe pyc pyd bc cubin fatbin bin npy npz pt pth pkl onnx safetensors gguf"
+        " parquet h5 db sqlite nsys-rep ncu-rep"
+    ),
+}
+_BY_SUFFIX = {suffix: meaning for meaning, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_PROSE_NAME = re.compile(
+    r"LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|CHANGE(?:S|LOG)|NEWS|CODEOWNERS|METADATA|RECORD|PKG-INFO|TAGS$|tags$"
+)
+_KERNEL = re.compile(rb"__(?:global|device)__")
+_C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)|^#define\b", re.MULTILINE)
+_PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
+# A saved diff or report quotes the code that it is about, and calls none of it.
+_QUOTED_CODE = re.compile(rb"From [0-9a-f]{40}|diff --git |(?:local|unproven|remote|cluster|error)\[[\w-]+\]: ")
+
+
+def by_name(name: str) -> FileKind | Hint:
+    stem, _, suffix = name.rpartition(".")
+    if not stem:
+        return Hint.NO_CODE if _PROSE_NAME.match(name) or name.startswith(".git") else Hint.BARE
+    meaning = _BY_SUFFIX.get(suffix.lower(), Hint.UNKNOWN)
+    if meaning is Hint.RARELY_CODE and "." in stem and isinstance(by_name(stem), FileKind):
+        return Hint.UNKNOWN  # kernel.cu.txt
+    if meaning is Hint.UNKNOWN and (name.endswith("~") or _PROSE_NAME.match(name)):
+        return Hint.NO_CODE
+    return meaning
+
+
+def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
+    """The kind of a file with this name and text, or None if it holds no code."""
+    if isinstance(hint, FileKind):
+        return hint
+    if hint is Hint.NO_CODE or is_binary(text) or _QUOTED_CODE.match(text):
+        return None
+    if hint is Hint.RARELY_CODE:
+        return FileKind.OTHER if _KERNEL.search(text) else None
+    if hint is Hint.BARE and text.startswith(b"#!"):
+        return FileKind.PYTHON if _PYTHON_SCRIPT.match(text) else FileKind.OTHER
+    if hint is Hint.BARE and (_C_HEADER.search(text) or _KERNEL.search(text)):
+        return FileKind.CUDA
+    return FileKind.OTHER
+
+
+def is_binary(text: bytes) -> bool:
+    return text.find(b"\0", 0, 8000) >= 0

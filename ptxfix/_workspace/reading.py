@@ -1,0 +1,117 @@
+"""Turn files into sources within the limits on size and memory, and search the ones that stay unread."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxfix._errors import PtxfixError
+from ptxfix._limits import FILE_BYTES
+from ptxfix._source import Source
+from ptxfix._workspace.kinds import FileKind, Hint, by_content, is_binary
+
+HELD_BYTES = 256 * 2**20  # past this much code, files are read again when needed instead of kept
+_SMALL_BYTES = 16 * 2**10
+_HEAD_BYTES = 8 * 2**10
+_CHUNK_BYTES = 4 * 2**20
+
+
+class Code(NamedTuple):
+    source: Source
+    kind: FileKind
+
+
+class Unread(NamedTuple):
+    reason: str
+    searchable: Path | None = None  # set where the bytes can still be searched
+
+    def may_mention(self, name: bytes) -> bool:
+        return self.searchable is None or _mentions(self.searchable, name)
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._held = 0
+
+    def read(self, path: Path, name: str, hint: FileKind | Hint) -> Code | Unread | None:
+        """None for a file that holds no code."""
+        try:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a third faster than Path.open
+                status = os.fstat(file.fileno())
+                if isinstance(hint, Hint) and status.st_size > _HEAD_BYTES:
+                    head = Source(path, name, file.read(_HEAD_BYTES))
+                    if is_binary(head.data) and not head.wide_encoding:
+                        return None
+                    file.seek(0)
+                if status.st_size > FILE_BYTES:
+                    is_data = hint is Hint.RARELY_CODE and not _mentions(path, b"__global__")
+                    return None if is_data else Unread(too_large(status.st_size), path)
+                data = file.readall() if status.st_size else b""
+        except OSError as error:
+            return Unread(f"cannot be read: {error.strerror}")
+        found = decoded(Source(path, name, data), hint)
+        if isinstance(found, Code):
+            if self._held > HELD_BYTES and len(data) > _SMALL_BYTES and not found.source.wide_encoding:
+                return found._replace(source=_SourceOnDisk(path, name, _signature(status)))
+            self._held += len(data)
+        return found
+
+
+def decoded(source: Source, hint: FileKind | Hint) -> Code | Unread | None:
+    try:
+        kind = by_content(hint, source.text if b"\0" in source.data[:64] or source.data[:1] > b"\xfd" else source.data)
+    except UnicodeError:
+        if isinstance(hint, Hint):
+            return None
+        return Unread(f"is not valid {source.wide_encoding}, though it starts as such", source.path)
+    return Code(source, kind) if kind else None
+
+
+def too_large(size: int) -> str:
+    return f"is {size / 2**20:,.0f} MiB, over the limit of {FILE_BYTES // 2**20} MiB for one file"
+
+
+def _mentions(path: Path, name: bytes) -> bool:
+    # The wide forms have no padding at either end, so each serves both byte orders.
+    forms = [(b"\0" * padding).join(name[i : i + 1] for i in range(len(name))) for padding in (1, 3)]
+    tail = b""
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                text = tail + chunk
+                if name in text or (b"\0" in text and any(form in text for form in forms)):
+                    return True
+                tail = text[-4 * len(name) :]
+    except OSError:
+        return True
+    return False
+
+
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class _SourceOnDisk(Source):
+    """A source whose bytes stay on disk, so that a tree of any size fits in memory."""
+
+    signature: tuple[int, ...]
+
+    def __init__(self, path: Path, name: str, signature: tuple[int, ...]) -> None:
+        vars(self).update(path=path, name=name, signature=signature, wide_encoding=None)
+
+    @property
+    def data(self) -> bytes:
+        return _read_again(self)
+
+    text = data
+
+
+@lru_cache(maxsize=16)
+def _read_again(source: _SourceOnDisk) -> bytes:
+    try:
+        with source.path.open("rb", buffering=0) as file:
+            if _signature(os.fstat(file.fileno())) == source.signature:
+                return file.readall()
+    except OSError as error:
+        raise PtxfixError(f"{source.name} can no longer be read: {error.strerror}") from error
+    raise PtxfixError(f"{source.name} changed while ptxfix was running; run it again")

@@ -1,0 +1,75 @@
+"""From the paths on the command line to the trees that they belong to."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxfix._errors import PtxfixError
+from ptxfix._git.location import superproject, top_of
+from ptxfix._workspace.kinds import FileKind, by_name
+
+_PROJECT_FILES = ("ptxfix.toml", "pyproject.toml", "setup.py", "PKG-INFO", ".hg", ".jj", ".svn")
+_BUILD_FILES = {"CMakeLists.txt", "Makefile", "meson.build", "compile_commands.json"}
+_CODE_FOLDERS = {"include", "inc", "src", "csrc", "source", "kernels", "lib"}
+
+
+class Scope(NamedTuple):
+    root: Path  # what the names in reports are relative to
+    paths: tuple[Path, ...]  # as asked for, with links resolved
+    trees: tuple[Path, ...]  # the checkouts or projects that hold them
+
+    @classmethod
+    def of(cls, paths: Iterable[Path]) -> "Scope":
+        located = tuple(_located(path) for path in paths)
+        trees = sorted({_tree(path) for path in located})
+        outermost = tuple(tree for tree in trees if not any(other in tree.parents for other in trees))
+        return cls(Path(os.path.commonpath(outermost)), located, outermost)
+
+    def superprojects(self) -> list[Path]:
+        """The checkouts that have one of the trees as a submodule. The callers of its code live there."""
+        found = []
+        for tree in self.trees:
+            while outer := superproject(tree):
+                found.append(outer)
+                tree = outer
+        return found
+
+
+def _located(path: Path) -> Path:
+    """The real path, except that a link that leads out of its tree stays a part of that tree."""
+    try:
+        real = Path(os.path.realpath(path, strict=True))
+    except OSError as error:
+        raise PtxfixError(f"{path}: {error.strerror}") from error
+    if path.is_symlink():
+        link = path.parent.resolve() / path.name
+        tree = top_of(link.parent) or (_project(link) if real.is_file() else None)
+        if tree and not real.is_relative_to(tree):
+            return link
+    return real
+
+
+def _tree(path: Path) -> Path:
+    return top_of(path.parent if path.is_symlink() else path) or _project(path)
+
+
+def _project(path: Path) -> Path:
+    """Outside git nothing says for sure where a project ends, so take the nearest sign of its top."""
+    folder = path if path.is_dir() else path.parent
+    for candidate in (folder, *folder.parents):
+        if _holds_many_projects(candidate):
+            break
+        if any(os.path.lexists(candidate / name) for name in _PROJECT_FILES):
+            return candidate
+    here = Path.cwd()
+    if here in folder.parents and not _holds_many_projects(here):
+        is_part = path != folder or folder.relative_to(here).parts[0] in _CODE_FOLDERS
+        if is_part or any(file.name in _BUILD_FILES or by_name(file.name) is FileKind.CUDA for file in here.iterdir()):
+            return here
+    return folder
+
+
+def _holds_many_projects(folder: Path) -> bool:
+    is_top = folder == folder.parent or str(folder) in (os.environ.get("HOME"), os.environ.get("TMPDIR"))
+    return is_top or folder.name in ("tmp", "usr", "site-packages", "dist-packages")

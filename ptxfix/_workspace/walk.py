@@ -1,0 +1,82 @@
+"""List the files under some folders, each once, whatever links lead to it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxfix._workspace.kinds import FileKind, by_name
+
+LINKED_FILES = 20_000  # a link may lead to a data set, or to a whole disk
+
+_TOOL_FOLDERS = {".git", ".hg", ".jj", ".svn", "__pycache__", "node_modules", ".mypy_cache", ".ruff_cache"}
+_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+
+
+class Entry(NamedTuple):
+    seen: str  # the path by which the walk came to the file
+    real: str
+
+
+class Walk:
+    """The folders must be real paths. Links are followed last, so that a file goes by its own name."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self.files: list[Entry] = []
+        self.unlisted: list[tuple[str, str]] = []  # folders that could not be listed, and why
+        self.unfollowed: list[tuple[str, str]] = []  # links, and why
+        self.checkouts: list[Path] = []
+        self._visited: set[str] = set()
+        self._links: list[Entry] = []
+        self._tops = [str(folder) for folder in folders]
+        for top in self._tops:
+            self.files += self._under(Entry(top, top))
+        for link in self._links:  # grows as linked folders are walked
+            self._follow(link)
+
+    def _under(self, top: Entry) -> Iterator[Entry]:
+        pending = [top]
+        while pending:
+            seen, real = folder = pending.pop()
+            if real in self._visited:
+                continue
+            try:
+                with os.scandir(real) as listing:
+                    entries = {entry.name: entry for entry in listing}
+            except OSError as error:
+                self.unlisted.append((seen, f"the folder cannot be read: {error.strerror}"))
+                continue
+            if folder is not top and not _ENVIRONMENT_MARKS.isdisjoint(entries):
+                continue
+            self._visited.add(real)
+            if ".git" in entries and seen == real:
+                self.checkouts.append(Path(real))
+            for name in sorted(entries.keys() - _TOOL_FOLDERS):
+                entry = entries[name]
+                child = Entry(entry.path if seen == real else f"{seen}{os.sep}{name}", entry.path)
+                if entry.is_symlink():
+                    self._links.append(child)
+                elif entry.is_dir():
+                    pending.append(child)
+                elif entry.is_file():
+                    yield child
+
+    def _follow(self, link: Entry) -> None:
+        target = Path(os.path.realpath(link.real))
+        entry = Entry(link.seen, str(target))
+        if os.path.isfile(target):  # noqa: PTH113 - Path.is_file raises where the target's folder is closed to us
+            self.files.append(entry)
+        elif not os.path.isdir(target):  # noqa: PTH112
+            if isinstance(by_name(Path(link.seen).name), FileKind):
+                self.unfollowed.append((link.seen, "the link leads to no file"))
+        elif entry.real in self._visited or any(os.path.lexists(target / mark) for mark in _ENVIRONMENT_MARKS):
+            return
+        elif any(Path(top).is_relative_to(target) for top in self._tops):
+            self.unfollowed.append((link.seen, "the link leads to a folder above the tree"))
+        elif len(files := list(islice(self._under(entry), LINKED_FILES + 1))) > LINKED_FILES:
+            reason = f"the link leads to over {LINKED_FILES:,} files outside the tree; pass it with -I to read them"
+            self.unfollowed.append((link.seen, reason))
+            self._links[:] = [each for each in self._links if not each.seen.startswith(link.seen + os.sep)]
+        else:
+            self.files += files
