@@ -4,7 +4,7 @@ A function is a bag of stores and calls over expression trees. An expression mea
 name a place, which is read where a value is needed. Parameters, results and temporaries are all variables.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -22,7 +22,7 @@ class Kind(Enum):
     ARRAY = auto()
     NAMED = auto()  # an alias, a class or a template parameter, which the program resolves
     RECORD = auto()
-    FUNCTION = auto()
+    OUTSIDE = auto()  # named, but declared in code that cannot be read
     UNKNOWN = auto()
 
 
@@ -61,6 +61,7 @@ class Variable:
     storage: Storage = Storage.PRIVATE
     default: "Node | None" = None
     is_pack: bool = False
+    is_field: bool = False
 
 
 class Moment(NamedTuple):
@@ -68,7 +69,7 @@ class Moment(NamedTuple):
 
     order: int
     branches: tuple[int, ...]  # the conditional blocks around it, outermost first
-    loop: int | None  # the outermost loop around it
+    loops: tuple[int, ...]
 
 
 @dataclass(eq=False)
@@ -125,7 +126,17 @@ class Name(Node):
     qualifier: "Name | None" = None
     arguments: "tuple[Type, ...] | None" = None  # of a template; a value is the `extent` of an UNKNOWN type
     parameter: Variable | None = None  # set where the name is a template parameter
-    alias: Type | None = None  # set where the function itself declares the name as a type
+    alias: Type | None = None  # set where the name is already known to be this type
+
+    def children(self) -> Iterator[Node]:
+        return iter(())
+
+
+@dataclass(eq=False)
+class Incoming(Node):
+    """What callers pass for a parameter. `Links` adds the store that binds it."""
+
+    parameter: Variable
 
 
 @dataclass(eq=False)
@@ -238,26 +249,42 @@ class Function:
     parent: "Function | None" = None  # a lambda's, whose variables it may use
     lambdas: list["Function"] = field(default_factory=list)
     record: "Record | None" = None
+    fill_body: Callable[[], None] | None = None  # lets a front end lower only the bodies that a trace enters
 
     @cached_property
     def links(self) -> "Links":
+        if self.fill_body:
+            self.fill_body()
         return Links(self)
 
 
 @dataclass(eq=False)
-class Record:
-    """A class. The program supplies its members when a trace asks for them."""
-
+class Alias:
     name: str
-    span: Span
-    scope: tuple[str, ...] = ()
+    type: Type
+    home: Function  # holds its scope and its template parameters
+
+
+@dataclass(eq=False)
+class Record:
+    name: str
+    home: Function  # holds its scope and its template parameters
     is_union: bool = False
+    is_specialisation: bool = False
+    is_open: bool = False  # has virtual methods, or members that were not read
     bases: list[Type] = field(default_factory=list)
-    template_parameters: list[Variable] = field(default_factory=list)
+    fields: list[Variable] = field(default_factory=list)  # in order, without the static ones
+    members: "dict[str, list[Declaration]]" = field(default_factory=dict)
 
     @cached_property
     def type(self) -> Type:
         return Type(Kind.RECORD, record=self)
+
+
+Declaration = Function | Variable | Record | Alias
+CONSTRUCTOR = "constructor()"
+DESTRUCTOR = "destructor()"
+CONVERSION = "operator T"
 
 
 class Operands(NamedTuple):
@@ -276,19 +303,32 @@ class Links:
         self.uses: dict[Variable, list[Use]] = {}
         self.named: dict[str, list[Name | Member]] = {}
         self.closures: list[Closure] = []
-        pending = list(reversed(function.body))
-        seen = set()
+        self.incoming: dict[Variable, Incoming] = {}
+        self.initialisers: dict[Variable, list[Store]] = {}
+        for parameter in function.parameters:
+            span = parameter.span
+            self.incoming[parameter] = Incoming(span, parameter)
+            self.add(Store(span, Use(span, parameter), self.incoming[parameter], Moment(-1, (), ()), initialises=True))
+        for node in function.body:
+            self.add(node)
+
+    def add(self, root: Node, parent: Node | None = None) -> None:
+        pending = [(root, parent)]
         while pending:
-            node = pending.pop()
-            if node in seen:
-                continue
-            seen.add(node)
-            if isinstance(node, Use):
-                self.uses.setdefault(node.variable, []).append(node)
-            elif isinstance(node, Name | Member):
-                self.named.setdefault(node.name, []).append(node)
-            elif isinstance(node, Closure):
-                self.closures.append(node)
-            for child in () if isinstance(node, Name) else node.children():
-                self.parents.setdefault(child, []).append(node)
-                pending.append(child)
+            node, parent = pending.pop()
+            if node not in self.parents:
+                self.parents[node] = []
+                self._index(node)
+                pending += [(child, node) for child in node.children()]
+            if parent is not None:
+                self.parents[node].append(parent)
+
+    def _index(self, node: Node) -> None:
+        if isinstance(node, Use):
+            self.uses.setdefault(node.variable, []).append(node)
+        elif isinstance(node, Name | Member):
+            self.named.setdefault(node.name, []).append(node)
+        elif isinstance(node, Closure):
+            self.closures.append(node)
+        elif isinstance(node, Store) and node.initialises and isinstance(node.target, Use):
+            self.initialisers.setdefault(node.target.variable, []).append(node)

@@ -1,28 +1,75 @@
 """What the proof may ask about the code outside the function that it is in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ptxfix._ir import Call, Closure, Function
+from ptxfix._ir import Call, Declaration, Function, Name, Node, Record, Type
 from ptxfix._model import Step
 
 
 @dataclass
-class Callers:
-    calls: list[tuple[Function, Call]] = field(default_factory=list)
+class Mentions:
+    """Places that may refer to a function or a class."""
+
+    nodes: list[tuple[Function, Node]] = field(default_factory=list)
+    template_ids: list[Name] = field(default_factory=list)
     unreadable: list[Step] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Lookup:
+    """Everything that a name may mean. Those not `certain` match by name alone."""
+
+    certain: tuple[Declaration, ...] = ()
+    possible: tuple[Declaration, ...] = ()
+    unreadable: Step | None = None  # a declaration that may be meant, and could not be read
+
+
 class Program:
-    """A closed set of functions that call each other directly, as `Call(Closure(function), ...)`."""
+    """A closed set of functions that call each other directly, as `Call(Closure(function), ...)`.
+
+    A language with names and classes overrides the other methods.
+    """
+
+    bytes_parsed = 0
 
     def __init__(self, functions: Iterable[Function] = ()) -> None:
-        self._callers: dict[Function, Callers] = {}
+        self._mentions: dict[Function | Record, Mentions] = {}
         for function in functions:
             for closure in function.links.closures:
-                for parent in function.links.parents.get(closure, ()):
-                    if isinstance(parent, Call) and parent.callee is closure:
-                        self._callers.setdefault(closure.function, Callers()).calls.append((function, parent))
+                self._mentions.setdefault(closure.function, Mentions()).nodes.append((function, closure))
 
     def add_unreadable_caller(self, function: Function, where: Step) -> None:
-        self._callers.setdefault(function, Callers()).unreadable.append(where)
+        self._mentions.setdefault(function, Mentions()).unreadable.append(where)
+
+    def mentions(self, declaration: Function | Record) -> Sequence[Callable[[], Mentions]]:
+        """In batches, the likeliest first, so that a trace that fails early need not read them all."""
+        return [lambda: self._mentions.get(declaration, Mentions())]
+
+    def lookup(self, name: Name) -> Lookup:
+        """A name at namespace level."""
+        return Lookup()
+
+    def members(self, record: Record, name: str) -> Sequence[Declaration]:
+        """A class's own members, wherever they are defined."""
+        return record.members.get(name, ())
+
+    def members_named(self, name: str, viewpoint: Function) -> Lookup:
+        """The members of every class that the code at `viewpoint` could meet."""
+        return Lookup()
+
+    def outside_type(self, name: Name) -> Type | None:
+        """What is known of a type that the program does not declare."""
+        return None
+
+    def outside_call(self, call: Call, viewpoint: Function) -> Node | None:
+        """What is known of a function that the program does not define, as an expression over the call's arguments."""
+        return None
+
+    def neighbours(self, function: Function) -> Sequence[Function] | None:
+        """Every function that could call this one without naming it, or None if there are too many to read."""
+        return ()
+
+    def users(self, home: Function) -> Mentions:
+        """The places that may refer to the variable that lives in `home`."""
+        return Mentions()

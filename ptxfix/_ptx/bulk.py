@@ -1,5 +1,6 @@
 """Bulk copies into shared memory: which instructions are ones, and which operand is which."""
 
+import re
 from dataclasses import dataclass
 
 from ptxfix._ptx.instructions import Instruction, Modifier, instructions
@@ -8,6 +9,7 @@ CLUSTER = "shared::cluster"
 CTA = "shared::cta"
 _SPACES = {CLUSTER: CLUSTER, CTA: CTA, "shared": CTA, "global": "global"}
 _FAMILIES = (("cp", "async", "bulk"), ("cp", "reduce", "async", "bulk"))
+_RANK_FROM_OPERAND = re.compile(r"%\d+d")  # inline asm may spell 1d to 5d with an "n" operand
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,12 @@ class BulkCopy:
     @property
     def destination_space(self) -> str:
         return _SPACES[self.space.name]
+
+    @property
+    def is_unicast_load(self) -> bool:
+        return self.source_space == "global" and not any(
+            name.startswith(("multicast", "cta_group")) for name in self.modifiers
+        )
 
     @property
     def destination(self) -> str | None:
@@ -51,7 +59,7 @@ def bulk_copy(instruction: Instruction) -> BulkCopy | None:
         family=".".join([*family, "tensor"] if "tensor" in others else family),
         space=spaces[0],
         source_space=_SPACES[spaces[1].name] if len(spaces) > 1 else "",
-        modifiers=tuple(name for name in others if name != "tensor"),
+        modifiers=tuple(_RANK_FROM_OPERAND.sub("1d", name) for name in others if name != "tensor"),
     )
 
 

@@ -14,12 +14,12 @@ _STATEMENT = re.compile(
       | (?P<line>\.(?:version|target|address_size|file|loc)\b[^\n;]*|\#[^\n]*)
       | (?P<directive>\.(?:[^;{{}}=]++|=[^;]*+)*+)
       | (?:@\s*(?P<predicate>!?\s*{_NAME})\s*)?
-        (?P<opcode>[A-Za-z_][\w$]*+(?:\s*+\.[\w:$]++)*+)(?P<operands>[^;]*+)
+        (?P<opcode>[A-Za-z_][\w$]*+(?:\s*+\.[\w:$%]++)*+)(?P<operands>[^;]*+)
       | (?P<unreadable>[^;]++)
     )""",
     re.VERBOSE,
 )
-_MODIFIER = re.compile(r"\.([\w:$]+)")
+_MODIFIER = re.compile(r"\.([\w:$%]+)")
 _BRACKET_OR_COMMA = re.compile(r"[\[\]{}(),]")
 
 
