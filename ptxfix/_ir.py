@@ -127,9 +127,10 @@ class Name(Node):
     arguments: "tuple[Type, ...] | None" = None  # of a template; a value is the `extent` of an UNKNOWN type
     parameter: Variable | None = None  # set where the name is a template parameter
     alias: Type | None = None  # set where the name is already known to be this type
+    receiver: Node | None = None  # `*this`, in case a qualified name turns out to be a base's method
 
     def children(self) -> Iterator[Node]:
-        return iter(())
+        return iter((self.receiver,) if self.receiver else ())
 
 
 @dataclass(eq=False)
@@ -169,6 +170,7 @@ class Operation(Node):
 
     operator: str
     operands: tuple[Node, ...]
+    spelling: str = ""  # `+=` or `++`, for a class's operator, where this is the arithmetic of one
 
 
 TO_WINDOW = "to-window"  # a generic address to a shared one, as `cvta.to.shared`; the CTA's rank stays in it
@@ -246,9 +248,12 @@ class Function:
     body: list[Node] = field(default_factory=list)  # stores, calls, and the operands of copies
     is_kernel: bool = False
     is_variadic: bool = False
+    is_defined: bool = True
     parent: "Function | None" = None  # a lambda's, whose variables it may use
     lambdas: list["Function"] = field(default_factory=list)
-    record: "Record | None" = None
+    record: "Record | None" = None  # the class that it is a member of
+    defines: "Record | None" = None  # the class that it is the home of
+    is_home: bool = False  # of a variable outside any function
     fill_body: Callable[[], None] | None = None  # lets a front end lower only the bodies that a trace enters
 
     @cached_property
@@ -271,6 +276,7 @@ class Record:
     home: Function  # holds its scope and its template parameters
     is_union: bool = False
     is_specialisation: bool = False
+    inherits_constructors: bool = False
     is_open: bool = False  # has virtual methods, or members that were not read
     bases: list[Type] = field(default_factory=list)
     fields: list[Variable] = field(default_factory=list)  # in order, without the static ones

@@ -1,0 +1,149 @@
+"""Who calls a function, and what they pass."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from ptxfix import _ir as ir
+from ptxfix._proof.calls import Argument, Binding, operator_name
+from ptxfix._proof.frames import Frame
+from ptxfix._proof.part import Part
+from ptxfix._proof.solver import question
+from ptxfix._proof.values import RUNTIME, Address, Found, Mark, Number, Place, Trail, Values, doubt, origin
+
+if TYPE_CHECKING:
+    from ptxfix._proof.trace import Trace
+
+_UNREADABLE_ADVICE = "check that caller, then settle the site with `// ptxfix: assume-local`"
+_KERNEL_ADVICE = "compute the address inside the kernel, from a `__shared__` object"
+
+# A call that was read; or RUNTIME, DOUBT or UNCALLED, which then stands for every argument.
+Way = Binding | Number | Mark
+Ways = Iterator[tuple[Way, Trail]]
+
+
+class Callers(Part):
+    def __init__(self, trace: "Trace") -> None:
+        super().__init__(trace)
+        self._searched: list[Frame] = []
+
+    def bindings(self, frame: Frame) -> dict[Binding, Trail]:
+        return {way: trail for way, trail in self.ways(frame).items() if isinstance(way, Binding)}
+
+    def bind(self, frame: Frame, way: Way, trail: Trail) -> None:
+        self.solver.tell((Callers.ways.__wrapped__, self, frame), [(way, trail)])  # type: ignore[attr-defined]
+
+    @question
+    def ways(self, frame: Frame) -> Ways:
+        """A frame with a context is told its ways in by the calls that enter it. For one without, search."""
+        function = frame.function
+        if frame.calls:
+            return
+        if function.is_kernel:
+            yield RUNTIME, origin(function.span, f"an argument of the kernel `{function.name}`", _KERNEL_ADVICE)
+            return
+        self._searched.append(frame)
+        if function.parent and frame.outer:
+            closure = next(each for each in function.parent.links.closures if each.function is function)
+            yield from self._through_value(function, closure, frame.outer)
+        else:
+            self._search(frame, 0)
+
+    def settle_uncalled(self) -> bool:
+        uncalled = [frame for frame in dict.fromkeys(self._searched) if not self.ways(frame)]
+        self._searched = []
+        for frame in uncalled:
+            name = f"`{frame.function.name}`" if frame.function.name else "this lambda"
+            self.bind(frame, Mark.UNCALLED, origin(frame.function.span, f"nothing in the program calls {name}"))
+        return bool(uncalled)
+
+    def passed(self, node: ir.Incoming, frame: Frame, evaluate: Callable[[ir.Node, Frame], Values]) -> Found:
+        note = f"is passed as `{node.parameter.name}` to `{frame.function.name or 'a lambda'}`"
+        for way, through in self.ways(frame.whole).items():
+            if not isinstance(way, Binding):
+                yield way, through
+                continue
+            for argument in arguments_for(node.parameter, way, frame.element):
+                for value, trail in evaluate(*argument).items():
+                    yield value, trail.then(argument.node.span, note).through(through)
+
+    @question
+    def this(self, frame: Frame) -> Found:
+        for way, trail in self.ways(frame).items():
+            if not isinstance(way, Binding):
+                yield way, trail
+            elif way.receiver is None:
+                yield doubt(trail, way.site.span, "the object of this call is not known")
+            else:
+                yield (Address(way.receiver) if isinstance(way.receiver, Place) else way.receiver), trail
+
+    def _search(self, frame: Frame, batch: int) -> None:
+        self.solver.ask((Callers._batch, self, frame, batch), patiently=batch > 0)
+
+    def _batch(self, frame: Frame, index: int) -> tuple[()]:
+        function = frame.function
+        is_implicit = function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or function.name.startswith("operator")
+        if is_implicit or (function.this and function.record is None):
+            for way, trail in self._implicit(function):
+                self.bind(frame, way, trail)
+        batches = self.program.mentions(function)
+        if index < len(batches):
+            mentions = batches[index]()
+            for step in mentions.unreadable:
+                self.bind(frame, Mark.DOUBT, origin(*step, _UNREADABLE_ADVICE))
+            for caller, node in mentions.nodes:
+                self._mention(frame, caller, node)
+        if index + 1 < len(batches):
+            self._search(frame, index + 1)
+        return ()
+
+    @question
+    def _mention(self, frame: Frame, caller: ir.Function, node: ir.Node) -> Ways:
+        home, function = self.frames.get(caller), frame.function
+        calls = [each for each in caller.links.parents[node] if isinstance(each, ir.Call) and each.callee is node]
+        ways = [way for call in calls for way in self._entering(function, self.trace.calls.entries(call, home))]
+        if not calls and self.trace.spread.refers_to(node, home, function):
+            ways += self._through_value(function, node, home)
+        for way, trail in ways:
+            self.bind(frame, way, trail)
+        return iter(())
+
+    def _through_value(self, function: ir.Function, node: ir.Node, frame: Frame) -> Ways:
+        """Follow a function that is used as a value forward, to wherever it is called."""
+        effects = self.trace.spread.of_code(function, node, frame)
+        yield from self._entering(function, effects)
+        for effect, trail in effects.items():
+            if effect is Mark.DOUBT or effect == RUNTIME:
+                step = trail.step
+                yield RUNTIME if effect == RUNTIME else Mark.DOUBT, origin(step.span, f"a caller behind {step.note}", _UNREADABLE_ADVICE)
+
+    def _entering(self, function: ir.Function, entries: dict) -> Ways:  # type: ignore[type-arg]
+        for entry in entries:
+            if isinstance(entry, Frame) and entry.function is function:
+                yield from self.bindings(entry).items()
+
+    def _implicit(self, function: ir.Function) -> Ways:
+        """Operators and constructors are called without being named, so every expression is a suspect."""
+        neighbours = self.program.neighbours(function)
+        if neighbours is None or function.name == ir.CONVERSION:
+            why = f"`{function.name}` is called without being named, from more code than can be searched"
+            yield Mark.DOUBT, origin(function.span, why, _UNREADABLE_ADVICE)
+            return
+        is_stored = function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR, "operator=") or not function.name.startswith("operator")
+        for caller in neighbours:
+            home = self.frames.get(caller)
+            for node in list(caller.links.parents):
+                if isinstance(node, ir.Call) and (is_stored or function.name == "operator()") or operator_name(node) == function.name:
+                    yield from self._entering(function, self.trace.calls.entries(node, home))
+            for node in list(caller.links.parents) if is_stored else ():
+                if isinstance(node, ir.Store):
+                    yield from self._entering(function, self.trace.stores.effects(node, home))
+
+
+def arguments_for(parameter: ir.Variable, binding: Binding, element: int | None) -> tuple[Argument, ...]:
+    position = parameter.owner.parameters.index(parameter)
+    each, known = binding.arguments
+    if known is not None and position + (element or 0) >= known:
+        return each[known:]
+    if not parameter.is_pack:
+        return each[position : position + 1]
+    return each[position:] if element is None else each[position + element : position + element + 1]

@@ -1,0 +1,353 @@
+"""Which functions a call, or an operator on a class, can enter, and what comes back."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
+
+from ptxfix import _ir as ir
+from ptxfix._ir import Kind
+from ptxfix._proof.frames import Frame
+from ptxfix._proof.part import Part
+from ptxfix._proof.places import OUTSIDE_ADVICE
+from ptxfix._proof.shapes import Meaning, Meanings
+from ptxfix._proof.solver import question
+from ptxfix._proof.values import (
+    RUNTIME,
+    UNKNOWN_SHAPE,
+    Code,
+    Found,
+    Mark,
+    Number,
+    Object,
+    Place,
+    Shape,
+    Trail,
+    Value,
+    doubt,
+    is_peer,
+    origin,
+)
+
+if TYPE_CHECKING:
+    from ptxfix._proof.trace import Trace
+
+_PACK_ELEMENTS = 32
+
+
+class Argument(NamedTuple):
+    node: ir.Node
+    frame: Frame
+
+
+class Arguments(NamedTuple):
+    each: tuple[Argument, ...]
+    known: int | None = None  # from this position on, a pack of unknown length hides which is which
+
+
+class Binding(NamedTuple):
+    """One way into a frame."""
+
+    site: ir.Node
+    caller: Frame
+    arguments: Arguments
+    receiver: Value | None
+
+
+# A frame; an expression that stands for the call; or RUNTIME or DOUBT for code that cannot be read.
+Entry = Frame | ir.Node | Number | Mark
+Entries = Iterator[tuple[Entry, Trail]]
+Receiver = tuple[Value, Trail] | None
+
+
+class Calls(Part):
+    def __init__(self, trace: "Trace") -> None:
+        super().__init__(trace)
+        self._constructions: dict[ir.Call, ir.Store] = {}
+
+    def results(self, node: ir.Node, frame: Frame) -> Found:
+        expressions = self.trace.expressions
+        for entry, way in self.entries(node, frame).items():
+            if isinstance(entry, Number | Mark):
+                yield entry, way
+                continue
+            if isinstance(entry, ir.Node):
+                found = expressions.evaluate(entry, frame).items()
+            else:
+                result = entry.function.result
+                found = dict(self.trace.places.of_variable(result, entry)).items() if result else {}.items()
+            is_by_name = isinstance(node, ir.Index) and way.advice == _BY_NAME_INDEX
+            for value, trail in found:
+                if not is_by_name or is_peer(value):
+                    yield value, trail.through(way)
+
+    @question
+    def entries(self, node: ir.Node, frame: Frame) -> Entries:
+        if isinstance(node, ir.Call):
+            for arguments in self.argument_lists(node.arguments, frame):
+                yield from self._call(node, node.callee, frame, arguments)
+        else:
+            yield from self._operator(node, frame)
+
+    def argument_lists(self, nodes: Sequence[ir.Node], frame: Frame) -> Iterator[Arguments]:
+        """The arguments with their packs expanded, once for each length that the packs can have."""
+        choices = [self._expanded(node, frame) for node in nodes]
+        for chosen in product(*choices):
+            each: list[Argument] = []
+            known = None
+            for node, expanded in zip(nodes, chosen, strict=True):
+                if expanded is None:
+                    known = len(each) if known is None else known
+                each += [Argument(node, frame)] if expanded is None else expanded
+            yield Arguments(tuple(each), known)
+
+    def _expanded(self, node: ir.Node, frame: Frame) -> list[list[Argument] | None]:
+        if not isinstance(node, ir.Expansion):
+            return [[Argument(node, frame)]]
+        parameters = frame.function.parameters
+        if not parameters or not parameters[-1].is_pack or not _uses(node, parameters[-1]):
+            return [None]
+        lengths = {
+            None if each.arguments.known is not None else len(each.arguments.each) - len(parameters) + 1
+            for each in self.trace.callers.bindings(frame.whole)
+        }
+        return [
+            None
+            if length is None or length > _PACK_ELEMENTS
+            else [Argument(node.pattern, self.frames.at_element(frame, element)) for element in range(length)]
+            for length in sorted(lengths, key=lambda length: length or 0)
+        ]
+
+    def _call(self, call: ir.Call, callee: ir.Node, frame: Frame, arguments: Arguments) -> Entries:
+        if isinstance(callee, ir.Member):
+            yield from self._method(call, callee, frame, arguments)
+            return
+        if isinstance(callee, ir.Name):
+            meanings = Meanings() if callee.parameter or callee.alias else self.shapes.meanings(callee, frame)
+            is_type = self.shapes.as_type(callee, frame) is not None
+            if is_type:
+                yield self._construction(call, callee, frame), origin(call.span, "makes an object")
+            if any(isinstance(each.declaration, ir.Function) for each in meanings.found) or not (is_type or callee.parameter or meanings.found):
+                receivers = self.trace.places.objects(callee.receiver, frame).items() if callee.receiver and _has_methods(meanings) else ()
+                for receiver in receivers or [None]:
+                    yield from self._overloads(meanings, call, frame, arguments, receiver)
+            if not any(isinstance(each.declaration, ir.Variable) for each in meanings.found) and (is_type or not callee.parameter):
+                return
+        for value, trail in self.trace.places.objects(callee, frame).items():
+            if not (isinstance(value, Code) and isinstance(callee, ir.Name) and value.function.name == callee.name):
+                yield from self._called_value(value, trail, call, frame, arguments)
+
+    def _method(self, call: ir.Call, callee: ir.Member, frame: Frame, arguments: Arguments) -> Entries:
+        for value, trail in self.trace.places.objects(callee.base, frame).items():
+            shape = value.shape if isinstance(value, Place) else self.shapes.static(callee.base, frame)
+            meanings = self.shapes.members(shape, callee.name, frame.function)
+            fields = [each for each in meanings.found if isinstance(each.declaration, ir.Variable)]
+            if fields:
+                for held, through in self.trace.places.objects(callee, frame).items():
+                    if not (isinstance(held, Code) and held.function.name == callee.name):
+                        yield from self._called_value(held, through, call, frame, arguments)
+            if not fields or len(fields) < len(meanings.found):
+                is_sure = isinstance(value, Place) and value.is_shared or value is Mark.UNCALLED
+                yield from self._overloads(meanings, call, frame, arguments, (value, trail), by_name_suffices=is_sure)
+
+    def _called_value(self, value: Value, trail: Trail, call: ir.Call, frame: Frame, arguments: Arguments) -> Entries:
+        if isinstance(value, Place) and value.shape.kind is Kind.POINTER:
+            for held, through in self.trace.memory.load(value, trail, call):
+                yield from self._called_value(held, through, call, frame, arguments)
+        elif isinstance(value, Code):
+            meaning = Meaning(value.function)
+            entered = list(self.enter([meaning], call, frame, arguments, None, value.outer))
+            yield from ((entry, way.through(trail)) for entry, way in entered)
+            if not value.function.is_defined:
+                yield self._unreadable(call)
+        elif value is not Mark.NULL:
+            shape = value.shape if isinstance(value, Place) else UNKNOWN_SHAPE
+            meanings = self.shapes.members(shape, "operator()", frame.function)
+            yield from self._overloads(meanings, call, frame, arguments, (value, trail))
+            if isinstance(value, Mark):
+                yield value, trail
+
+    def _overloads(
+        self, meanings: Meanings, call: ir.Call, frame: Frame, arguments: Arguments, receiver: Receiver, by_name_suffices: bool = False
+    ) -> Entries:
+        if meanings.unreadable:
+            yield Mark.DOUBT, origin(*meanings.unreadable)
+        viable = self._viable(meanings.found, arguments)
+        yield from self.enter(meanings.found, call, frame, arguments, receiver)
+        defined = [(each, function) for each, function in viable if function.is_defined]
+        is_covered = all(any(_same_signature(function, other) for _, other in defined) for _, function in viable)
+        if is_covered and any(each.is_certain for each, _ in defined):
+            return
+        if known := self.program.outside_call(call, frame.function):
+            yield known, origin(call.span, "a library function")
+        elif not (is_covered and defined and (by_name_suffices or receiver is None)):
+            yield self._unreadable(call)
+
+    def _unreadable(self, call: ir.Call) -> tuple[Entry, Trail]:
+        name = f"`{call.callee.name}`" if isinstance(call.callee, ir.Name | ir.Member) else "a function"
+        return RUNTIME, origin(call.span, f"{name}, whose code cannot be read", OUTSIDE_ADVICE)
+
+    def _construction(self, call: ir.Call, name: ir.Name, frame: Frame) -> ir.Node:
+        if call not in self._constructions:
+            temporary = ir.Variable("", call.span, frame.function, ir.Type(Kind.NAMED, name=name))
+            value = ir.Braces(call.span, call.arguments)
+            self._constructions[call] = ir.Store(call.span, ir.Use(call.span, temporary), value, initialises=True)
+            frame.function.links.add(self._constructions[call], call)
+        return self._constructions[call]
+
+    def enter(
+        self,
+        meanings: Sequence[Meaning],
+        site: ir.Node,
+        caller: Frame,
+        arguments: Arguments,
+        receiver: Receiver,
+        outer: Frame | None = None,
+    ) -> Iterator[tuple[Frame, Trail]]:
+        viable = self._viable(meanings, arguments)
+        defined = [(meaning, function) for meaning, function in viable if function.is_defined]
+        for meaning, function in defined:
+            way = receiver[1] if receiver and function.this else origin(site.span, "is called here")
+            if not meaning.is_certain or len(defined) > 1 or arguments.known is not None:
+                guess = origin(site.span, f"this may or may not call the `{function.name}` at {function.span}").step
+                way = way._replace(guess=way.guess or guess)
+            frame = self.frames.callee(function, site, caller, outer)
+            given = self._with_defaults(function, arguments, meanings)
+            binding = Binding(site, caller, given, receiver[0] if receiver else None)
+            self.trace.callers.bind(frame, binding, way)
+            yield frame, way
+
+    def _with_defaults(self, function: ir.Function, arguments: Arguments, meanings: Sequence[Meaning]) -> Arguments:
+        each = list(arguments.each)
+        for position in range(len(each), len(function.parameters)) if arguments.known is None else ():
+            if parameter := _defaulted(function, position, meanings):
+                assert parameter.default
+                each.append(Argument(parameter.default, self.frames.get(parameter.owner)))
+        return arguments._replace(each=tuple(each))
+
+    def _viable(self, meanings: Sequence[Meaning], arguments: Arguments) -> list[tuple[Meaning, ir.Function]]:
+        return [
+            (meaning, meaning.declaration)
+            for meaning in meanings
+            if isinstance(meaning.declaration, ir.Function) and self._accepts(meaning.declaration, arguments, meanings)
+        ]
+
+    def _accepts(self, function: ir.Function, arguments: Arguments, meanings: Sequence[Meaning]) -> bool:
+        parameters = function.parameters
+        known = arguments.each[: arguments.known]
+        if len(known) > len(parameters) and not function.is_variadic and not (parameters and parameters[-1].is_pack):
+            return False
+        missing = range(len(known), len(parameters)) if arguments.known is None else ()
+        if not all(parameters[each].is_pack or _defaulted(function, each, meanings) for each in missing):
+            return False
+        if len(meanings) == 1 and function.name != ir.CONSTRUCTOR:
+            return True
+        return not any(
+            self._clashes(parameter, argument) for parameter, argument in zip(parameters, known, strict=False)
+        )
+
+    def _clashes(self, parameter: ir.Variable, argument: Argument) -> bool:
+        """Whether no implicit conversion can exist."""
+        declared = parameter.type
+        if parameter.is_pack or (declared.name and declared.name.parameter):
+            return False
+        given = self.shapes.static(*argument)
+        if given.is_vague or given.kind is Kind.OUTSIDE:
+            return False
+        wanted = declared.kind
+        if wanted is Kind.NAMED:
+            shape = self.shapes.resolve(declared, self.frames.get(parameter.owner))
+            if shape.kind is Kind.RECORD and given.kind is not Kind.RECORD:
+                is_own = parameter.owner.name == ir.CONSTRUCTOR and parameter.owner.record in shape.records
+                return is_own or not any(ir.CONSTRUCTOR in each.members for each, _ in self.shapes.lineage(shape))
+            wanted = shape.kind if shape.bits != 1 else Kind.UNKNOWN
+        if given.kind is Kind.RECORD:
+            return wanted in (Kind.INTEGER, Kind.POINTER, Kind.FLOAT) and not self._conversions(given, parameter.owner).found
+        if given.kind in (Kind.POINTER, Kind.ARRAY):
+            return wanted is Kind.FLOAT or (wanted is Kind.INTEGER and declared.bits != 1)
+        return wanted is Kind.POINTER and not isinstance(argument.node, ir.Integer)
+
+    def _operator(self, node: ir.Node, frame: Frame) -> Entries:
+        operands = _operands(node)
+        name = operator_name(node)
+        if name is None:
+            return
+        rest = Arguments(tuple(Argument(each, frame) for each in operands[1:]))
+        meets_class = False
+        for value, trail in self.trace.places.objects(operands[0], frame).items():
+            if isinstance(value, Place) and value.shape.kind is Kind.RECORD:
+                meets_class = True
+                meanings = self.shapes.members(value.shape, name, frame.function).found
+                yield from self.enter(meanings, node, frame, rest, (value, trail))
+            elif isinstance(value, Place) and value.shape.is_vague and value.is_shared and isinstance(node, ir.Index):
+                meanings = self.shapes.members(value.shape, name, frame.function).found
+                for entry, way in self.enter(meanings, node, frame, rest, (value, trail)):
+                    yield entry, way._replace(advice=_BY_NAME_INDEX)
+        if isinstance(node, ir.Operation) and len(operands) > 1:
+            meets_class |= any(isinstance(each, Object) for each in self.trace.expressions.value(operands[1], frame))
+        if meets_class and not isinstance(node, ir.Index):
+            free = Meanings().add(self.program.lookup(ir.Name(node.span, name, frame.function))).found
+            every = Arguments(tuple(Argument(each, frame) for each in operands))
+            yield from self.enter(free, node, frame, every, None)
+
+    def overloads(self, node: ir.Node, shape: Shape, frame: Frame) -> bool:
+        return bool(self.shapes.members(shape, operator_name(node) or "", frame.function).found)
+
+    def can_convert(self, value: Object, frame: Frame) -> bool:
+        return bool(self._conversions(value.place.shape, frame.function).found)
+
+    def _conversions(self, shape: Shape, viewpoint: ir.Function) -> Meanings:
+        return self.shapes.members(shape, ir.CONVERSION, viewpoint)
+
+    def conversions(self, value: Object, trail: Trail, node: ir.Node, frame: Frame) -> Found:
+        meanings = self._conversions(value.place.shape, frame.function).found
+        if not meanings:
+            yield RUNTIME, origin(node.span, "an object whose conversion cannot be read", OUTSIDE_ADVICE)
+        for entry, way in self.enter(meanings, node, frame, Arguments(()), (value.place, trail)):
+            if result := entry.function.result:
+                for found, through in self.trace.places.of_variable(result, entry):
+                    loaded = self.trace.memory.load(found, through, node) if isinstance(found, Place) else [(found, through)]
+                    yield from ((each, last.through(way)) for each, last in loaded)
+
+
+_BY_NAME_INDEX = "name the element type"
+
+
+def operator_name(node: ir.Node) -> str | None:
+    match node:
+        case ir.Index():
+            return "operator[]"
+        case ir.Dereference():
+            return "operator->" if node.is_arrow else "operator*"
+        case ir.AddressOf():
+            return "operator&"
+        case ir.Operation() if not node.operator[0].isalpha():
+            return f"operator{node.spelling or node.operator}"
+    return None
+
+
+def _operands(node: ir.Node) -> list[ir.Node]:
+    return list(node.children())
+
+
+def _has_methods(meanings: Meanings) -> bool:
+    return any(isinstance(each.declaration, ir.Function) and each.declaration.this for each in meanings.found)
+
+
+def _uses(node: ir.Node, variable: ir.Variable) -> bool:
+    return node.variable is variable if isinstance(node, ir.Use) else any(_uses(each, variable) for each in node.children())
+
+
+def _same_signature(first: ir.Function, second: ir.Function) -> bool:
+    def outline(function: ir.Function) -> list[tuple[Kind, bool]]:
+        return [(each.type.kind, each.type.reference) for each in function.parameters]
+
+    return outline(first) == outline(second)
+
+
+def _defaulted(function: ir.Function, position: int, meanings: Sequence[Meaning]) -> ir.Variable | None:
+    """A default argument may stand on another declaration of the function."""
+    for other in (function, *(each.declaration for each in meanings)):
+        is_prototype = isinstance(other, ir.Function) and not other.is_defined and _same_signature(function, other)
+        if (other is function or is_prototype) and other.parameters[position].default:  # type: ignore[union-attr]
+            return other.parameters[position]  # type: ignore[union-attr]
+    return None

@@ -1,0 +1,203 @@
+"""The backward trace: from an expression to the values that it can have."""
+
+from ptxfix import _ir as ir
+from ptxfix._ir import Kind
+from ptxfix._proof import arithmetic
+from ptxfix._proof.frames import Frame
+from ptxfix._proof.part import Part
+from ptxfix._proof.solver import question
+from ptxfix._proof.values import (
+    RUNTIME,
+    Address,
+    Code,
+    Constant,
+    Form,
+    Found,
+    Items,
+    Mark,
+    Number,
+    Object,
+    Place,
+    Shape,
+    Trail,
+    Value,
+    Values,
+    doubt,
+    origin,
+)
+
+TRUTH_OPERATORS = frozenset({"==", "!=", "<", ">", "<=", ">=", "<=>", "&&", "||", "!"})
+_NUMBER = Shape(Kind.DEDUCED)
+
+
+class Expressions(Part):
+    @question
+    def evaluate(self, node: ir.Node, frame: Frame) -> Found:
+        """The places that an lvalue names, or the values of anything else."""
+        places, calls = self.trace.places, self.trace.calls
+        match node:
+            case ir.Use():
+                yield from places.of_variable(node.variable, frame)
+            case ir.Name():
+                yield from places.of_name(node, frame)
+            case ir.Member():
+                yield from places.of_member(node, frame)
+            case ir.Incoming():
+                yield from self.trace.callers.passed(node, frame, self.evaluate)
+            case ir.Store():
+                yield from self.evaluate(node.target, frame).items()
+            case ir.Choice():
+                for option in node.options:
+                    yield from self.evaluate(option, frame).items()
+            case ir.Expansion():
+                yield from self.evaluate(node.pattern, frame).items()
+            case ir.Cast():
+                yield from self._cast(node, frame)
+            case ir.Call():
+                yield from calls.results(node, frame)
+            case ir.Operation(operator=symbol) if symbol in TRUTH_OPERATORS:
+                yield RUNTIME, origin(node.span, "a truth value")
+            case ir.Operation() | ir.Index() | ir.Dereference() | ir.AddressOf():
+                yield from calls.results(node, frame)
+                yield from self._operation(node, frame) if isinstance(node, ir.Operation) else places.of(node, frame)
+            case _:
+                yield from self._leaf(node, frame)
+
+    @question
+    def value(self, node: ir.Node, frame: Frame) -> Found:
+        if isinstance(node, ir.Incoming):
+            yield from self.trace.callers.passed(node, frame, self.value)
+        elif isinstance(node, ir.Choice):
+            for option in node.options:
+                yield from self.value(option, frame).items()
+        else:
+            for value, trail in self.evaluate(node, frame).items():
+                if isinstance(value, Place):
+                    yield from self.trace.memory.load(value, trail, node)
+                else:
+                    yield value, trail
+
+    def scalars(self, node: ir.Node, frame: Frame, shape: Shape = _NUMBER) -> Found:
+        """The node's values, converted to a type that is no class."""
+        for value, trail in self.value(node, frame).items():
+            yield from self.converted(value, trail, shape, node, frame)
+
+    def converted(self, value: Value, trail: Trail, shape: Shape, node: ir.Node, frame: Frame) -> Found:
+        if isinstance(value, Object):
+            for result, through in self.trace.calls.conversions(value, trail, node, frame):
+                if isinstance(result, Object | Items):
+                    yield doubt(through, node.span, "a chain of conversions is not modelled")
+                else:
+                    yield arithmetic.converted(result, through, shape, node.span)
+        elif isinstance(value, Items):
+            if not value.braces.items:
+                yield arithmetic.converted(Constant(0), trail, shape, node.span)
+            for item in value.braces.items:
+                yield from self._item(item, value.frame, shape).items()
+        else:
+            yield arithmetic.converted(value, trail, shape, node.span)
+
+    @question
+    def _item(self, item: ir.Node, frame: Frame, shape: Shape) -> Found:
+        return self.scalars(item, frame, shape)
+
+    def combined(self, node: ir.Node, symbol: str, lefts: Values, rights: Values, frame: Frame) -> Found:
+        for left in lefts.items():
+            for right in rights.items():
+                pointer = next((each for each, _ in (left, right) if isinstance(each, Address)), None)
+                stride = self._stride(pointer, frame) if pointer and pointer.form is Form.POINTER else 0
+                yield arithmetic.binary(node, symbol, left, right, stride)
+
+    @question
+    def operand(self, node: ir.Node, frame: Frame) -> Found:
+        return self.scalars(node, frame)
+
+    def _operation(self, node: ir.Operation, frame: Frame) -> Found:
+        if node.operator == ir.VARYING:
+            for value, trail in self.value(node.operands[0], frame).items():
+                yield (value.as_number if isinstance(value, Constant) else value), trail
+        elif node.operator == ir.MIX or len(node.operands) == 1:
+            if not node.operands:
+                yield RUNTIME, origin(node.span, "a run-time value")
+            for operand in node.operands:
+                for value, trail in self._built_in_operand(node, operand, frame).items():
+                    yield arithmetic.unary(node, value, trail)
+        else:
+            left, right = (self._built_in_operand(node, each, frame) for each in node.operands)
+            yield from self.combined(node, node.operator, left, right, frame)
+
+    def _built_in_operand(self, node: ir.Operation, operand: ir.Node, frame: Frame) -> Values:
+        """An object takes part in built-in arithmetic only through a conversion."""
+        values = self.value(operand, frame)
+        if not any(isinstance(each, Object | Items) for each in values):
+            return values
+        if not self.trace.calls.entries(node, frame):
+            return self.operand(operand, frame)
+        converts = any(isinstance(each, Object) and self.trace.calls.can_convert(each, frame) for each in values)
+        return self.operand(operand, frame) if converts else {k: v for k, v in values.items() if not isinstance(k, Object)}
+
+    def _cast(self, node: ir.Cast, frame: Frame) -> Found:
+        shape = self.shapes.resolve(node.type, frame)
+        if shape.kind is Kind.VOID:
+            return
+        if not shape.is_reference:
+            yield from self.scalars(node.operand, frame, shape)
+            return
+        for value, trail in self.evaluate(node.operand, frame).items():
+            view = shape._replace(is_reference=False)
+            yield (self.trace.places.viewed(value, view) if isinstance(value, Place) else value), trail
+
+    def _leaf(self, node: ir.Node, frame: Frame) -> Found:
+        match node:
+            case ir.Integer():
+                yield Constant(node.value, node.bits, node.signed), origin(node.span, "a constant", _CONSTANT_ADVICE)
+            case ir.Null():
+                yield Mark.NULL, origin(node.span, "a null pointer")
+            case ir.Runtime():
+                yield RUNTIME, origin(node.span, node.what)
+            case ir.Braces():
+                yield Items(node, frame), origin(node.span, "a list of values")
+            case ir.Closure():
+                outer = frame.whole if node.function.parent else None
+                yield Code(node.function, outer), origin(node.span, "a function")
+            case ir.SizeOf():
+                shape = self.shapes.resolve(node.type, frame)
+                exact = shape.kind is Kind.INTEGER and shape.bits >= 8
+                size = Constant(shape.bits // 8, 64, signed=False) if exact else Number(self._size(shape, frame))
+                yield size, origin(node.span, "a size", _CONSTANT_ADVICE)
+            case ir.Unmodelled():
+                yield doubt(None, node.span, node.why, "write this part in a plainer form")
+
+    def _stride(self, pointer: Address, frame: Frame) -> int:
+        return self._size(pointer.view or pointer.place.shape, frame)
+
+    def _size(self, shape: Shape, frame: Frame, depth: int = 0) -> int:
+        """About the log2 of a type's size, from the constants that are written in it."""
+        if shape.kind is Kind.ARRAY and shape.element:
+            return _literal_scale(shape.extent) + self._size(shape.element, frame, depth)
+        if shape.kind is Kind.RECORD and depth < 3:
+            fields = (
+                self.shapes.resolve(field.type, self.frames.get(field.owner))
+                for record in shape.records
+                for field in record.fields
+                if field.type.kind is Kind.ARRAY
+            )
+            return max((self._size(field, frame, depth + 1) for field in fields), default=_WIDEST_SCALAR)
+        if shape.kind is Kind.INTEGER:
+            return max(shape.bits // 8 - 1, 0).bit_length()
+        return 0 if shape.kind is Kind.VOID else 2 if shape.kind is Kind.FLOAT else _WIDEST_SCALAR
+
+
+_WIDEST_SCALAR = 4
+_CONSTANT_ADVICE = "a constant address names CTA 0; start from a `__shared__` object instead"
+
+
+def _literal_scale(extent: ir.Node | None) -> int:
+    match extent:
+        case ir.Integer():
+            return max(extent.value - 1, 0).bit_length()
+        case ir.Operation(operator="*", operands=(left, right)):
+            return _literal_scale(left) + _literal_scale(right)
+        case ir.Operation(operator="<<", operands=(left, ir.Integer(value=count))):
+            return _literal_scale(left) + count
+    return 0

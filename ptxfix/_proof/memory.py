@@ -1,0 +1,245 @@
+"""What a place can hold: the join of every write that can reach a read."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ptxfix import _ir as ir
+from ptxfix._ir import Kind, Storage
+from ptxfix._proof import arithmetic
+from ptxfix._proof.arithmetic import ORDINARY_SCALE
+from ptxfix._proof.integers import as_number
+from ptxfix._proof.part import Part
+from ptxfix._proof.places import UNRESOLVED_LOAD
+from ptxfix._proof.solver import question
+from ptxfix._proof.stores import Write
+from ptxfix._proof.values import (
+    ELEMENT,
+    PUNNED,
+    RUNTIME,
+    UNION,
+    UNKNOWN_SHAPE,
+    Address,
+    Code,
+    Constant,
+    Found,
+    Items,
+    Mark,
+    Number,
+    Object,
+    Place,
+    Trail,
+    Value,
+    doubt,
+    is_peer,
+    origin,
+)
+
+if TYPE_CHECKING:
+    from ptxfix._proof.trace import Trace
+
+_LOADED_ADVICE = "another CTA can write this memory; compute the address from the `__shared__` object instead"
+
+
+class Memory(Part):
+    def __init__(self, trace: "Trace") -> None:
+        super().__init__(trace)
+        self._unwritten: dict[tuple[Place, ir.Use | None], None] = {}
+
+    def load(self, place: Place, trail: Trail, node: ir.Node) -> Found:
+        shape = place.shape
+        if shape.kind is Kind.ARRAY and not shape.is_reference:
+            yield Address(place.part(ELEMENT, shape.element or UNKNOWN_SHAPE)), trail
+        elif shape.kind is Kind.RECORD and not shape.is_reference:
+            yield Object(place), trail
+        elif place.cell.variable.storage is Storage.PRIVATE:
+            is_direct = isinstance(node, ir.Use) and node.variable is place.cell.variable and node.moment is not None
+            for value, through in self.contents(place, node if is_direct else None).items():  # type: ignore[arg-type]
+                yield value, through.through(trail)
+        else:
+            yield from self._load_common(place, node)
+
+    def _load_common(self, place: Place, node: ir.Node) -> Found:
+        """Memory that other CTAs can write proves nothing, but what is seen to be stored there can disprove."""
+        if place.is_shared:
+            note = UNRESOLVED_LOAD if place.shape.is_vague else "a value loaded from shared memory"
+        else:
+            note = "a value loaded from global memory"
+        yield RUNTIME, origin(node.span, note, _LOADED_ADVICE)
+        if place.shape.kind is Kind.FLOAT or place.shape.is_vague and place.is_shared:
+            return
+        yield from self.stored_addresses(place).items()
+        for value, trail in self.contents(_whole(place), None).items():
+            if isinstance(value, Constant | Number) and as_number(value).scale >= ORDINARY_SCALE:
+                yield as_number(value), trail._replace(guess=trail.guess or trail.step)
+
+    @question
+    def stored_addresses(self, place: Place) -> Found:
+        for value, trail in self.contents(_whole(place), None).items():
+            if is_peer(value):
+                is_sure = place.cell.variable.type.extent is not None or bool(place.path)
+                yield Mark.PEER, trail if is_sure else trail._replace(guess=trail.guess or trail.step)
+            elif isinstance(value, Address | Place):
+                yield doubt(trail, trail.step.span, "an address is kept in memory that a peer can write", _LOADED_ADVICE)
+
+    @question
+    def contents(self, place: Place, read: ir.Use | None) -> Found:
+        effects = self.trace.spread.effects(place.cell)
+        writes = [effect for effect in effects if isinstance(effect, Write) and _overlap(effect.place, place)]
+        for write in _reaching(writes, read):
+            for value, trail in self._written(write, place):
+                name = write.place.cell.variable.name if not write.place.path else write.place.path[-1].removeprefix(UNION)
+                is_named = name not in ("", ELEMENT, PUNNED) and not isinstance(write.value, ir.Incoming)
+                named = trail.then(write.site.span, f"is stored in `{name}`") if is_named else trail
+                yield value, named.through(effects[write])
+        escapes = [(effect, trail) for effect, trail in effects.items() if effect is Mark.DOUBT or effect == RUNTIME]
+        if not place.is_shared:
+            yield from escapes  # type: ignore[misc]
+        self._unwritten.pop((place, read), None)
+        if not escapes and not any(self._fills(write, place) for write in writes):
+            self._unwritten[place, read] = None
+
+    def settle_unwritten(self) -> bool:
+        unwritten, self._unwritten = self._unwritten, {}
+        for place, read in unwritten:
+            variable = place.cell.variable
+            trail = origin(variable.span, f"`{variable.name or 'a value'}`, which no code that was read sets")
+            self.solver.tell((Memory.contents.__wrapped__, self, place, read), [(RUNTIME, trail)])  # type: ignore[attr-defined]
+        return bool(unwritten)
+
+    def _fills(self, write: Write, place: Place) -> bool:
+        """A list of values fills nothing itself: its items and constructors do."""
+        if write.place.path == place.path or write.place.shape.kind not in (Kind.RECORD, Kind.ARRAY):
+            return True
+        values = self.trace.expressions.value(write.value, write.frame)
+        return any(isinstance(each, Object | Number | Mark) for each in values)
+
+    def _written(self, write: Write, place: Place) -> Found:
+        expressions, target = self.trace.expressions, write.place
+        is_exact = target.path == place.path[: len(target.path)] and PUNNED not in place.path
+        if target.shape.is_reference and target.path == place.path:
+            yield from expressions.evaluate(write.value, write.frame).items()
+        elif target.is_shared:
+            if target.shape.kind is not Kind.FLOAT:
+                yield from self._blurred_values(write, place)
+        elif not is_exact:
+            for value, trail in self._blurred_values(write, place):
+                yield _as_bytes(value, trail, write.site)
+        elif rest := place.path[len(target.path) :]:
+            for value, trail in expressions.value(write.value, write.frame).items():
+                yield from self._projected(value, trail, write, rest, place)
+        else:
+            for value, trail in self._converted(write):
+                yield self._as_read(value, place), trail
+
+    def _as_read(self, value: Value, place: Place) -> Value:
+        is_retyped = isinstance(value, Address) and place.shape.kind is Kind.POINTER and value.view is None
+        return replace(value, view=place.shape.element) if is_retyped else value  # type: ignore[type-var]
+
+    def _converted(self, write: Write) -> Found:
+        expressions, shape = self.trace.expressions, write.place.shape
+        for value, trail in expressions.value(write.value, write.frame).items():
+            if shape.is_scalar:
+                yield from expressions.converted(value, trail, shape, write.value, write.frame)
+            elif isinstance(value, Items):
+                yield from self._unpacked(value, trail, write)
+            elif isinstance(value, Object | Code):
+                yield value, trail
+            else:
+                yield arithmetic.converted(value, trail, shape, write.site.span)
+
+    def _unpacked(self, items: Items, trail: Trail, write: Write) -> Found:
+        """Braces for a type that is deduced, or whose constructors are unknown."""
+        shape = write.place.shape
+        if shape.kind is Kind.DEDUCED and len(items.braces.items) == 1:
+            yield from self.trace.expressions.value(items.braces.items[0], items.frame).items()
+            return
+        yield RUNTIME, origin(write.site.span, "an object of a type that could not be resolved")
+        for value, through in self._leaves(items).items():
+            yield _as_bytes(value, through, write.site)
+
+    def _projected(self, value: Value, trail: Trail, write: Write, rest: tuple[str, ...], place: Place) -> Found:
+        """Part of a value that was written whole."""
+        target = write.place.shape
+        if isinstance(value, Object):
+            source = value.place
+            converts = target.kind is Kind.RECORD and not self.shapes.are_related(target, source.shape)
+            if converts and self.trace.calls.can_convert(value, write.frame):
+                yield doubt(trail, write.site.span, "a conversion between classes is not modelled")
+            elif not converts:
+                for step in rest:
+                    source = source.part(step, place.shape)
+                yield from self.load(source, trail, write.site)
+        elif isinstance(value, Items):
+            if target.kind not in (Kind.RECORD, Kind.ARRAY):
+                yield from self._unpacked_part(value, trail, write, rest, place)
+        elif isinstance(value, Number | Mark) and value is not Mark.NULL:
+            if not (value is Mark.PEER and target.kind is Kind.RECORD):
+                yield value, trail
+        elif target.kind is not Kind.RECORD:
+            yield _as_bytes(value, trail, write.site)
+
+    def _unpacked_part(self, items: Items, trail: Trail, write: Write, rest: tuple[str, ...], place: Place) -> Found:
+        for value, through in self._unpacked(items, trail, write):
+            if isinstance(value, Object):
+                yield from self._projected(value, through, write, rest, place)
+            else:
+                yield value, through
+
+    def _blurred_values(self, write: Write, place: Place) -> Found:
+        """Every scalar in a value, with no regard to where in it that lies."""
+        for value, trail in self.trace.expressions.value(write.value, write.frame).items():
+            yield from self._leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
+
+    @question
+    def _leaves(self, whole: Items | Object) -> Found:
+        found: Iterable[tuple[Value, Trail]]
+        if isinstance(whole, Items):
+            values = (self.trace.expressions.value(item, whole.frame) for item in whole.braces.items)
+            found = [each for held in values for each in held.items()]
+        elif whole.place.cell.variable.storage is Storage.PRIVATE:
+            writes = self.trace.spread.effects(whole.place.cell)
+            inside = (each for each in writes if isinstance(each, Write) and _overlap(each.place, whole.place))
+            found = [each for write in inside for each in self.trace.expressions.value(write.value, write.frame).items()]
+        else:
+            found = [(RUNTIME, origin(whole.place.cell.variable.span, "a value loaded from memory", _LOADED_ADVICE))]
+        for value, trail in found:
+            yield from self._leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
+
+
+def _whole(place: Place) -> Place:
+    return Place(place.cell, place.path, UNKNOWN_SHAPE)
+
+
+def _as_bytes(value: Value, trail: Trail, site: ir.Node) -> tuple[Value, Trail]:
+    if value is Mark.DOUBT:
+        return value, trail
+    if isinstance(value, Constant | Number):
+        return Number(as_number(value).scale), trail
+    if value is Mark.NULL or value is Mark.UNCALLED:
+        return RUNTIME, trail
+    return doubt(trail, site.span, "an address is written as bytes, through a union, or into an unknown type")
+
+
+def _overlap(first: Place, second: Place) -> bool:
+    for one, other in zip(first.path, second.path, strict=False):
+        if PUNNED in (one, other) or (one != other and one.startswith(UNION) and other.startswith(UNION)):
+            return True
+        if one != other:
+            return False
+    return True
+
+
+def _reaching(writes: list[Write], read: ir.Use | None) -> list[Write]:
+    """Drop the plain assignments that come too late for a read, or that a later one always replaces."""
+    now = read and read.moment
+    if not now:
+        return writes
+    before = (write.moment for write in writes if write.moment and write.moment.order < now.order)
+    last = max((moment for moment in before if moment.branches == now.branches[: len(moment.branches)]), default=None)
+    open_loops = set(now.loops) - set(last.loops if last else ())
+
+    def reaches(moment: ir.Moment) -> bool:
+        return (last is None or last.order <= moment.order) and moment.order < now.order or not open_loops.isdisjoint(moment.loops)
+
+    return [write for write in writes if write.moment is None or reaches(write.moment)]

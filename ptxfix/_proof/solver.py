@@ -1,0 +1,89 @@
+"""A demand-driven fixed point. Questions may depend on each other in cycles; answers only grow."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from ptxfix import _limits
+from ptxfix._errors import LimitError
+from ptxfix._proof.values import Trail, merged
+
+_NESTED_QUESTIONS = 40  # deeper ones wait their turn, so a long call chain needs no deep stack
+
+Answer = TypeVar("Answer", bound=Hashable)
+Arguments = ParamSpec("Arguments")
+Question = tuple[Any, ...]  # a method, its object and its arguments
+
+
+class Solver:
+    def __init__(self) -> None:
+        self.steps = 0
+        self.limit = _limits.TRACE_STEPS
+        self._answers: dict[Question, dict[Any, Trail]] = {}
+        self._askers: dict[Question, dict[Question, None]] = {}
+        self._stack: list[Question] = []
+        self._urgent: dict[Question, None] = {}  # an answer that they read has grown
+        self._waiting: deque[Question] = deque()
+
+    def ask(self, question: Question, *, patiently: bool = False) -> dict[Any, Trail]:
+        """What is known so far. The asker runs again whenever that grows."""
+        if question not in self._askers:
+            self._askers[question] = {}
+            self._answers.setdefault(question, {})
+            if patiently or len(self._stack) >= _NESTED_QUESTIONS:
+                self._waiting.append(question)
+            else:
+                self._run(question)
+        if self._stack:
+            self._askers[question][self._stack[-1]] = None
+        return self._answers[question]
+
+    def tell(self, question: Question, found: Iterable[tuple[Any, Trail]]) -> None:
+        found = list(found)  # first, since producing them may add to this very answer
+        grown = merged(self._answers.get(question, {}), found)
+        if grown is not None:
+            self._answers[question] = grown
+            self._urgent.update(self._askers.get(question, {}))
+
+    def advance(self) -> bool:
+        """Do one piece of the work that is left, if any is."""
+        if self._urgent:
+            batch, self._urgent = self._urgent, {}
+            for question in batch:
+                self._urgent.pop(question, None)
+                self._run(question)
+        elif self._waiting:
+            self._run(self._waiting.popleft())
+        else:
+            return False
+        return True
+
+    def _run(self, question: Question) -> None:
+        self.steps += 1
+        if self.steps > self.limit:
+            raise LimitError("it reached its limit on steps")
+        self._stack.append(question)
+        try:
+            self.tell(question, question[0](*question[1:]))
+        finally:
+            self._stack.pop()
+
+
+class _Asker(Protocol):
+    solver: Solver
+
+
+Asker = TypeVar("Asker", bound=_Asker)
+
+
+def question(
+    method: Callable[Concatenate[Asker, Arguments], Iterable[tuple[Answer, Trail]]],
+) -> Callable[Concatenate[Asker, Arguments], dict[Answer, Trail]]:
+    """Make a generator method a remembered question. It must yield no less when what it reads grows."""
+
+    @wraps(method)
+    def ask(asker: Asker, /, *arguments: Arguments.args, **_: Arguments.kwargs) -> dict[Answer, Trail]:
+        return asker.solver.ask((method, asker, *arguments))
+
+    return ask

@@ -1,0 +1,155 @@
+"""What a store does: the plain writes that it makes, and the constructors that it runs."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptxfix import _ir as ir
+from ptxfix._ir import Kind
+from ptxfix._proof.calls import Argument, Arguments
+from ptxfix._proof.frames import Frame
+from ptxfix._proof.part import Part
+from ptxfix._proof.shapes import Bound, Meaning
+from ptxfix._proof.solver import question
+from ptxfix._proof.values import ELEMENT, PUNNED, UNKNOWN_SHAPE, Found, Items, Object, Place, Trail, origin
+
+_NESTED_OBJECTS = 6
+
+
+class Write(NamedTuple):
+    place: Place
+    value: ir.Node
+    frame: Frame
+    site: ir.Node
+    moment: ir.Moment | None = None  # only for a plain assignment to a whole variable
+
+
+Effects = Iterator[tuple[Write | Frame, Trail]]
+
+
+class Stores(Part):
+    def targets(self, store: ir.Store, frame: Frame) -> Found:
+        """Where a store writes. One that binds a reference to a place writes nothing."""
+        target, places = store.target, self.trace.places
+        if store.initialises and isinstance(target, ir.Member):
+            yield from places.slots(target, frame).items()
+        elif store.initialises and isinstance(target, ir.Use):
+            own = places.own_place(target.variable, frame)
+            for value, trail in places.of_variable(target.variable, frame):
+                if isinstance(value, Place) and value.cell == own.cell and not value.path:
+                    yield value, trail
+        else:
+            yield from self.trace.expressions.evaluate(target, frame).items()
+
+    @question
+    def effects(self, store: ir.Store, frame: Frame) -> Effects:
+        for place, trail in self.targets(store, frame):
+            if not isinstance(place, Place):
+                continue
+            is_direct = isinstance(store.target, ir.Use) and store.target.variable is place.cell.variable
+            moment = store.moment if is_direct and frame.function is place.cell.variable.owner else None
+            write = Write(place, store.value, frame, store, moment)
+            for effect, through in self._assigned(write, store.initialises, 0):
+                yield effect, through.through(trail)
+
+    def _assigned(self, write: Write, initialises: bool, depth: int) -> Effects:
+        place, plain = write.place, origin(write.site.span, "is written here")
+        yield write, plain
+        if place.shape.is_reference or place.shape.is_scalar or depth > _NESTED_OBJECTS:
+            return
+        if place.shape.kind not in (Kind.RECORD, Kind.ARRAY):
+            if not initialises and place.shape.is_vague and not place.is_shared:
+                yield from self._assignment_operators(write)
+            return
+        for value in self.trace.expressions.value(write.value, write.frame):
+            if isinstance(value, Items):
+                for arguments in self.trace.calls.argument_lists(value.braces.items, value.frame):
+                    yield from self._from_list(write, arguments, value.braces.designators, depth)
+            elif place.shape.kind is Kind.RECORD:
+                single = Arguments((Argument(write.value, write.frame),))
+                yield from self._constructed(write, single, depth, is_copy=isinstance(value, Object))
+        if not initialises:
+            yield from self._assignment_operators(write)
+
+    def _assignment_operators(self, write: Write) -> Effects:
+        assert isinstance(write.site, ir.Store)
+        arguments = Arguments((Argument(write.value, write.frame),))
+        for place, trail in self.trace.places.objects(write.site.target, write.frame).items():
+            if isinstance(place, Place) and place.shape.kind is Kind.RECORD:
+                meanings = self.shapes.members(place.shape, "operator=", write.frame.function).found
+                yield from self.trace.calls.enter(meanings, write.site, write.frame, arguments, (place, trail))
+
+    def _from_list(self, write: Write, arguments: Arguments, designators: tuple[str, ...], depth: int) -> Effects:
+        place = write.place
+        if place.shape.kind is Kind.ARRAY:
+            element = place.part(ELEMENT, place.shape.element or UNKNOWN_SHAPE)
+            for argument in arguments.each or [Argument(write.value, write.frame)]:
+                yield from self._assigned(Write(element, *argument, write.site), True, depth + 1)
+            return
+        if len(arguments.each) == 1:  # it may be a copy
+            node, frame = arguments.each[0]
+            for value in self.trace.expressions.value(node, frame):
+                if isinstance(value, Object) and self.shapes.are_related(value.place.shape, place.shape):
+                    yield Write(place, node, frame, write.site), origin(node.span, "is copied")
+                    yield from self._constructed(write, arguments, depth, is_copy=True)
+                    return
+        yield from self._constructed(write, arguments, depth, is_copy=False)
+        for record in place.shape.records:
+            if ir.CONSTRUCTOR not in record.members:
+                yield from self._aggregate(write, record, arguments, designators, depth)
+
+    def _aggregate(
+        self, write: Write, record: ir.Record, arguments: Arguments, designators: tuple[str, ...], depth: int
+    ) -> Effects:
+        place = write.place
+        bound = self.shapes.bound(record, place.shape)
+        fields = [each for name in designators for each in record.fields if each.name == name] or record.fields
+        parts = [self.trace.places.field(place, Meaning(field, bound)) for field in fields]
+        pairs = list(zip(parts, arguments.each, strict=False))
+        elides_braces = len(arguments.each) > len(parts) or any(
+            part.shape.kind is Kind.ARRAY and not part.shape.is_reference and not isinstance(argument.node, ir.Braces)
+            for part, argument in pairs
+        )
+        if elides_braces or arguments.known is not None or (record.bases and not designators):
+            pairs = [(Place(place.cell, (*place.path, PUNNED), UNKNOWN_SHAPE), each) for each in arguments.each]
+        for part, argument in pairs:
+            yield from self._assigned(Write(part, *argument, write.site), True, depth + 1)
+        yield from self._defaults(write, record, bound, {field.name for field in fields[: len(pairs)]}, depth)
+
+    def _constructed(self, write: Write, arguments: Arguments, depth: int, *, is_copy: bool) -> Effects:
+        place, calls = write.place, self.trace.calls
+        this = (place, origin(write.site.span, "the object that is made here"))
+        for record in place.shape.records:
+            constructors = [Meaning(each) for each in self.program.members(record, ir.CONSTRUCTOR)]
+            entered = list(calls.enter(constructors, write.site, write.frame, arguments, this))
+            yield from entered
+            given = [_initialised_fields(frame.function) for frame, _ in entered]
+            if given or (constructors and not is_copy):
+                bound = self.shapes.bound(record, place.shape)
+                yield from self._defaults(write, record, bound, set.intersection(*given or [set()]), depth)
+                if record.inherits_constructors:
+                    for base in self.shapes.bases(record, bound):
+                        yield from self._constructed(write._replace(place=place.seen_as(base)), arguments, depth + 1, is_copy=is_copy)
+        for name in (ir.DESTRUCTOR, ir.CONVERSION):  # they run with no call to be seen
+            for record, _ in self.shapes.lineage(place.shape):
+                hidden = [Meaning(each) for each in self.program.members(record, name)]
+                yield from calls.enter(hidden, write.site, write.frame, Arguments(()), this)
+
+    def _defaults(self, write: Write, record: ir.Record, bound: Bound, given: set[str], depth: int) -> Effects:
+        """Default member initialisers, and the default constructors of members and bases."""
+        this = (write.place, origin(write.site.span, "the object that is made here"))
+        homes = [Meaning(each.owner) for each in record.fields if each.name not in given and each.owner.this]
+        for home in homes:
+            yield from self.trace.calls.enter([home], write.site, write.frame, Arguments(()), this)
+        for base in self.shapes.bases(record, bound) if depth <= _NESTED_OBJECTS else ():
+            if base.kind is Kind.RECORD and not any(each.name in given for each in base.records):
+                yield from self._from_list(write._replace(place=write.place.seen_as(base)), Arguments(()), (), depth + 1)
+
+
+def _initialised_fields(constructor: ir.Function) -> set[str]:
+    """The fields and bases in a constructor's initialiser list."""
+    names = set()
+    for node in constructor.links.parents:
+        match node:
+            case ir.Store(initialises=True, target=ir.Member(name=name) | ir.Cast(type=ir.Type(name=ir.Name(name=name)))):
+                names.add(name)
+    return names
