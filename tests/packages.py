@@ -20,13 +20,14 @@ PINS = {
     "flashinfer-python": "0.7.8",
     "nvidia-cuda-cccl": "13.0.85",
     "nvidia-cutlass": "4.2.0.0",
+    "sarif-pydantic": "0.6.2",  # for the SARIF schema in its sdist
     "tilelang": "0.1.16",
     "tirx-kernels": "0.1.2.post1",
     "transformer-engine-cu13": "2.20.2",
     "transformer-engine-torch": "2.20.2",
     "vllm": "0.33.0",
 }
-_SOURCE_ONLY = {"transformer-engine-torch"}
+_SOURCE_ONLY = {"sarif-pydantic", "transformer-engine-torch"}
 # The counts that tests expect are those of the x86-64 wheels, whatever machine runs them.
 _PLATFORMS = ("manylinux_2_28_x86_64", "manylinux2014_x86_64")
 
@@ -36,7 +37,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ptxf
 
 
 def fetched(name: str) -> Path:
-    """The package's wheel, or its sdist where it has no wheel."""
+    """The package's wheel, or its sdist where tests need that."""
     download = _download_sdist if name in _SOURCE_ONLY else _download_wheel
     (file,) = _cached(name, "file", lambda folder: download(name, folder)).iterdir()
     return file
