@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from struct import Struct
 
-from ptxfix._binary.bounds import MalformedError, cut, record, records
+from ptxfix._binary.bounds import MalformedError, cut, records
 from ptxfix._binary.elf import Elf, Function
-from ptxfix._binary.module import SYSCALL_PREFIX, Module
+from ptxfix._binary.module import POINTER_PREFIX, SYSCALL_PREFIX, Module
 
 CUDA_MACHINE = 190
 
@@ -28,13 +28,13 @@ _INDIRECT_CALLS = -3  # (caller, the prototype that it calls)
 
 def architecture(elf: Elf) -> int:
     """120 for sm_120, sm_120a and sm_120f."""
-    return (elf.flags >> 8 if elf.abi_version >= 8 else elf.flags) & 0xFF
+    return elf.header.flags >> (8 if elf.header.abi_version >= 8 else 0) & 0xFF
 
 
 def read_cubin(data: bytes | memoryview) -> Module:
     """Raises PtxfixError where the bytes are no whole cubin."""
     elf = Elf(memoryview(data))
-    if elf.machine != CUDA_MACHINE:
+    if elf.header.machine != CUDA_MACHINE:
         raise MalformedError("malformed: an ELF file that should be a cubin is not for a GPU")
     arch = f"sm_{architecture(elf)}"
     functions = elf.functions()
@@ -58,14 +58,16 @@ def _externs(elf: Elf, functions: Mapping[int, Function]) -> Iterator[tuple[str,
 
 
 def _extern_indices(attributes: memoryview) -> Iterator[int]:
-    what, offset = "a function's attribute", 0
-    while offset < len(attributes):
-        form, attribute, size = record(_ATTRIBUTE, attributes, offset, what)
+    what, offset, last = "a function's attribute", 0, len(attributes) - _ATTRIBUTE.size
+    while offset <= last:
+        form, attribute, size = _ATTRIBUTE.unpack_from(attributes, offset)
         offset += _ATTRIBUTE.size
         if form == _SIZED:
             if attribute == _EXTERNS:
                 yield from (index for (index,) in records(_SYMBOL_INDEX, cut(attributes, offset, size, what), what))
             offset += size
+    if offset != len(attributes):
+        raise MalformedError(f"malformed: {what} runs past its section")
 
 
 def _call_graph(elf: Elf, functions: Mapping[int, Function]) -> Iterator[tuple[str, str]]:
@@ -80,6 +82,10 @@ def _call_graph(elf: Elf, functions: Mapping[int, Function]) -> Iterator[tuple[s
             elif part == _DIRECT_CALLS and second in functions:
                 yield functions[first].name, functions[second].name
             elif part == _ADDRESSES_TAKEN:
-                yield f"prototype {second}", functions[first].name
+                yield _prototype(elf, second), functions[first].name
             elif part == _INDIRECT_CALLS:
-                yield functions[first].name, f"prototype {second}"
+                yield functions[first].name, _prototype(elf, second)
+
+
+def _prototype(elf: Elf, offset: int) -> str:
+    return POINTER_PREFIX + elf.symbol_string(offset)

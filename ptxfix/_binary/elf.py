@@ -9,6 +9,7 @@ from ptxfix._binary.bounds import MalformedError, cut, record, records
 
 MAGIC = b"\x7fELF"
 MAGIC_64 = MAGIC + b"\x02\x01"
+OTHER_MAGICS = (MAGIC + b"\x01\x01", MAGIC + b"\x01\x02", MAGIC + b"\x02\x02")  # 32-bit or big-endian
 
 PROGBITS = 1
 _SYMTAB = 2
@@ -17,11 +18,26 @@ _RELOCATABLE = 1
 _FUNCTION = 2
 _EXTENDED_INDEX = 0xFFFF
 
-_HEADER = Struct("<8xB7xHH20xQI6xHHH")
+_HEADER = Struct("<8xB7xHH12xQQI2xHHHHH")
 _SECTION = Struct("<IIQ8xQQI20x")
+_SECTION_TYPE = Struct("<4xI56x")
 _SYMBOL = Struct("<IBBH16x")
 # Sections and names can overlap, so a small file could ask for endless work. Real ones are read about once.
 _MOST_REREADS = 8
+
+
+class _Header(NamedTuple):
+    abi_version: int
+    type: int
+    machine: int
+    segments_offset: int
+    sections_offset: int
+    flags: int
+    segment_size: int
+    segment_count: int
+    section_size: int
+    section_count: int
+    names_index: int
 
 
 class Section(NamedTuple):
@@ -45,15 +61,14 @@ class Elf:
             raise MalformedError("not a 64-bit little-endian ELF file")
         self._data = data
         self._budget = _MOST_REREADS * len(data)
-        header = record(_HEADER, data, 0, "the ELF header")
-        self.abi_version: int = header[0]
-        self.is_relocatable: bool = header[1] == _RELOCATABLE
-        self.machine: int = header[2]
-        self.flags: int = header[4]
-        self._table_offset, self._entry_size, self._count, self._names_index = header[3], *header[5:]
+        self.header = header = _Header._make(record(_HEADER, data, 0, "the ELF header"))
+        self.is_relocatable = header.type == _RELOCATABLE
+        segments = cut(data, header.segments_offset, header.segment_size * header.segment_count, "the segment table")
+        self._table = self._section_table()
+        self.tables_end = max(header.segments_offset + len(segments), header.sections_offset + len(self._table))
 
     def sections(self, section_type: int) -> Iterator[Section]:
-        return (Section._make(fields) for fields in self._table if fields[1] == section_type)
+        return (self._section(index) for index, each in enumerate(self._types) if each == section_type)
 
     def name(self, section: Section) -> str:
         return self._string(self._section_names, section.name_offset)
@@ -65,36 +80,52 @@ class Elf:
 
     def functions(self) -> dict[int, Function]:
         """The function symbols, by their index in the symbol table."""
-        table = next(self.sections(_SYMTAB), None)
-        if table is None:
-            raise MalformedError("malformed: there is no symbol table")
-        names = self._strings(table.link)
+        symbols = records(_SYMBOL, self.content(self._symbol_table), "the symbol table")
         return {
-            index: Function(self._string(names, name), other, section != 0)
-            for index, (name, info, other, section) in enumerate(
-                records(_SYMBOL, self.content(table), "a symbol table")
-            )
+            index: Function(self.symbol_string(name), other, section != 0)
+            for index, (name, info, other, section) in enumerate(symbols)
             if info & 0xF == _FUNCTION
         }
 
-    @cached_property
-    def _table(self) -> list[tuple[int, ...]]:
-        if not self._table_offset:
-            return []
-        if self._entry_size != _SECTION.size:
-            raise MalformedError(f"malformed: ELF section headers of {self._entry_size} bytes")
-        what = "the ELF section table"
+    def symbol_string(self, offset: int) -> str:
+        return self._string(self._symbol_names, offset)
+
+    def _section_table(self) -> memoryview:
+        what, offset = "the section table", self.header.sections_offset
+        if not offset:
+            return memoryview(b"")
+        if self.header.section_size != _SECTION.size:
+            raise MalformedError(f"malformed: ELF section headers of {self.header.section_size} bytes")
         # Section 0 holds the count where it does not fit the header.
-        count = self._count or Section._make(record(_SECTION, self._data, self._table_offset, what)).size
-        return records(_SECTION, cut(self._data, self._table_offset, count * _SECTION.size, what), what)
+        count = self.header.section_count or Section._make(record(_SECTION, self._data, offset, what)).size
+        return cut(self._data, offset, count * _SECTION.size, what)
+
+    def _section(self, index: int) -> Section:
+        return Section._make(record(_SECTION, self._table, index * _SECTION.size, "a section header"))
+
+    @cached_property
+    def _types(self) -> list[int]:
+        """A cubin has a dozen sections for each kernel, and few are wanted."""
+        return [section_type for (section_type,) in _SECTION_TYPE.iter_unpack(self._table)]
+
+    @cached_property
+    def _symbol_table(self) -> Section:
+        for table in self.sections(_SYMTAB):
+            return table
+        raise MalformedError("malformed: there is no symbol table")
+
+    @cached_property
+    def _symbol_names(self) -> bytes:
+        return self._strings(self._symbol_table.link)
 
     @cached_property
     def _section_names(self) -> bytes:
-        is_extended = self._names_index == _EXTENDED_INDEX
-        return self._strings(Section._make(self._table[0]).link if is_extended else self._names_index)
+        index = self.header.names_index
+        return self._strings(self._section(0).link if index == _EXTENDED_INDEX else index)
 
     def _strings(self, index: int) -> bytes:
-        if index >= len(self._table) or (section := Section._make(self._table[index])).type != _STRTAB:
+        section = self._section(index)
+        if section.type != _STRTAB:
             raise MalformedError(f"malformed: ELF section {index} is not a string table")
         return bytes(self.content(section))
 

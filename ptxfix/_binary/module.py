@@ -8,6 +8,7 @@ from typing import TypeVar
 from ptxfix._errors import LimitError
 
 SYSCALL_PREFIX = "__cuda_syscall_cp_async_bulk"
+POINTER_PREFIX = "pointer to "  # of a node that stands for every function whose address fits an indirect call
 _MOST_SYSCALLS = 256
 
 _Node = TypeVar("_Node", bound=Hashable)

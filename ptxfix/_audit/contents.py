@@ -1,0 +1,131 @@
+"""Find the code for sm_12x in one file's bytes, and put off the costly part of reading it."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from struct import Struct
+
+from ptxfix._audit.loading import is_affected, loaded, may_be_compiled_to_a_call
+from ptxfix._audit.ptx import read_ptx
+from ptxfix._binary import cubin, elf, fatbin
+from ptxfix._binary.bounds import MalformedError, cut, record
+from ptxfix._binary.fatbin import Image, Kind
+from ptxfix._binary.module import Module
+from ptxfix._errors import PtxfixError
+
+Job = Callable[[], Module | None]
+
+HEAD_BYTES = 1024
+
+_LINKED_CODE = ".nv_fatbin"
+_RELOCATABLE_CODE = "__nv_relfatbin"
+_EXECUTABLE = 0x4  # in a section's flags
+_WINDOWS_MAGIC = b"MZ\x90\0"
+_CUDA_ELF = re.compile(rb"\x7fELF.{14}\xbe\0", re.DOTALL)
+_PTX_START = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|//[^\n]*+|/\*.*?\*/)*+\.version\s+\d", re.DOTALL)
+_CUPY_HASH = re.compile(rb"[0-9a-f]{40}(?=\x7fELF|\x50\xed\x55\xba|\x93CUPYNE|//|\s*\.version)")
+_CUPY_NAMES = b"\x93CUPYNE\0"
+_LENGTH = Struct("<I")
+_EMBEDDED = re.compile(
+    rb"\x50\xed\x55\xba\x01\0\x10\0|\x7fELF\x02\x01\x01.{11}\xbe\0|\.version \d+\.\d\s+\.target sm_\d[^\0]*+", re.DOTALL
+)
+_FATBIN_SIZE = Struct("<8xQ")
+
+
+def is_code(head: bytes) -> bool:
+    """Whether a file that starts so is for `jobs` to read."""
+    is_binary = head.startswith((elf.MAGIC, fatbin.MAGIC, _WINDOWS_MAGIC))
+    return is_binary or bool(_PTX_START.match(head) or _CUPY_HASH.match(head))
+
+
+def jobs(data: memoryview, card: int) -> Iterator[Job]:
+    """One for each cubin or PTX module that counts. What has no known magic number is taken for PTX."""
+    if digest := _CUPY_HASH.match(data[:HEAD_BYTES]):
+        data = _without_cupy_names(data[digest.end() :])
+    head = bytes(data[:HEAD_BYTES])
+    if head.startswith(fatbin.MAGIC):
+        yield from _fatbins(data, card)
+    elif _CUDA_ELF.match(head):
+        yield from _cubin(elf.Elf(data), data)
+    elif head.startswith(elf.MAGIC_64):
+        yield from _host(data, card)
+    elif head.startswith((*elf.OTHER_MAGICS, _WINDOWS_MAGIC)):
+        yield from _embedded(data, card)
+    elif head.startswith(elf.MAGIC):
+        raise MalformedError("truncated or malformed: an ELF file of no known class")
+    else:
+        yield partial(read_ptx, data)
+
+
+def _without_cupy_names(data: memoryview) -> memoryview:
+    """CuPy may put the mangled names of a module's templates before its code."""
+    if data[: len(_CUPY_NAMES)] != _CUPY_NAMES:
+        return data
+    what, offset = "CuPy's list of names", len(_CUPY_NAMES) + _LENGTH.size
+    for _ in range(*record(_LENGTH, data, len(_CUPY_NAMES), what)):
+        offset += _LENGTH.size + record(_LENGTH, data, offset, what)[0]
+    return cut(data, offset, len(data) - offset, what)
+
+
+def _cubin(file: elf.Elf, data: memoryview) -> Iterator[Job]:
+    if is_affected(cubin.architecture(file)):
+        yield partial(cubin.read_cubin, data)
+
+
+def _host(data: memoryview, card: int) -> Iterator[Job]:
+    file = elf.Elf(data)
+    sections = [(file.name(section), section) for section in file.sections(elf.PROGBITS)]
+    if not sections:
+        yield from _embedded(data, card)
+    # A linked program still carries the device linker's input, which nothing loads.
+    is_linked = not file.is_relocatable and any(name == _LINKED_CODE for name, _ in sections)
+    for name, section in sections:
+        if name == _LINKED_CODE or (name == _RELOCATABLE_CODE and not is_linked):
+            yield from _fatbins(file.content(section), card)
+        elif name != _RELOCATABLE_CODE and not name.startswith(".debug") and not section.flags & _EXECUTABLE:
+            yield from _embedded(file.content(section), card)
+
+
+def _fatbins(data: memoryview, card: int) -> Iterator[Job]:
+    unreadable = None
+    for images in fatbin.fatbins(data):
+        chosen = loaded(images, card)
+        yield from (partial(_read, image) for image in chosen)
+        if not chosen:
+            unreadable = unreadable or _intermediate(images)
+    if unreadable:
+        raise PtxfixError(
+            f"some code for sm_12x is neither a cubin nor PTX (kind {unreadable.kind}, as in LTO or Tile IR): "
+            "audit what is compiled from it"
+        )
+
+
+def _intermediate(images: Sequence[Image]) -> Image | None:
+    others = (image for image in images if image.kind not in (Kind.PTX, Kind.CUBIN))
+    return next((image for image in others if not image.target.number or may_be_compiled_to_a_call(image.target)), None)
+
+
+def _embedded(data: memoryview, card: int) -> Iterator[Job]:
+    """Code kept as an array of bytes, for cuModuleLoadData. A magic number that heads nothing is just a constant."""
+    offset = 0
+    while found := _EMBEDDED.search(data, offset):
+        start, offset = found.span()
+        rest = data[start:]
+        if rest[: len(fatbin.MAGIC)] == fatbin.MAGIC:
+            if len(rest) > _FATBIN_SIZE.size and _FATBIN_SIZE.unpack_from(rest)[0] < len(rest):
+                images, offset = fatbin.fatbin_at(data, start)
+                yield from (partial(_read, image) for image in loaded(images, card))
+        elif rest[: len(elf.MAGIC)] == elf.MAGIC:
+            try:
+                file = elf.Elf(rest)
+            except MalformedError:
+                continue
+            if file.header.sections_offset:
+                offset = max(offset, start + file.tables_end)
+                yield from _cubin(file, rest)
+        elif b".entry" in found[0]:
+            yield partial(read_ptx, data[start:offset])
+
+
+def _read(image: Image) -> Module | None:
+    return cubin.read_cubin(image.read()) if image.kind == Kind.CUBIN else read_ptx(image.read())

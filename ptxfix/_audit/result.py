@@ -1,0 +1,46 @@
+"""What an audit found."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ptxfix._model import Skipped
+
+
+class Origin(NamedTuple):
+    """What a file belongs to: a package, a cache, or just the path that was named."""
+
+    name: str
+    advice: str = ""  # a remedy that suits this origin alone
+
+
+class Kernel(NamedTuple):
+    """A kernel that makes the call. A library may hold several copies under one name."""
+
+    origin: Origin
+    file: str
+    arch: str
+    name: str
+    syscalls: tuple[str, ...]
+
+
+class Code(NamedTuple):
+    """One file's code for one architecture."""
+
+    origin: Origin
+    file: str
+    arch: str
+
+
+@dataclass(frozen=True)
+class Audit:
+    kernels: tuple[Kernel, ...]
+    examined: Counter[Code]  # how many kernels each holds, affected or not
+    clean_names: frozenset[str]
+    binaries: int  # how many were read, with code for sm_12x or without
+    skipped: tuple[Skipped, ...]
+
+
+def is_ptx(arch: str) -> bool:
+    """For PTX the call is only expected: the driver has yet to compile it."""
+    return arch.startswith("compute_")

@@ -1,0 +1,84 @@
+"""From files to an audit."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+
+from ptxfix._audit import contents
+from ptxfix._audit.containers import Binary, Opener, skipped
+from ptxfix._audit.inputs import Input
+from ptxfix._audit.linking import Link
+from ptxfix._audit.result import Audit, Code, Kernel
+from ptxfix._binary.module import Module
+from ptxfix._binary.names import family
+from ptxfix._errors import PtxfixError
+from ptxfix._model import Skipped
+
+Progress = Callable[[str], None]
+
+# Decompression runs in parallel and parsing does not, so more threads would add only their buffers.
+_THREADS = min(os.cpu_count() or 1, 3)
+_FAULTS = (PtxfixError, OSError, MemoryError)
+
+
+def audit(inputs: Iterable[Input | Skipped], card: int, progress: Progress) -> Audit:
+    """`card` is the architecture whose choice between cubins and PTX counts."""
+    inputs = list(inputs)
+    opener, binaries = Opener(), 0
+    modules: list[tuple[Code, Module]] = []
+    unread: list[Skipped] = []
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        for number, each in enumerate(inputs, 1):
+            for binary in opener.binaries(each) if isinstance(each, Input) else [each]:
+                if isinstance(binary, Skipped):
+                    unread.append(binary)
+                    continue
+                binaries += 1
+                status = f"file {number:,} of {len(inputs):,}: {binary.name}"
+                progress(status)
+                try:
+                    for module in _modules(binary, card, pool):
+                        modules.append((Code(binary.origin, binary.name, module.arch), module))
+                        progress(status)
+                except _FAULTS as error:
+                    unread.append(skipped(binary.name, error))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return _linked(modules, binaries, unread)
+
+
+def _modules(binary: Binary, card: int, pool: Executor) -> Iterator[Module]:
+    """Those before the first fault, which is raised after them."""
+    futures: list[Future[Module | None]] = []
+    try:
+        try:
+            futures.extend(pool.submit(job) for job in contents.jobs(binary.data, card))
+        except _FAULTS as error:
+            futures.append(Future())
+            futures[-1].set_exception(error)
+        yield from filter(None, (future.result() for future in futures))
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _linked(modules: list[tuple[Code, Module]], binaries: int, unread: list[Skipped]) -> Audit:
+    link = Link(module for _, module in modules)
+    kernels: list[Kernel] = []
+    examined: Counter[Code] = Counter()
+    clean: set[str] = set()
+    for code, module in modules:
+        try:
+            syscalls = link.syscalls(module)
+        except PtxfixError as error:
+            unread.append(skipped(code.file, error))
+            continue
+        examined[code] += len(syscalls)
+        kernels += [Kernel(*code, name, reached) for name, reached in sorted(syscalls.items()) if reached]
+        clean.update(name for name, reached in syscalls.items() if not reached)
+        if loose := link.loose_functions(module):
+            reason = f"device function {family(loose[0])} makes the call, and its kernels are elsewhere"
+            unread.append(Skipped(code.file, f"{reason}: audit the linked binary"))
+    return Audit(tuple(kernels), +examined, frozenset(clean), binaries, tuple(dict.fromkeys(unread)))

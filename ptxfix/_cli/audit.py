@@ -1,0 +1,123 @@
+"""`ptxfix audit`."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ptxfix._audit import baseline, cards, inputs, scan
+from ptxfix._audit.baseline import Baseline
+from ptxfix._audit.caches import caches
+from ptxfix._audit.inputs import Input
+from ptxfix._cli.output import show
+from ptxfix._model import Skipped
+from ptxfix._report import audit_markdown, audit_text
+from ptxfix._report.audit import Report, as_json
+from ptxfix._report.text import counted, printable
+
+_FORMATS = {"text": audit_text.render, "json": as_json, "markdown": audit_markdown.render}
+_EXISTING = click.Path(exists=True, readable=False, path_type=Path)  # what cannot be read is named in the report
+_TERMINAL_SECONDS = 0.25
+_LOG_SECONDS = 10.0
+
+
+@click.command("audit")
+@click.argument("paths", nargs=-1, type=_EXISTING, metavar="[PATH]...")
+@click.option(
+    "--env",
+    "python",
+    is_flag=False,
+    flag_value="",
+    metavar="[PYTHON]",
+    help="Audit every distribution installed for this interpreter, by default the active one. None is imported.",
+)
+@click.option("--caches", "with_caches", is_flag=True, help="Audit the caches of Triton, cuTile, CuPy and the like.")
+@click.option("--baseline", "old", type=_EXISTING, metavar="OLD", help="Compare with an old build, or its JSON report.")
+@click.option("--gpu", metavar="NAME", help="Estimate the cost for this card, such as 'RTX 5090'.")
+@click.option("--sms", type=click.IntRange(1, 10_000), metavar="N", help="Estimate the cost for a card with N SMs.")
+@click.option("--format", "form", type=click.Choice(list(_FORMATS)), default="text")
+def command(
+    paths: tuple[Path, ...],
+    python: str | None,
+    with_caches: bool,
+    old: Path | None,
+    gpu: str | None,
+    sms: int | None,
+    form: str,
+) -> None:
+    """Find the kernels that make the call in compiled code.
+
+    PATH is a library, executable, object, cubin, fatbin, PTX file, wheel or folder. No GPU or CUDA toolkit is needed.
+    Exits 1 if a kernel is affected, else 2 if something could not be read, else 0.
+    """
+    if not paths and python is None and not with_caches:
+        raise click.UsageError("Give a PATH, --env or --caches.")
+    if gpu is not None and sms is not None:
+        raise click.UsageError("Give --gpu or --sms, not both.")
+    card = cards.card_named(gpu) if gpu is not None else cards.Card("", sms) if sms else None
+    arch = card.arch if card else cards.COMMON_ARCH
+    found, searched = _gathered(paths, python, with_caches)
+    with _progress() as progress:
+        before = _baseline(old, arch, progress) if old else None
+        audit = scan.audit(found, arch, progress)
+    if before is not None:
+        unread = (Skipped(each.path, f"in the baseline: {each.reason}") for each in before.skipped)
+        audit = replace(audit, skipped=(*audit.skipped, *unread))
+    show(_FORMATS[form](Report(audit, searched, card, baseline.compare(before, audit) if before else None)))
+    sys.exit(1 if audit.kernels else 2 if audit.skipped else 0)
+
+
+def _gathered(
+    paths: Sequence[Path], python: str | None, with_caches: bool
+) -> tuple[list[Input | Skipped], tuple[str, ...]]:
+    """The files, and a line on each place that was searched without being named."""
+    found: list[Input | Skipped] = []
+    searched = []
+    if python is not None:
+        from ptxfix._audit.environment import Environment
+
+        environment = Environment(python)
+        found += environment.inputs()
+        searched.append(f"Environment: {environment.python}, {counted(len(environment.distributions), 'distribution')}")
+    for cache in caches() if with_caches else ():
+        exists = os.path.lexists(cache.path)
+        found += cache.inputs() if exists else ()
+        searched.append(f"{cache.tool} cache: {'' if exists else 'none at '}{cache.path}")
+    for path in paths:
+        found += inputs.named(path)
+    return found, tuple(searched)
+
+
+def _baseline(old: Path, arch: int, progress: scan.Progress) -> Baseline:
+    if old.suffix.lower() == ".json" and not old.is_dir():
+        return baseline.saved_report(old)
+    return Baseline.of(scan.audit(inputs.named(old), arch, progress))
+
+
+@contextmanager
+def _progress() -> Iterator[scan.Progress]:
+    """Nothing for a short run. Then one line that a terminal redraws, or a line now and then in a log."""
+    is_terminal = sys.stderr.isatty()
+    pause = _TERMINAL_SECONDS if is_terminal else _LOG_SECONDS
+    due = time.monotonic() + pause
+
+    def tick(status: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + pause
+            line, width = printable(f"Reading {status}"), shutil.get_terminal_size().columns - 1
+            if is_terminal and len(line) > width:
+                line = f"{line[: width // 2]}...{line[len(line) - width // 2 + 3 :]}"
+            click.echo(f"\r{line}\x1b[K" if is_terminal else line, nl=not is_terminal, err=True)
+
+    try:
+        yield tick
+    finally:
+        if is_terminal:
+            click.echo("\r\x1b[K", nl=False, err=True)
