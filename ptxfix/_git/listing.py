@@ -11,20 +11,20 @@ _REGULAR_FILE = "100"
 
 def ignored(top: Path) -> frozenset[str]:
     """The untracked files and whole folders that the ignore rules cover."""
-    names = _fields(read(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+    names = fields(read(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
     return frozenset(name.rstrip("/") for name in names)
 
 
 def attributes(top: Path, name: str, *wanted: str) -> dict[str, str]:
     """Those of these attributes that `.gitattributes` gives a file, as "set", "unset" or a value."""
-    fields = _fields(read(top, "check-attr", "-z", *wanted, "--", name))
-    return {key: value for key, value in zip(fields[1::3], fields[2::3], strict=True) if value != "unspecified"}
+    words = fields(read(top, "check-attr", "-z", *wanted, "--", name))
+    return {key: value for key, value in zip(words[1::3], words[2::3], strict=True) if value != "unspecified"}
 
 
 def left_out(top: Path) -> dict[str, str]:
     """The blob of each file that a sparse checkout leaves out."""
     found = {}
-    for entry in _fields(read(top, "ls-files", "-z", "-t", "--stage")):
+    for entry in fields(read(top, "ls-files", "-z", "-t", "--stage")):
         details, name = entry.split("\t", 1)
         tag, mode, blob, _ = details.split()
         if tag == "S" and mode.startswith(_REGULAR_FILE) and not os.path.lexists(top / name):
@@ -54,5 +54,5 @@ def _batch(top: Path, wanted: Collection[str]) -> dict[str, bytes]:
     return found
 
 
-def _fields(output: bytes) -> list[str]:
+def fields(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]

@@ -16,6 +16,7 @@ _VENDOR_FOLDER = re.compile(
     re.IGNORECASE,
 )
 _GENERATED_FOLDER = re.compile(r"_*(?:auto[-_]?)?generated_*|autogen", re.IGNORECASE)
+_GENERATED_FILE = re.compile(r"(?:^|[-_.])(?:generated|(?P<hash>[0-9a-f]{16,}))[-_.]")
 _LIBRARIES = {"cutlass": "NVIDIA/cutlass", "cccl": "NVIDIA/cccl", "thunderkittens": "HazyResearch/ThunderKittens"}
 _LIBRARY_FOLDER = re.compile(rf"({'|'.join(_LIBRARIES)})(?:[-_](?:src|main|master|v?[\d.]+))?", re.IGNORECASE)
 _LIBRARY_PARTS = {"include", "tools", "examples", "libcudacxx", "cub", "thrust", "prototype"}
@@ -56,9 +57,12 @@ def by_folder(base: Path, parts: Sequence[str]) -> Origin | None:
     return None
 
 
-def by_generated_folder(parts: Sequence[str]) -> Origin | None:
-    name = next((part for part in parts[:-1] if _GENERATED_FOLDER.fullmatch(part)), None)
-    return (Exemption.GENERATED, f"it is in a folder named {name}") if name else None
+def by_generated_name(parts: Sequence[str]) -> Origin | None:
+    if folder := next((part for part in parts[:-1] if _GENERATED_FOLDER.fullmatch(part)), None):
+        return Exemption.GENERATED, f"it is in a folder named {folder}"
+    if mark := _GENERATED_FILE.search(parts[-1]):
+        return Exemption.GENERATED, f"its name holds {'a content hash' if mark['hash'] else 'the word generated'}"
+    return None
 
 
 def by_opening_comments(text: bytes) -> Origin | None:

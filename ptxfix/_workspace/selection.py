@@ -51,7 +51,7 @@ class Selection:
         found = (
             origins.by_folder(asked, parts)
             or origins.by_opening_comments(source.text)
-            or origins.by_generated_folder(parts)
+            or origins.by_generated_name(parts)
         )
         return self._by_attributes(seen, asked, found)
 

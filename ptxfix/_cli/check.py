@@ -1,0 +1,32 @@
+"""`ptxfix check`."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import click
+
+from ptxfix import _engine
+from ptxfix._cli.options import Flags, paths_argument, plan_options
+from ptxfix._cli.output import about_what_is_left, show
+from ptxfix._report import text
+
+
+@click.command("check")
+@paths_argument
+@click.option("--format", "form", type=click.Choice(["text", "json", "sarif", "github"]), default="text")
+@plan_options
+def command(paths: tuple[Path, ...], form: str, flags: Flags) -> None:
+    """Give each bulk copy into .shared::cluster a verdict.
+
+    Nothing is compiled or written. Exits 1 if a local or unproven site is left, or if a peer's address reaches a
+    .shared::cta copy.
+    """
+    options, _ = flags.resolve(paths)
+    plan = _engine.plan(options)
+    if form == "text":
+        fix = [text.Suggestion(flags.command_line("apply", *paths), "verify and apply the fix")] if plan.fixes else []
+        show(text.render(plan, [*fix, *about_what_is_left(plan, flags, paths)]))
+    elif report := importlib.import_module(f"ptxfix._report.{form}").render(plan):
+        show(report.rstrip("\n"))
+    sys.exit(1 if any(site.is_open for site in plan.sites) else 0)

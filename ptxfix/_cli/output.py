@@ -1,0 +1,39 @@
+"""Print reports, in colour on a terminal, and suggest what to run next."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from ptxfix._cli.options import Flags
+from ptxfix._git.location import git_dir
+from ptxfix._model import Plan, Site, Verdict
+from ptxfix._report.text import Suggestion
+
+
+def show(report: str, *, err: bool = False) -> None:
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    report = report.encode(encoding, "backslashreplace").decode(encoding)
+    click.echo(report, err=err, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def about_what_is_left(plan: Plan, flags: Flags, paths: Sequence[Path]) -> list[Suggestion]:
+    """What to run about the open sites that have no edit."""
+    left = [site for site in plan.sites if site.is_open and not site.fixable]
+    if not left:
+        return []
+    suggestions = [Suggestion(_explain(plan, left[0], flags, paths), "see the whole chain")]
+    if not flags.unproven and any(site.verdict is Verdict.UNPROVEN and site.chains for site in left):
+        command = flags.command_line("apply --unproven trap", *paths)
+        suggestions.append(Suggestion(command, "fix unproven sites too, behind a run-time check"))
+    return suggestions
+
+
+def _explain(plan: Plan, site: Site, flags: Flags, paths: Sequence[Path]) -> str:
+    file = plan.root / site.span.path
+    shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    # Outside git, only the paths say where the program ends.
+    program = () if git_dir(plan.root) else paths or [Path()]
+    return flags.command_line("explain", f"{shown}:{site.span.line}", *program)

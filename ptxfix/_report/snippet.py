@@ -1,0 +1,66 @@
+"""A line of source with a mark under one part of it, as rustc shows one."""
+
+import unicodedata
+
+import click
+
+from ptxfix._source import Span, readable
+
+_WIDTH = 110  # of the code that is shown; a generated line can be megabytes long
+_CONTEXT = 30
+
+
+def printable(text: str) -> str:
+    """One line in which nothing can move the cursor, change a colour or reorder the text."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else " " if each == "\t" else ascii(each)[1:-1] for each in text)
+
+
+class Gutter:
+    """The margin that holds line numbers. One serves a whole diagnostic, so that its bars line up."""
+
+    def __init__(self, last_line: int) -> None:
+        self._width = len(str(last_line))
+
+    def place(self, span: Span, arrow: str = "-->") -> str:
+        return f"{self._blue(' ' * self._width + arrow)} {printable(str(span))}"
+
+    def bar(self, label: object = "") -> str:
+        return self._blue(f"{label:>{self._width}} |")
+
+    def note(self, kind: str, text: str) -> str:
+        return f"{self._blue(' ' * self._width + ' =')} {click.style(kind, bold=True)}: {printable(text)}"
+
+    def snippet(self, span: Span, label: str, mark: str, colour: str) -> list[str]:
+        before, marked, after = _split_line(span)
+        underline = click.style(f"{mark * max(_columns(marked), 1)} {printable(label)}".rstrip(), fg=colour, bold=True)
+        return [
+            f"{self.bar(span.line)} {before}{marked}{after}".rstrip(),
+            f"{self.bar()} {' ' * _columns(before)}{underline}",
+        ]
+
+    @staticmethod
+    def _blue(text: str) -> str:
+        return click.style(text, fg="blue", bold=True)
+
+
+def _split_line(span: Span) -> tuple[str, str, str]:
+    """The span's first line, without its indentation: what comes before the span, the span, and the rest."""
+    text, reach = span.source.text, 4 * _WIDTH
+    line_start = span.source.line_starts[span.line - 1]
+    rest = (text[span.start : span.start + reach].splitlines() or [b""])[0]
+    before = printable(readable(text[max(line_start, span.start - reach) : span.start]).lstrip())
+    marked, after = (
+        printable(readable(part)) for part in (rest[: span.end - span.start], rest[span.end - span.start :])
+    )
+    if len(before) > _CONTEXT and len(before) + len(marked) > _WIDTH:
+        before = "..." + before[-max(_CONTEXT, _WIDTH - len(marked)) :]
+    room = _WIDTH - len(before)
+    if len(marked) + len(after.rstrip()) > room + 3:
+        marked, after = marked[:room], after[: max(room - len(marked), 0)] + "..."
+    return before, marked, after
+
+
+def _columns(text: str) -> int:
+    return sum(0 if unicodedata.combining(each) else 1 + (unicodedata.east_asian_width(each) in "WF") for each in text)

@@ -1,0 +1,88 @@
+"""Fixtures for every test: a repository made from a dict of files, and the command line."""
+
+import json
+import os
+import subprocess
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import tests.packages  # noqa: F401 - it finds its cache before XDG_CACHE_HOME is moved
+from ptxfix._cli import main
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """No test sees the git config or the build cache of the person who runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("GIT_")]:
+            patch.delenv(name)
+        config = tmp_path_factory.mktemp("git") / "config"
+        config.write_text("[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
+        patch.setenv("GIT_CONFIG_GLOBAL", str(config))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@dataclass
+class Project:
+    """A folder of files, in git or not."""
+
+    root: Path
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def read(self, name):
+        return (self.root / name).read_bytes()
+
+    def snapshot(self):
+        """The bytes of every file outside `.git`, by name."""
+        files = (path.relative_to(self.root) for path in self.root.rglob("*") if path.is_file())
+        return {str(path): self.read(path) for path in files if ".git" not in path.parts}
+
+    def git(self, *arguments):
+        done = subprocess.run(["git", *arguments], cwd=self.root, capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def commit(self, message="Add files"):
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", message)
+
+    def run(self, *arguments, cwd="."):
+        """Run ptxfix in this process. The result has `exit_code`, `stdout`, `stdout_bytes` and `stderr`."""
+        with chdir(self.root / cwd):
+            return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+
+    def check(self, *arguments, cwd="."):
+        """The JSON report of `ptxfix check`."""
+        result = self.run("check", "--format", "json", *arguments, cwd=cwd)
+        assert result.exit_code in (0, 1), result.output
+        return json.loads(result.stdout)
+
+    def verdicts(self, *arguments, cwd="."):
+        return [site["verdict"] for site in self.check(*arguments, cwd=cwd)["sites"]]
+
+
+@pytest.fixture
+def project(tmp_path):
+    """`project({"k.cu": text})` makes a repository with one commit; with `git=False`, a plain folder."""
+
+    def make(files, *, git=True, name="project"):
+        made = Project(tmp_path.resolve() / name)
+        made.root.mkdir(parents=True, exist_ok=True)
+        made.write(files)
+        if git:
+            made.git("init", "--quiet")
+            made.commit()
+        return made
+
+    return make
