@@ -170,13 +170,14 @@ class Operation(Node):
 
     operator: str
     operands: tuple[Node, ...]
-    spelling: str = ""  # `+=` or `++`, for a class's operator, where this is the arithmetic of one
+    spelling: str = ""
 
 
 TO_WINDOW = "to-window"  # a generic address to a shared one, as `cvta.to.shared`; the CTA's rank stays in it
 TO_GENERIC = "to-generic"
 MAP_TO_PEER = "map-to-peer"  # as `mapa`
 VARYING = "varying"  # its operand, as a loop changes it: no longer a known constant
+OVERLOAD = "overload"  # does nothing, unless an operand's class defines the operator in `spelling`
 MIX = "mix"  # some function of any number of operands: no larger than they are, and never a proved address
 
 
@@ -204,6 +205,7 @@ class Braces(Node):
 
     items: tuple[Node, ...]
     designators: tuple[str, ...] = ()
+    is_default: bool = False  # none were written, so a scalar stays unset
 
 
 @dataclass(eq=False)
@@ -232,6 +234,7 @@ class Store(Node):
     value: Node
     moment: Moment | None = None
     initialises: bool = False  # binds a reference, where an assignment would write through it
+    is_compound: bool = False  # as `+=`, which on a class is a call and no store
 
 
 @dataclass(eq=False)
@@ -276,6 +279,7 @@ class Record:
     home: Function  # holds its scope and its template parameters
     is_union: bool = False
     is_specialisation: bool = False
+    has_known_layout: bool = True  # so that values in braces can be matched to fields
     inherits_constructors: bool = False
     is_open: bool = False  # has virtual methods, or members that were not read
     bases: list[Type] = field(default_factory=list)

@@ -13,6 +13,7 @@ class Mentions:
 
     nodes: list[tuple[Function, Node]] = field(default_factory=list)
     template_ids: list[Name] = field(default_factory=list)
+    loose: list[Name] = field(default_factory=list)  # in no expression: in a type, or a default argument
     unreadable: list[Step] = field(default_factory=list)
 
 
@@ -31,10 +32,15 @@ class Program:
     A language with names and classes overrides the other methods.
     """
 
-    bytes_parsed = 0
-
     def __init__(self, functions: Iterable[Function] = ()) -> None:
         self._mentions: dict[Function | Record, Mentions] = {}
+        self.add_callers(functions)
+
+    @property
+    def bytes_parsed(self) -> int:
+        return 0
+
+    def add_callers(self, functions: Iterable[Function]) -> None:
         for function in functions:
             for closure in function.links.closures:
                 self._mentions.setdefault(closure.function, Mentions()).nodes.append((function, closure))

@@ -25,8 +25,13 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except PtxfixError as error:
-            click.echo(f"error: {error}", err=True)
+            from ptxfix._report.snippet import printable
+
+            click.echo("\n".join(map(printable, f"error: {error}".split("\n"))), err=True)
             ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(130)
 
 
 @click.group(cls=_Commands)

@@ -1,10 +1,11 @@
 """What a front end hands to the engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ptxfix._frontends.spelling import Spelling
 from ptxfix._ir import Operands
-from ptxfix._model import Exemption, Language
+from ptxfix._model import Exemption, Language, Site
 from ptxfix._program import Program
 from ptxfix._ptx.bulk import BulkCopy
 from ptxfix._source import Span
@@ -25,3 +26,6 @@ class Finding:
     function: str = ""
     function_span: Span | None = None
     exemption: Exemption | None = None
+    library_call: str = ""  # the function that makes the copy, where a rule is about that
+    calls: "tuple[Finding, ...]" = ()  # the uses of a shared macro or constant, judged apart if only some are local
+    relocate: Callable[[Site], Site] | None = None  # from code that was cut out of a string, to the file that holds it

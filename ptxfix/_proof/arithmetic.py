@@ -94,7 +94,8 @@ def converted(value: Value, trail: Trail, shape: Shape, span: Span) -> Traced:
         return value, trail
     if shape.kind is Kind.POINTER:
         form = Form.WINDOW if value.form is Form.WINDOW else Form.POINTER
-        return Address(value.place, form, shape.element, value.divisor), trail
+        keeps_view = shape.element is None or shape.element.kind is Kind.DEDUCED
+        return Address(value.place, form, value.view if keeps_view else shape.element, value.divisor), trail
     if shape.kind is Kind.INTEGER and shape.bits >= (32 if value.form is Form.WINDOW else 64):
         return Address(value.place, Form.WINDOW if value.form is Form.WINDOW else Form.GENERIC, None, value.divisor), trail
     if shape.kind in (Kind.INTEGER, Kind.FLOAT):

@@ -90,6 +90,10 @@ class Callers(Part):
             mentions = batches[index]()
             for step in mentions.unreadable:
                 self.bind(frame, Mark.DOUBT, origin(*step, _UNREADABLE_ADVICE))
+            for name in mentions.loose:
+                if self.trace.spread.refers_to(name, self.frames.get(name.owner), function) and name.parameter is None:
+                    why = f"`{function.name}` is passed on as a template argument or a default, which is not followed"
+                    self.bind(frame, Mark.DOUBT, origin(name.span, why, _UNREADABLE_ADVICE))
             for caller, node in mentions.nodes:
                 self._mention(frame, caller, node)
         if index + 1 < len(batches):
@@ -134,9 +138,16 @@ class Callers(Part):
             for node in list(caller.links.parents):
                 if isinstance(node, ir.Call) and (is_stored or function.name == "operator()") or operator_name(node) == function.name:
                     yield from self._entering(function, self.trace.calls.entries(node, home))
+                elif isinstance(node, ir.Unmodelled) and any(self._may_be(function.record, each, home) for each in node.operands):
+                    yield Mark.DOUBT, origin(node.span, node.why, _UNREADABLE_ADVICE)
             for node in list(caller.links.parents) if is_stored else ():
                 if isinstance(node, ir.Store):
                     yield from self._entering(function, self.trace.stores.effects(node, home))
+
+    def _may_be(self, record: ir.Record | None, node: ir.Node, frame: Frame) -> bool:
+        shape = self.shapes.static(node, frame)
+        shape = shape.element or shape
+        return shape.is_vague or any(each is record for each, _ in self.shapes.lineage(shape))
 
 
 def arguments_for(parameter: ir.Variable, binding: Binding, element: int | None) -> tuple[Argument, ...]:

@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._proof.frames import Frame
+from ptxfix._proof.integers import as_number
 from ptxfix._proof.part import Part
 from ptxfix._proof.places import OUTSIDE_ADVICE
 from ptxfix._proof.shapes import Meaning, Meanings
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
+    RANK_SHIFT,
     RUNTIME,
     UNKNOWN_SHAPE,
     Code,
+    Constant,
     Found,
     Mark,
     Number,
@@ -69,6 +72,7 @@ class Calls(Part):
         for entry, way in self.entries(node, frame).items():
             if isinstance(entry, Number | Mark):
                 yield entry, way
+                yield from self._passed_through(node, frame)
                 continue
             if isinstance(entry, ir.Node):
                 found = expressions.evaluate(entry, frame).items()
@@ -79,6 +83,14 @@ class Calls(Part):
             for value, trail in found:
                 if not is_by_name or is_peer(value):
                     yield value, trail.through(way)
+
+    def _passed_through(self, call: ir.Node, frame: Frame) -> Found:
+        """Code that cannot be read may return what it is given, and that may be no ordinary offset."""
+        for argument in call.arguments if isinstance(call, ir.Call) else ():
+            for value, trail in self.trace.expressions.value(argument, frame).items():
+                is_large = isinstance(value, Constant | Number) and as_number(value).scale >= RANK_SHIFT
+                if is_large or is_peer(value):
+                    yield doubt(trail, argument.span, "a rank or a peer's address goes into code that cannot be read")
 
     @question
     def entries(self, node: ir.Node, frame: Frame) -> Entries:
@@ -140,13 +152,15 @@ class Calls(Part):
         for value, trail in self.trace.places.objects(callee.base, frame).items():
             shape = value.shape if isinstance(value, Place) else self.shapes.static(callee.base, frame)
             meanings = self.shapes.members(shape, callee.name, frame.function)
+            if not meanings.found and shape.kind is not Kind.ARRAY:  # the class may be one that lookup missed
+                meanings = self.shapes.members(UNKNOWN_SHAPE, callee.name, frame.function)
             fields = [each for each in meanings.found if isinstance(each.declaration, ir.Variable)]
             if fields:
                 for held, through in self.trace.places.objects(callee, frame).items():
                     if not (isinstance(held, Code) and held.function.name == callee.name):
                         yield from self._called_value(held, through, call, frame, arguments)
             if not fields or len(fields) < len(meanings.found):
-                is_sure = isinstance(value, Place) and value.is_shared or value is Mark.UNCALLED
+                is_sure = (isinstance(value, Place) and value.is_shared and shape.is_vague) or value is Mark.UNCALLED
                 yield from self._overloads(meanings, call, frame, arguments, (value, trail), by_name_suffices=is_sure)
 
     def _called_value(self, value: Value, trail: Trail, call: ir.Call, frame: Frame, arguments: Arguments) -> Entries:
@@ -320,7 +334,7 @@ def operator_name(node: ir.Node) -> str | None:
             return "operator->" if node.is_arrow else "operator*"
         case ir.AddressOf():
             return "operator&"
-        case ir.Operation() if not node.operator[0].isalpha():
+        case ir.Operation() if node.spelling or not node.operator[0].isalpha():
             return f"operator{node.spelling or node.operator}"
     return None
 

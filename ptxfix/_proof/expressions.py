@@ -90,7 +90,7 @@ class Expressions(Part):
                 else:
                     yield arithmetic.converted(result, through, shape, node.span)
         elif isinstance(value, Items):
-            if not value.braces.items:
+            if not value.braces.items and not value.braces.is_default:
                 yield arithmetic.converted(Constant(0), trail, shape, node.span)
             for item in value.braces.items:
                 yield from self._item(item, value.frame, shape).items()
@@ -113,6 +113,8 @@ class Expressions(Part):
         return self.scalars(node, frame)
 
     def _operation(self, node: ir.Operation, frame: Frame) -> Found:
+        if node.operator == ir.OVERLOAD:
+            return
         if node.operator == ir.VARYING:
             for value, trail in self.value(node.operands[0], frame).items():
                 yield (value.as_number if isinstance(value, Constant) else value), trail

@@ -109,6 +109,8 @@ class Memory(Part):
 
     def _fills(self, write: Write, place: Place) -> bool:
         """A list of values fills nothing itself: its items and constructors do."""
+        if isinstance(write.value, ir.Braces) and write.value.is_default:
+            return False
         if write.place.path == place.path or write.place.shape.kind not in (Kind.RECORD, Kind.ARRAY):
             return True
         values = self.trace.expressions.value(write.value, write.frame)

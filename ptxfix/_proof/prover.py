@@ -87,6 +87,11 @@ class Prover:
             return Proof(Verdict.UNPROVEN, f"the trace stopped at its limit of {steps:,} steps", advice=_ASSUME_ADVICE)
         return _local_unless_unreached(origins)
 
+    def find_peer(self, instances: Sequence[Operands]) -> Proof | None:
+        """The proof that a peer's address reaches a copy, if there is one."""
+        proof = self.prove(instances) if instances else None
+        return proof if proof and proof.verdict is Verdict.REMOTE else None
+
     def _origins(self, instances: Sequence[Operands], steps: int) -> tuple[list[_Origin], bool]:
         trace = self._trace
 

@@ -57,13 +57,14 @@ class Shapes:
                 self._resolved[key] = shape._replace(is_reference=True) if declared.reference else shape
         return self._resolved[key]
 
-    def of_variable(self, variable: ir.Variable, home: Frame, bound: Bound = ()) -> Shape:
-        shape = self.resolve(variable.type, home, bound)
-        deduced_from = variable.type.name and variable.type.name.parameter
-        if shape.kind is Kind.UNKNOWN and deduced_from and variable in variable.owner.parameters:
-            if deduced_from.owner is variable.owner and not self._is_given(deduced_from, home):
-                return DEDUCED_SHAPE._replace(is_reference=shape.is_reference)
-        return shape
+    def of_variable(self, variable: ir.Variable, home: Frame) -> Shape:
+        innermost, function = variable.type, variable.owner
+        while innermost.element:
+            innermost = innermost.element
+        parameter = innermost.name and innermost.name.parameter
+        if parameter and parameter.owner is function and variable in function.parameters and not self._is_given(parameter, home):
+            return self.resolve(variable.type, home, ((parameter, DEDUCED_SHAPE),))
+        return self.resolve(variable.type, home)
 
     def of_member(self, meaning: Meaning) -> Shape:
         variable = meaning.declaration
@@ -198,7 +199,10 @@ class Shapes:
             return Meanings().add(self._program.lookup(name))
         found = self.members(owner if owner.kind is Kind.RECORD else UNKNOWN_SHAPE, name.name, name.owner)
         is_surely_a_class = name.qualifier.parameter or name.qualifier.alias or name.qualifier.arguments is not None
-        return found if is_surely_a_class and owner.kind is not Kind.INTEGER else found.add(self._program.lookup(name))
+        if is_surely_a_class and owner.kind is not Kind.INTEGER:
+            return found
+        as_namespace = self._program.lookup(name)
+        return found.add(Lookup(as_namespace.certain, () if found.found else as_namespace.possible, as_namespace.unreadable))
 
     def _instance(self, meaning: Meaning, arguments: tuple[Shape, ...], name: ir.Name) -> Shape:
         declaration = meaning.declaration
@@ -222,7 +226,7 @@ class Shapes:
     def _of_parameter(self, parameter: ir.Variable, frame: Frame, bound: Bound) -> Shape:
         for each, shape in bound:
             if each is parameter:
-                return UNKNOWN_SHAPE if parameter.is_pack else shape
+                return UNKNOWN_SHAPE if parameter.is_pack and shape != DEDUCED_SHAPE else shape
         home = self._frames.home_of(parameter, frame)
         if parameter.is_pack:
             return UNKNOWN_SHAPE

@@ -37,6 +37,11 @@ class Stores(Part):
             for value, trail in places.of_variable(target.variable, frame):
                 if isinstance(value, Place) and value.cell == own.cell and not value.path:
                     yield value, trail
+        elif store.is_compound:
+            classes = {each.cell for each in places.objects(target, frame) if isinstance(each, Place) and each.shape.records}
+            for value, trail in self.trace.expressions.evaluate(target, frame).items():
+                if not (isinstance(value, Place) and value.cell in classes and not value.shape.is_scalar):
+                    yield value, trail
         else:
             yield from self.trace.expressions.evaluate(target, frame).items()
 
@@ -109,7 +114,7 @@ class Stores(Part):
             part.shape.kind is Kind.ARRAY and not part.shape.is_reference and not isinstance(argument.node, ir.Braces)
             for part, argument in pairs
         )
-        if elides_braces or arguments.known is not None or (record.bases and not designators):
+        if elides_braces or (not record.has_known_layout and not designators) or arguments.known is not None or (record.bases and not designators):
             pairs = [(Place(place.cell, (*place.path, PUNNED), UNKNOWN_SHAPE), each) for each in arguments.each]
         for part, argument in pairs:
             yield from self._assigned(Write(part, *argument, write.site), True, depth + 1)

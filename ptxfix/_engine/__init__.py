@@ -1,0 +1,66 @@
+"""From paths to a `Plan`. Nothing here prints or writes."""
+
+import gc
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from ptxfix import _limits, _rulebook
+from ptxfix._engine.fixes import with_edits
+from ptxfix._engine.verdicts import Judge
+from ptxfix._frontends import cuda, ptx_module
+from ptxfix._frontends.finding import Finding
+from ptxfix._model import Guard, Options, Plan, Site, Skipped
+from ptxfix._workspace import Workspace
+
+_FRONT_ENDS = (cuda.find, ptx_module.find)
+_UNGUARDED = "without a guard, the .shared::cta form fails to build with CUDA before 12.8"
+
+
+def plan(options: Options) -> Plan:
+    return plan_workspace(Workspace.open(options), options)
+
+
+def plan_workspace(workspace: Workspace, options: Options) -> Plan:
+    return plan_findings(findings(workspace, options), workspace, options)
+
+
+def findings(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
+    return (each for find in _FRONT_ENDS for each in find(workspace, options))
+
+
+def plan_findings(found: Iterable[Finding | Skipped], workspace: Workspace, options: Options) -> Plan:
+    rulebook = _rulebook.load(options.rule_dirs)
+    judge = Judge(workspace, options, rulebook)
+    with _room_for_deep_code():
+        everything = list(found)
+        judged = [each for finding in everything if isinstance(finding, Finding) for each in judge.judge(finding)]
+    sites = sorted(with_edits(judged, options), key=_order)
+    skipped = {*workspace.skipped, *(each for each in everything if isinstance(each, Skipped))}
+    is_unguarded = options.guard is Guard.NONE and any(site.fixable for site in sites)
+    return Plan(
+        workspace.root,
+        options,
+        tuple(sites),
+        tuple(sorted(skipped)),
+        warnings=(*dict.fromkeys(judge.warnings), *[_UNGUARDED] * is_unguarded),
+        reasons={rule.id: rule.reason for rule in rulebook.rules},
+    )
+
+
+def _order(site: Site) -> tuple[str, int, str]:
+    return site.span.path, site.span.start, site.opcode
+
+
+@contextmanager
+def _room_for_deep_code() -> Iterator[None]:
+    """Lowering recurses as deep as code nests, and a trace makes many objects that all stay alive."""
+    limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(limit, 16 * _limits.NESTING))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if was_collecting:
+            gc.enable()

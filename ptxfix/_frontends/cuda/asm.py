@@ -1,0 +1,76 @@
+"""The parts of an `asm` statement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ptxfix._frontends.cuda.tokens import Character, Token, TokenKind, characters, closing, split
+
+KEYWORDS = frozenset({"asm", "__asm__", "__asm"})
+_QUALIFIERS = frozenset({"volatile", "__volatile__", "__volatile", "inline", "__inline__", "goto"})
+
+
+class Operand(NamedTuple):
+    constraint: str
+    expression: list[Token]
+    is_output: bool
+
+
+@dataclass(eq=False)
+class Asm:
+    tokens: Sequence[Token]  # from the keyword to the closing parenthesis
+    template: list[Token]
+    operands: list[Operand]
+
+    @classmethod
+    def at(cls, tokens: Sequence[Token], start: int) -> "Asm | None":
+        opening = start + 1
+        while opening < len(tokens) and tokens[opening].text in _QUALIFIERS:
+            opening += 1
+        end = closing(tokens, opening) if opening < len(tokens) and tokens[opening].text == "(" else None
+        if end is None:
+            return None
+        template, *sections = _sections(tokens[opening + 1 : end])
+        operands = [
+            _operand(each, is_output=position == 0)
+            for position, section in enumerate(sections[:2])
+            for each in split(section)
+            if each
+        ]
+        return cls(tokens[start : end + 1], template, operands)
+
+    @property
+    def is_literal(self) -> bool:
+        return all(token.kind is TokenKind.STRING for token in self.template)
+
+    @cached_property
+    def characters(self) -> list[Character]:
+        """The PTX, with `%%` as one `%`. A piece that is no literal stands as one `?`."""
+        found: list[Character] = []
+        for token in self.template:
+            found += characters(token) if token.kind is TokenKind.STRING else [Character("?", token, *token.span[1:])]
+        result: list[Character] = []
+        is_escaped = False
+        for each in found:
+            if not (is_escaped and each.value == "%"):
+                result.append(each)
+            is_escaped = each.value == "%" and not is_escaped
+        return result
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(each.value for each in self.characters)
+
+
+def _sections(tokens: Sequence[Token]) -> list[list[Token]]:
+    sections: list[list[Token]] = []
+    for position, piece in enumerate(split(tokens, "::")):
+        sections += [[]] * bool(position) + split(piece, ":")
+    return sections
+
+
+def _operand(tokens: list[Token], *, is_output: bool) -> Operand:
+    opening = next((index for index, token in enumerate(tokens) if token.text == "("), len(tokens))
+    strings = (token for token in tokens[:opening] if token.kind is TokenKind.STRING)
+    return Operand("".join(each.value for token in strings for each in characters(token)), tokens[opening:], is_output)

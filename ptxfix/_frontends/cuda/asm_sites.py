@@ -1,0 +1,240 @@
+"""Find the copies in `asm` statements, however their text is put together.
+
+A copy that needs no proof is read on the spot. For any other, the declaration around it is expanded and lowered.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from ptxfix import _ir as ir
+from ptxfix._errors import LimitError
+from ptxfix._frontends.cuda import asm, spellings
+from ptxfix._frontends.cuda.files import Context, Directive, File
+from ptxfix._frontends.cuda.outline import Chunk
+from ptxfix._frontends.cuda.program import CudaProgram
+from ptxfix._frontends.cuda.search import Occurrence
+from ptxfix._frontends.cuda.spellings import Written
+from ptxfix._frontends.cuda.targets import FIXABLE_SM_12X
+from ptxfix._frontends.cuda.tokens import Token, TokenKind, covering
+from ptxfix._frontends.finding import Finding
+from ptxfix._model import Exemption, Language, Skipped
+from ptxfix._ptx.bulk import CLUSTER, bulk_copies
+from ptxfix._source import Source, Span
+from ptxfix._workspace import Workspace
+
+# Either word survives in a piece of any opcode that is split into literals.
+_NEEDLES = {
+    b"bulk": re.compile(rb"(?<!\w)bulk(?!\w|(?:\.tensor\.\dd)?\.(?:global|prefetch|commit_group|wait_group))"),
+    b"complete_tx": re.compile(rb"(?<!\w)complete_tx"),
+}
+_KEYWORD = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?![^;]*?\b(?:asm|__asm__|__asm)\b)[^;]*$")
+_BEGINS_COPY = re.compile(r"cp\.async\.bulk(?![\w.:]*\.(?:global|shared|prefetch|commit_group|wait_group))[\w.:%]*\?")
+_LONGEST_STATEMENT = 2**16
+
+
+@dataclass
+class _Use:
+    """One place where a spelled copy ends up, in every variant of the code there."""
+
+    written: Written
+    tokens: Sequence[Token]  # of the variant
+    instances: list[ir.Operands] = field(default_factory=list)
+    opcodes: set[str] = field(default_factory=set)
+    trouble: str = ""
+
+
+class AsmSites:
+    def __init__(self, program: CudaProgram, workspace: Workspace) -> None:
+        self._program = program
+        self._preprocessor = program.preprocessor
+        self._workspace = workspace
+        self._on_the_spot: dict[Span, Finding] = {}  # by anchor: the bytes that spell the state space
+        self._uses: dict[Span, dict[Span | None, _Use]] = {}
+        self._chunks: dict[Chunk, str] = {}  # and why one could not be read
+        self._other_uses: set[Span] = set()  # string tokens from macros that end up outside an `asm`
+        self._unread_macros: dict[Span, str] = {}
+        self._skipped: list[Skipped] = []
+
+    def find(self, sources: Iterable[Source]) -> Iterator[Finding | Skipped]:
+        for source in sources:
+            file, done = self._preprocessor.file(source), 0
+            for start in sorted(each for word, pattern in _NEEDLES.items() for each in _matches(source, word, pattern)):
+                if start >= done and file.context_at(start) is not Context.COMMENT:
+                    done = self._examine(file, start)
+        yield from (finding for anchor, finding in self._on_the_spot.items() if anchor not in self._uses)
+        for anchor, uses in self._uses.items():
+            yield from self._findings(anchor, list(uses.values()))
+        yield from dict.fromkeys(self._skipped)
+
+    def _examine(self, file: File, start: int) -> int:
+        """Returns where what it has dealt with ends."""
+        directive = file.directive_at(start)
+        if directive and directive.name != "define":
+            return directive.end
+        statement = _literal_statement(file, start, directive)
+        copies = [Written(statement, copy) for copy in bulk_copies(statement.text)] if statement else []
+        is_whole = statement is not None and statement.is_literal and statement.tokens[0].text in asm.KEYWORDS
+        end = statement.tokens[-1].span.end if statement and is_whole else start + 1
+        if (is_whole and not copies) or not (directive or self._workspace.is_selected(file.source) or not is_whole):
+            return end
+        is_live = self._preprocessor.is_live(file.arm_at(start), FIXABLE_SM_12X)
+        is_api = is_live and is_whole and not directive and self._promises_cluster_form(file, start, copies)
+        trouble = ""
+        if is_live and not is_api and (not is_whole or any(map(self._needs_proof, copies))):
+            trouble = self._follow(Occurrence(file, start, start + 1), directive)
+        for written in copies:
+            if written.copy.destination_space == CLUSTER and (statement.tokens[0].text in asm.KEYWORDS or trouble or not is_live):  # type: ignore[union-attr]
+                finding = self._finding(written, _place(written), is_live=is_live and not (is_whole and self._needs_proof(written) and not trouble and not is_api))
+                exemption = Exemption.CLUSTER_API if is_api else None
+                advice = "its signature promises the cluster form to callers" if is_api else trouble
+                self._on_the_spot[written.anchor] = replace(finding, exemption=exemption, advice=advice)
+        return end
+
+    def _needs_proof(self, written: Written) -> bool:
+        is_cluster = written.copy.destination_space == CLUSTER
+        return written.copy.is_unicast_load and (is_cluster or self._program.may_hold_peers(written.anchor.source))
+
+    def _promises_cluster_form(self, file: File, start: int, copies: Sequence[Written]) -> bool:
+        if not any(each.copy.is_unicast_load for each in copies) or b"space_cluster_t" not in file.source.text:
+            return False
+        chunk = self._program.units.outline(file).chunk_at(start)
+        return chunk is not None and b"space_cluster_t" in chunk.head.partition(b"(")[2].partition(b",")[0]
+
+    def _follow(self, occurrence: Occurrence, directive: Directive | None) -> str:
+        """Read every declaration that the text ends up in. Returns what went wrong, if anything."""
+        uses = list(self._program.search.followed(occurrence))
+        troubles = []
+        for use in uses:
+            chunk = self._program.units.outline(use.file).chunk_at(use.start)
+            troubles.append(self._read(chunk) if chunk else "the brackets around it do not match")
+            if troubles[-1] and self._workspace.is_selected(use.file.source):
+                self._skipped.append(Skipped(use.file.source.name, f"line {use.span.line} was not understood: {troubles[-1]}"))
+        trouble = next(filter(None, troubles), "")
+        if directive and (trouble := trouble or self._program.unreadable_use(directive, uses)):
+            self._unread_macros[directive.span] = trouble
+        return trouble or ("" if uses else "nothing that is compiled for sm_12x uses this macro")
+
+    def _read(self, chunk: Chunk) -> str:
+        if chunk not in self._chunks:
+            self._chunks[chunk] = ""
+            try:
+                found = [use for tokens in self._program.units.variants(chunk) for use in self._note_copies(tokens, chunk)]
+                if any(self._needs_proof(use.written) for use, _ in found):
+                    self._note_operands(chunk, found)
+            except LimitError as error:
+                self._chunks[chunk] = str(error)
+        return self._chunks[chunk]
+
+    def _note_copies(self, tokens: Sequence[Token], chunk: Chunk) -> Iterator[tuple[_Use, Written]]:
+        in_templates: set[Token] = set()
+        for index, token in enumerate(tokens):
+            statement = asm.Asm.at(tokens, index) if token.text in asm.KEYWORDS else None
+            if statement is None:
+                continue
+            in_templates.update(statement.template)
+            if _BEGINS_COPY.search(statement.text) and self._workspace.is_selected(chunk.file.source):
+                why = f"line {token.place.line} builds a bulk copy's opcode from text that could not be worked out"
+                self._skipped.append(Skipped(chunk.file.source.name, why))
+            for copy in bulk_copies(statement.text):
+                written = Written(statement, copy)
+                use = self._uses.setdefault(written.anchor, {}).setdefault(written.where, _Use(written, tokens))
+                use.opcodes.add(copy.instruction.opcode)
+                yield use, written
+        self._other_uses |= {each.span for each in tokens if each.kind is TokenKind.STRING and each.definition and each not in in_templates}
+
+    def _note_operands(self, chunk: Chunk, found: Sequence[tuple[_Use, Written]]) -> None:
+        lowered = {}
+        for use, _ in found:
+            use.trouble = "the code around it could not be read"
+        for unit in self._program.units.of(chunk):
+            for keyword in asm.KEYWORDS:
+                list(unit.lowered(keyword))
+            lowered |= {(statement.tokens[0], copy.instruction.start): operands for statement, copy, operands in unit.copies}
+        for use, _ in found:
+            use.trouble = ""
+        for use, written in found:
+            if operands := lowered.get((written.statement.tokens[0], written.copy.instruction.start)):
+                use.instances.append(operands)
+            else:
+                use.trouble = "the statement does not parse, or its text could not be worked out"
+
+    def _findings(self, anchor: Span, uses: Sequence[_Use]) -> Iterator[Finding]:
+        first = uses[0].written
+        definition = first.space_token.definition
+        apart = [self._at_use(use, uses) for use in uses]
+        if definition is None:
+            agree = len({opcode for use in uses for opcode in use.opcodes}) == 1
+            yield from [self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))] if agree else apart
+            return
+        is_alike = len({opcode for use in uses for opcode in use.opcodes}) == 1 and not any(span.encloses(anchor) for span in self._other_uses)
+        is_ours = self._workspace.is_selected(anchor.source) and definition not in self._unread_macros
+        if is_alike and is_ours:
+            whole = self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))
+            yield replace(whole, calls=tuple(apart) if len(apart) > 1 else ())
+            return
+        yield from apart
+        if definition in self._unread_macros and anchor in self._on_the_spot:
+            yield self._on_the_spot[anchor]
+
+    def _at_use(self, use: _Use, siblings: Sequence[_Use]) -> Finding:
+        written = use.written
+        spelling = spellings.at_use(written, use.tokens, self._preprocessor) if len(use.opcodes) == 1 else None
+        return self._joined([use], written.space_token.extent, spelling)
+
+    def _joined(self, uses: Sequence[_Use], span: Span, spelling: "spellings.Spelling | None") -> Finding:
+        written = uses[0].written
+        trouble = next((use.trouble for use in uses if use.trouble), "")
+        instances = () if trouble else tuple(each for use in uses for each in use.instances)
+        function = instances[0].function if instances else None
+        while function and function.parent:
+            function = function.parent
+        files = [(self._preprocessor.file(each.source), each.start) for use in uses for each in (use.written.space_token.extent,)]
+        return replace(
+            self._finding(written, span, is_live=any(self._preprocessor.is_live(file.arm_at(at), FIXABLE_SM_12X) for file, at in files) and self._preprocessor.is_live(self._preprocessor.file(written.anchor.source).arm_at(written.anchor.start), FIXABLE_SM_12X)),
+            instances=instances,
+            spelling=spelling,
+            advice=trouble or ("" if spelling else "the way that macros put this copy together leaves no safe place for an edit"),
+            function=function.name if function else "",
+            function_span=function.span if function else None,
+        )
+
+    def _finding(self, written: Written, span: Span, *, is_live: bool) -> Finding:
+        return Finding(span, written.copy, Language.CUDA, self._program, (), is_live)
+
+
+def _matches(source: Source, word: bytes, pattern: re.Pattern[bytes]) -> Iterator[int]:
+    at = source.text.find(word)
+    while at >= 0:
+        if pattern.match(source.text, at):
+            yield at
+        at = source.text.find(word, at + 1)
+
+
+def _literal_statement(file: File, start: int, directive: Directive | None) -> asm.Asm | None:
+    """The `asm` around an offset as it is written; or, in a macro, the bare literals there."""
+    if file.context_at(start) is not Context.LITERAL:
+        return None
+    floor = directive.rest if directive else max(start - _LONGEST_STATEMENT, file.masked.rfind(b";", 0, start) + 1)
+    keyword = _KEYWORD.search(file.masked, floor, start)
+    if keyword and file.directive_at(keyword.start()) is directive:
+        semicolon = file.masked.find(b";", start) % (len(file.masked) + 1)
+        pieces = list(file.pieces(keyword.start(), min(semicolon, directive.end) if directive else semicolon))
+        tokens = [each for piece in pieces if isinstance(piece, list) for each in piece]
+        statement = asm.Asm.at(tokens, 0)
+        if statement and len(pieces) > 1:  # directives inside: keep the literals of this arm and of those around it
+            arm = file.arm_at(start)
+            shown = {None, *(arm.with_ancestors() if arm else ())}
+            kept = [each for each in statement.template if file.arm_at(each.span.start) in shown]
+            statement = replace(statement, template=[*kept, tokens[0]])
+        if statement:
+            return statement
+    literals = [each for each in directive.tokens if each.kind is TokenKind.STRING] if directive else []
+    return asm.Asm(literals, literals, []) if literals else None
+
+
+def _place(written: Written) -> Span:
+    """From the `asm` to the end of the opcode; or the opcode alone, if that tells more."""
+    keyword, opcode = written.statement.tokens[0], written.opcode_span
+    is_alone = written.statement.text.count(".async.bulk") == 1
+    return covering(keyword.span, opcode) if is_alone and keyword.definition == written.space_token.definition else opcode

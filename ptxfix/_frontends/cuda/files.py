@@ -1,0 +1,147 @@
+"""The lexical shape of one C++ file: comments, literals, directives and `#if` arms."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from ptxfix._frontends.cuda.tokens import Token, tokenize
+from ptxfix._source import Source, Span
+
+_NOT_CODE = re.compile(
+    rb"""//(?:[^\n\\]++|%b\\[ \t]*\r?\n|\\)*+
+       | /\*.*?(?:\*/|\Z)
+       | "(?<=R")([^\s()\\"]{0,16})\(.*?(?:\)\1"|\Z)
+       | "(?:[^"\\\n]++|\\\r\n|\\.)*+"
+       | '(?<![\da-fA-F]')(?:[^'\\\n]|\\.){1,12}'
+    """
+    % rb"(?<![\x81-\xfe])",  # in Shift-JIS and GBK, a backslash can be half of a character
+    re.VERBOSE | re.DOTALL,
+)
+_DIRECTIVE = re.compile(rb"#(?:[ \t]|\\\r?\n)*(\w*)((?:[^\n\\]++|\\[ \t]*\r?\n|\\)*+)")
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
+_IN_LITERAL = 1
+_OPENS = ("if", "ifdef", "ifndef")
+_CONTINUES = ("elif", "elifdef", "elifndef", "else")
+
+
+class Context(Enum):
+    CODE = auto()
+    COMMENT = auto()
+    LITERAL = auto()
+
+
+@dataclass(eq=False)
+class Directive:
+    file: "File"
+    name: str
+    start: int
+    rest: int
+    end: int
+    arm: "Arm | None" = None  # that it stands in
+
+    @property
+    def span(self) -> Span:
+        return Span(self.file.source, self.start, self.end)
+
+    @cached_property
+    def tokens(self) -> list[Token]:
+        return tokenize(self.file.source, self.file.masked, self.rest, self.end)
+
+
+@dataclass(eq=False)
+class Arm:
+    directive: Directive
+    group: "list[Arm]" = field(repr=False)
+    end: int
+
+    @property
+    def parent(self) -> "Arm | None":
+        return self.directive.arm
+
+    def with_ancestors(self) -> Iterator["Arm"]:
+        arm: Arm | None = self
+        while arm:
+            yield arm
+            arm = arm.parent
+
+
+class File:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @cached_property
+    def masked(self) -> bytes:
+        """The text, at the same offsets, with comments blanked and the insides of literals hidden."""
+        text = self.source.text
+        return _NOT_CODE.sub(_mask, _LONE_RETURN.sub(b"\n", text) if b"\r" in text else text)
+
+    @cached_property
+    def directives(self) -> list[Directive]:
+        found, masked = [], self.masked
+        for each in _DIRECTIVE.finditer(masked):
+            if not masked[masked.rfind(b"\n", 0, each.start()) + 1 : each.start()].strip(b" \t\f\v\xef\xbb\xbf"):
+                end = each.end() - masked.endswith(b"\r", 0, each.end())
+                found.append(Directive(self, each[1].decode(), each.start(), each.start(2), end))
+        return found
+
+    @cached_property
+    def groups(self) -> list[list[Arm]]:
+        """Each `#if` with its other arms. Working them out also places every directive in its arm."""
+        groups: list[list[Arm]] = []
+        current: Arm | None = None
+        for directive in self.directives:
+            directive.arm = current
+            group: list[Arm] = []
+            if current and (directive.name in _CONTINUES or directive.name == "endif"):
+                current.end, group, directive.arm = directive.start, current.group, current.parent
+                current = current.parent
+            elif directive.name in _OPENS:
+                groups.append(group)
+            if directive.name in _OPENS or (group and directive.name in _CONTINUES):
+                current = Arm(directive, group, len(self.masked))
+                group.append(current)
+            self._arms_after.append(current)
+        return groups
+
+    @cached_property
+    def _arms_after(self) -> list[Arm | None]:
+        return []
+
+    @cached_property
+    def _directive_starts(self) -> list[int]:
+        return [directive.start for directive in self.directives]
+
+    def directives_before(self, offset: int) -> int:
+        return bisect_right(self._directive_starts, offset)
+
+    def directive_at(self, offset: int) -> Directive | None:
+        index = self.directives_before(offset) - 1
+        return self.directives[index] if index >= 0 and offset < self.directives[index].end else None
+
+    def arm_at(self, offset: int) -> Arm | None:
+        index = self.directives_before(offset) - 1
+        return self._arms_after[index] if self.groups and index >= 0 else None
+
+    def context_at(self, offset: int) -> Context:
+        """Of a byte that is no white space."""
+        byte = self.masked[offset]
+        return Context.LITERAL if byte == _IN_LITERAL else Context.COMMENT if byte == ord(" ") else Context.CODE
+
+    def pieces(self, start: int, end: int) -> Iterator[Directive | list[Token]]:
+        """The directives in a range, and the tokens between them."""
+        for index in range(self.directives_before(start), len(self.directives)):
+            directive = self.directives[index]
+            if directive.start >= end:
+                break
+            yield tokenize(self.source, self.masked, start, directive.start)
+            yield directive
+            start = directive.end
+        yield tokenize(self.source, self.masked, start, end)
+
+
+def _mask(found: re.Match[bytes]) -> bytes:
+    text = found[0]
+    return b" " * len(text) if text[0] == ord("/") else text[:1] + b"\x01" * (len(text) - 2) + text[:1]

@@ -1,0 +1,109 @@
+"""Which files can meet in one translation unit."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxfix._source import Source
+from ptxfix._workspace import FileKind, Workspace
+
+_INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*(?:/\*.*?\*/[ \t]*)?(?:"([^"\n]+)"|<([^>\n]+)>)')
+
+
+class Include(NamedTuple):
+    includer: Source
+    offset: int
+    targets: tuple[Source, ...]  # several where the build's flags decide
+
+
+class Includes:
+    def __init__(self, workspace: Workspace, include_dirs: Sequence[Path]) -> None:
+        self._workspace = workspace
+        self._include_dirs = [str(each) for each in include_dirs]
+        self._by_path = {str(source.path): source for source in workspace.sources}
+        self._by_name: dict[str, list[Source]] = {}
+        for source in workspace.sources:
+            self._by_name.setdefault(source.name.rpartition("/")[2], []).append(source)
+        self._searched: dict[str, tuple[Source, ...]] = {}
+        self._of: dict[Source, list[Include]] = {}
+        self._below: dict[Source, frozenset[Source]] = {}
+        self._near: dict[Source, frozenset[Source]] = {}
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        """Every file that is C++ by its name, or by being included."""
+        workspace = self._workspace
+        named = [source for source in workspace.sources if workspace.kind(source) is FileKind.CUDA]
+        return sorted(_reachable(named, self._included_by), key=lambda source: source.name)
+
+    @cached_property
+    def _includers(self) -> dict[Source, list[Include]]:
+        includers: dict[Source, list[Include]] = {}
+        for source in self.sources:
+            for include in self.of(source):
+                for target in include.targets:
+                    includers.setdefault(target, []).append(include)
+        return includers
+
+    def of(self, source: Source) -> list[Include]:
+        if source not in self._of:
+            folder = os.path.dirname(source.path)  # noqa: PTH120
+            self._of[source] = [
+                Include(source, found.start(), self._resolve(os.fsdecode(found[1] or found[2]), folder if found[1] else None))
+                for found in _INCLUDE.finditer(source.text)
+            ]
+        return self._of[source]
+
+    def into(self, source: Source) -> Sequence[Include]:
+        return self._includers.get(source, ())
+
+    def below(self, source: Source) -> frozenset[Source]:
+        """The file and all that it includes."""
+        if source not in self._below:
+            self._below[source] = frozenset(_reachable([source], self._included_by))
+        return self._below[source]
+
+    def near(self, source: Source) -> frozenset[Source]:
+        """All that any translation unit with this file holds."""
+        if source not in self._near:
+            above = _reachable([source], lambda each: (include.includer for include in self.into(each)))
+            self._near[source] = frozenset(_reachable(above, self._included_by))
+        return self._near[source]
+
+    def _included_by(self, source: Source) -> Iterable[Source]:
+        return (target for include in self.of(source) for target in include.targets)
+
+    def _resolve(self, name: str, folder: str | None) -> tuple[Source, ...]:
+        name = name.replace("\\", "/")
+        if folder is not None and (sibling := self._at(folder, name)):
+            return (sibling,)
+        if name not in self._searched:
+            found = next(filter(None, (self._at(each, name) for each in self._include_dirs)), None)
+            tail = "/" + os.path.normpath(name).lstrip("./")
+            anywhere = (each for each in self._by_name.get(tail.rpartition("/")[2], ()) if f"/{each.name}".endswith(tail))
+            self._searched[name] = (found,) if found else tuple(anywhere)
+        return self._searched[name]
+
+    def _at(self, folder: str, name: str) -> Source | None:
+        path = f"{folder}/{name}"
+        if known := self._by_path.get(os.path.normpath(path)):
+            return known
+        return self._workspace.load(Path(path)) if self._workspace.root != Path() and _may_exist(path) else None
+
+
+def _may_exist(path: str) -> bool:
+    return "\0" not in path and os.access(path, os.F_OK)
+
+
+def _reachable(start: Iterable[Source], following: Callable[[Source], Iterable[Source]]) -> set[Source]:
+    seen = set(start)
+    pending = list(seen)
+    while pending:
+        for each in following(pending.pop()):
+            if each not in seen:
+                seen.add(each)
+                pending.append(each)
+    return seen

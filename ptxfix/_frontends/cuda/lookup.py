@@ -1,0 +1,236 @@
+"""Which declarations a name can mean. It may say too many, never too few."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from ptxfix import _ir as ir
+from ptxfix._errors import LimitError
+from ptxfix._frontends.cuda.preprocessor import Preprocessor
+from ptxfix._frontends.cuda.search import Occurrence, Search
+from ptxfix._frontends.cuda.units import IN_CLASS, UNSURE, Units
+from ptxfix._model import Step
+from ptxfix._program import Lookup
+from ptxfix._source import Source
+
+_ENDS_DECLARATOR = re.compile(rb"\s*(?:[(=;\[{,}/)\\]|:(?!:)|__attribute__|__align__|alignas)")
+_INTRODUCES_TYPE = re.compile(rb"\b(?:struct|class|union|enum)\b(?:\s|/\*.*?\*/|\w+\s*\([^;{}]*\)|[A-Z_]{3,}|\[\[.*?\]\]|\w+::)*$")
+_SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
+_ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn)\s*$")
+_USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
+_NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*[\w:\s]*?(\w+)\s*;")
+_LOOK_BACK = 200
+
+Found = tuple[list[ir.Declaration], Step | None]
+
+
+class Imports:
+    """The `using` and namespace aliases of some files, wherever in them they stand."""
+
+    def __init__(self) -> None:
+        self.namespaces: set[str] = set()
+        self.names: set[str] = set()
+        self.aliases: dict[str, set[str]] = {}
+
+    def read(self, text: bytes) -> "Imports":
+        for is_namespace, path in _USING.findall(text):
+            (self.namespaces if is_namespace else self.names).add(path.decode().rpartition(":")[2].strip())
+        for alias, target in _NAMESPACE_ALIAS.findall(text):
+            self.aliases.setdefault(alias.decode(), set()).add(target.decode())
+        return self
+
+    def add(self, other: "Imports") -> None:
+        self.namespaces |= other.namespaces
+        self.names |= other.names
+        for alias, targets in other.aliases.items():
+            self.aliases.setdefault(alias, set()).update(targets)
+
+    def spellings(self, namespace: str) -> set[str]:
+        found, pending = {namespace}, [namespace]
+        while pending:
+            new = self.aliases.get(pending.pop(), set()) - found
+            found |= new
+            pending += new
+        return found
+
+
+class Names:
+    def __init__(self, preprocessor: Preprocessor, search: Search, units: Units, *, reads_everything: bool) -> None:
+        self._includes = preprocessor.includes
+        self._preprocessor = preprocessor
+        self._search = search
+        self._units = units
+        self._keep = None if reads_everything else _may_declare
+        self._in_file: dict[tuple[str, Source, bool], Step | None] = {}
+        self._read: dict[tuple[str, Source | None, bool], Step | None] = {}
+        self._own_imports: dict[Source, Imports] = {}
+        self._imports: dict[Source, Imports] = {}
+        self._has_classes: dict[tuple[str, Source], bool] = {}
+
+    def near(self, source: Source) -> list[Source]:
+        return sorted(self._includes.near(source), key=lambda each: each.name)
+
+    def imports(self, source: Source) -> Imports:
+        if source not in self._imports:
+            self._imports[source] = Imports()
+            for each in self._includes.near(source):
+                if each not in self._own_imports:
+                    self._own_imports[each] = Imports().read(each.text)
+                self._imports[source].add(self._own_imports[each])
+        return self._imports[source]
+
+    def declared(self, name: str, viewpoint: Source | None, *, in_classes: bool) -> Found:
+        """In the files near a viewpoint, or with none in all files."""
+        key = (name, viewpoint, in_classes)
+        if key not in self._read:
+            self._read[key] = None
+            sources = self.near(viewpoint) if viewpoint else self._includes.sources
+            troubles = [self._parse_declarations(name, source, in_classes) for source in sources]
+            self._read[key] = next(filter(None, troubles), None)
+        near = self._includes.near(viewpoint) if viewpoint else None
+        found = [each for each in self._units.declared.get(name, ()) if near is None or home(each).span.source in near]
+        return sorted(found, key=lambda each: (home(each).span.path, home(each).span.start)), self._read[key]
+
+    def _parse_declarations(self, name: str, source: Source, in_classes: bool) -> Step | None:
+        key = (name, source, in_classes)
+        if key not in self._in_file:
+            self._in_file[key] = None
+            word = "operator" if name.startswith("operator") else name
+            keep = _operator_test(name) if word == "operator" else self._keep
+            troubles = [self.parse_at(name, each, in_classes) for each in self._search.in_code(word, source, keep)]
+            self._in_file[key] = next(filter(None, troubles), None)
+        return self._in_file[key]
+
+    def parse_at(self, name: str, occurrence: Occurrence, in_classes: bool) -> Step | None:
+        chunk = self._units.outline(occurrence.file).chunk_at(occurrence.start)
+        classes = chunk.classes_around(occurrence.start) if chunk else None
+        if chunk is None or classes is None:
+            return None
+        if classes and not in_classes and b"friend" not in chunk.outline.code[max(chunk.start, occurrence.start - _LOOK_BACK) : occurrence.start]:
+            return None
+        try:
+            units = self._units.of(chunk)
+        except LimitError as error:
+            return Step(occurrence.span, f"`{name}` may be declared here, where {error}")
+        return next((unit.unreadable[name] for unit in units if name in unit.undeclared), None)
+
+    def lookup(self, name: ir.Name, *, is_known_outside: bool) -> Lookup:
+        source = name.owner.span.source
+        found, trouble = self.declared(name.name, source, in_classes=False)
+        found = _at_namespace_level(found)
+        if not found and not is_known_outside and not name.name.startswith("operator"):
+            for each in self._search.pasted(name.name, self.near(source)):
+                self.parse_at(name.name, each, in_classes=False)
+            found = _at_namespace_level(self.declared(name.name, source, in_classes=False)[0])
+        if not found and is_known_outside:
+            return Lookup(unreadable=trouble)
+        lacks_body = any(isinstance(each, ir.Function) and not each.is_defined for each in found)
+        far: list[ir.Declaration] = []
+        if not found or lacks_body:  # the linker, a generated unit or `-include` may bring it
+            far = [each for each in _at_namespace_level(self.declared(name.name, None, in_classes=False)[0]) if each not in found]
+            far = [each for each in far if isinstance(each, ir.Function) or (not found and self._preprocessor.is_header(home(each).span.source))]
+        certain, possible = self._qualified(name, found + far) if name.qualifier else self._unqualified(name, found + far)
+        is_linked = lacks_body and len(far) == 1
+        return Lookup(
+            tuple(each for each in certain if is_linked or each not in far),
+            tuple(possible + [each for each in certain if not is_linked and each in far]),
+            trouble,
+        )
+
+    def _qualified(self, name: ir.Name, found: list[ir.Declaration]) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
+        assert name.qualifier
+        imports = self.imports(name.owner.span.source)
+        last, outer = imports.spellings(name.qualifier.name), name.qualifier.qualifier
+        exact = [each for each in found if (_scope(each) or ("",))[-1] in last]
+        if outer and outer.name and (closer := [each for each in exact if not imports.spellings(outer.name).isdisjoint(_scope(each)[-2:-1])]):
+            exact = closer if not any(IN_CLASS in part for each in exact for part in home(each).scope) else exact
+        rest = [each for each in found if each not in exact]
+        if exact and name.name not in imports.names:
+            return exact, [each for each in rest if UNSURE in home(each).scope]
+        return exact, rest
+
+    def _unqualified(self, name: ir.Name, found: list[ir.Declaration]) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
+        source, here = name.owner.span.source, _scope(name.owner)
+        if len({_scope(each) for each in found}) <= 1 and all(here[: len(_scope(each))] == _scope(each) for each in found):
+            return found, []
+        imports = self.imports(source)
+        enclosing = [each for each in found if here[: len(_scope(each))] == _scope(each)]
+        before = [each for each in enclosing if home(each).span.source is source and home(each).span.start < name.span.start]
+        depth = max((len(_scope(each)) for each in enclosing), default=0)
+        nearest = [each for each in enclosing if len(_scope(each)) == depth]
+        is_unsure = name.name in imports.names or UNSURE in name.owner.scope
+        imported = [each for each in found if each not in nearest and not imports.namespaces.isdisjoint(_scope(each)[-1:])]
+        if not nearest:
+            return (imported, [each for each in found if each not in imported]) if imported or not is_unsure else (found, [])
+        # A nearer declaration hides the others only if it surely comes first.
+        hides = any(each in before or home(each).span.source in self._includes.below(source) - {source} for each in nearest)
+        return nearest, [
+            each
+            for each in found
+            if each not in nearest
+            and (is_unsure or not hides or each in imported or UNSURE in home(each).scope or self._by_argument(each, source))
+        ]
+
+    def _by_argument(self, declaration: ir.Declaration, source: Source) -> bool:
+        """Whether argument-dependent lookup could find it, which takes a class in its namespace."""
+        if not isinstance(declaration, ir.Function):
+            return False
+        namespace = (_scope(declaration) or ("",))[-1]
+        if (namespace, source) not in self._has_classes:
+            holders = (each for each in self.near(source) if not namespace or self._search.offsets(namespace, each))
+            outlines = (self._units.outline(self._preprocessor.file(each)) for each in holders)
+            self._has_classes[namespace, source] = any(
+                chunk.keyword and (chunk.scope or ("",))[-1] == namespace for each in outlines for chunk in each.chunks
+            )
+        return self._has_classes[namespace, source]
+
+    def members_named(self, name: str, viewpoint: Source) -> Lookup:
+        found, trouble = self.declared(name, viewpoint, in_classes=True)
+        members = (each for each in found if home(each).record or any(IN_CLASS in part for part in home(each).scope))
+        return Lookup(possible=tuple(members), unreadable=trouble)
+
+    def names_a_type(self, word: str, viewpoint: Source) -> bool:
+        pattern = re.compile(rb"\b(?:struct|class|union|enum|using|typedef\b[^;]*?)\s*%b\s*[={;:]" % re.escape(word.encode("latin-1")))
+        return any(
+            pattern.search(source.text, max(start - _LOOK_BACK, 0), start + len(word) + 16)
+            for source in self._includes.near(viewpoint)
+            for start in self._search.offsets(word, source)
+        )
+
+
+def home(declaration: ir.Declaration) -> ir.Function:
+    if isinstance(declaration, ir.Function):
+        return declaration
+    return declaration.owner if isinstance(declaration, ir.Variable) else declaration.home
+
+
+def _scope(declaration: ir.Declaration) -> tuple[str, ...]:
+    return tuple(part.removeprefix(IN_CLASS) for part in home(declaration).scope if part != UNSURE)
+
+
+def _at_namespace_level(found: Iterable[ir.Declaration]) -> list[ir.Declaration]:
+    return [each for each in found if home(each).record is None]
+
+
+def _may_declare(text: bytes, start: int, end: int) -> bool:
+    """A test on the bytes around a word, which passes every declaration of it and few uses."""
+    before = text[max(start - _LOOK_BACK, 0) : start]
+    if not _ENDS_DECLARATOR.match(text, end):
+        is_template_id = text[end : end + 8].lstrip().startswith(b"<")
+        return bool(_INTRODUCES_TYPE.search(before) or (is_template_id and _SPECIALISES.search(before) and _is_called(text, end)) or b"typedef" in before[-60:])
+    tail = before.rstrip()
+    last_line = tail.rpartition(b"\n")[2]
+    return b"//" in last_line or b"#" in last_line or tail.endswith(b"\\") or not _ONLY_USES.search(tail[-8:]) or _may_be_macro_argument(tail)
+
+
+def _may_be_macro_argument(before: bytes) -> bool:
+    return re.search(rb"[A-Z\d_]\s*\($", before[-8:]) is not None
+
+
+def _is_called(text: bytes, end: int) -> bool:
+    return re.match(rb"[^;{}()]*>\s*[(=]", text[end : end + _LOOK_BACK]) is not None
+
+
+def _operator_test(name: str):  # type: ignore[no-untyped-def]
+    symbol = name.removeprefix("operator").encode()
+    pattern = re.compile(rb"\s*" + rb"\s*".join(re.escape(bytes([each])) for each in symbol) + rb"\s*[(<]" if name != ir.CONVERSION else rb"\s+\w")
+    return lambda text, _, end: pattern.match(text, end) is not None

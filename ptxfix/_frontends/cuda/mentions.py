@@ -1,0 +1,136 @@
+"""Every place that may refer to a function, a class or a variable. Each is understood, or counts as unreadable."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+
+from ptxfix import _ir as ir
+from ptxfix._errors import LimitError
+from ptxfix._frontends.cuda.files import Context
+from ptxfix._frontends.cuda.preprocessor import Preprocessor
+from ptxfix._frontends.cuda.search import Occurrence, Search
+from ptxfix._frontends.cuda.syntax import Unit
+from ptxfix._frontends.cuda.units import Units
+from ptxfix._model import Step
+from ptxfix._program import Mentions
+from ptxfix._source import Source, Span
+from ptxfix._workspace import FileKind, Workspace
+
+_CALLED = re.compile(rb"\s*(?:\(|<[^;]*>\s*\()|<[\"'{]|<[^\"'>\n]*[\"'{]")
+_MESSAGE = re.compile(rb"(?i)(?:\bprintf|assert\w*|error\w*|\bthrow\b|_check\w*|\bpragma\b)[^;{}]*$")
+_PYTHON_TEXT = re.compile(
+    rb"""#[^\n]*|(?P<statement>^[ \t]*[rRuU]?)?(?P<string>(?P<quotes>\"\"\"|''')(?:\\.|.)*?(?P=quotes)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+class MentionFinder:
+    def __init__(self, workspace: Workspace, preprocessor: Preprocessor, search: Search, units: Units) -> None:
+        self._workspace = workspace
+        self._preprocessor = preprocessor
+        self._search = search
+        self._units = units
+        self._batches: dict[tuple[str, ir.Function], list[Callable[[], Mentions]]] = {}
+
+    def batches(self, name: str, home: ir.Function) -> list[Callable[[], Mentions]]:
+        """One for each file that holds the word, and a last one for pasted names, strings and templates."""
+        if (name, home) not in self._batches:
+            includes, own = self._preprocessor.includes, home.span.source
+            near, owner = includes.near(own), home.record.name.encode("latin-1") if home.record else b""
+            sources = [each for each in includes.sources if (each in near or not home.defines) and self._search.offsets(name, each)]
+            sources.sort(key=lambda each: (each is not own, b"::%b(" % name.encode("latin-1") not in each.text, owner not in each.text, each not in near))
+            batches = [partial(self._in_file, name, home, each) for each in sources]
+            self._batches[name, home] = [cache(each) for each in (*batches, partial(self._elsewhere, name, home))]
+        return self._batches[name, home]
+
+    def _in_file(self, name: str, home: ir.Function, source: Source) -> Mentions:
+        mentions = self._at(name, home, self._search.in_code(name, source))
+        mentions.unreadable += self._in_literals(name, source)
+        return mentions
+
+    def outside_code(self, name: str, source: Source) -> Iterator[Step]:
+        """Where a macro's name is pasted together, or stands in text that may become code."""
+        for each in self._search.pasted(name, self._preprocessor.includes.near(source)):
+            yield Step(each.span, f"`##` may make the name `{name}`")
+        for each in self._preprocessor.includes.sources:
+            yield from self._in_literals(name, each)
+        yield from self._in_other_files(name)
+
+    def _in_literals(self, name: str, source: Source) -> Iterator[Step]:
+        file = self._preprocessor.file(source)
+        for start in self._search.offsets(name, source):
+            if file.context_at(start) is Context.LITERAL and _names_code(source.text, start, start + len(name)):
+                quote = file.masked.rfind(b'"', 0, start)
+                directive = file.directive_at(start)
+                is_message = _MESSAGE.search(file.masked, max(quote - 200, 0), quote) or (directive and directive.name != "define")
+                if not is_message and self._preprocessor.is_live(file.arm_at(start)):
+                    yield _in_text(name, source, start, "a string")
+
+    def _elsewhere(self, name: str, home: ir.Function) -> Mentions:
+        includes = self._preprocessor.includes
+        mentions = self._at(name, home, self._search.pasted(name, sorted(includes.near(home.span.source), key=lambda each: each.name)))
+        mentions.unreadable += self._in_other_files(name)
+        return mentions
+
+    def _in_other_files(self, name: str) -> Iterator[Step]:
+        compiled = set(self._preprocessor.includes.sources)
+        for source in self._workspace.sources:
+            if source not in compiled and self._workspace.kind(source) is not FileKind.PTX:
+                yield from self._in_other_language(name, source)
+        for skipped in self._workspace.unread_mentioning(name.encode("latin-1")):
+            nowhere = Span(Source(self._workspace.root / skipped.path, skipped.path, b""), 0, 0)
+            yield Step(nowhere, f"this file may call `{name}`, and was not read: {skipped.reason}")
+
+    def _in_other_language(self, name: str, source: Source) -> Iterator[Step]:
+        starts = [start for start in self._search.offsets(name, source) if _names_code(source.text, start, start + len(name))]
+        if starts and self._workspace.kind(source) is FileKind.PYTHON:
+            strings = [each.span() for each in _PYTHON_TEXT.finditer(source.text) if each["string"] and not _is_docstring(each)]
+            starts = [start for start in starts if any(first <= start < last for first, last in strings)]
+        what = "a string" if self._workspace.kind(source) is FileKind.PYTHON else "a code template"
+        return (_in_text(name, source, start, what) for start in starts[:1])
+
+    def _at(self, name: str, home: ir.Function, occurrences: Iterable[Occurrence]) -> Mentions:
+        mentions, chunks = Mentions(), {}
+        for occurrence in occurrences:
+            if chunk := self._units.outline(occurrence.file).chunk_at(occurrence.start):
+                chunks.setdefault(chunk, occurrence)
+            elif not re.search(rb"namespace[\w\s:]*$", occurrence.file.masked[max(occurrence.start - 80, 0) : occurrence.start]):
+                mentions.unreadable.append(Step(occurrence.span, f"`{name}` is named in code whose brackets do not match"))
+        for chunk, occurrence in chunks.items():
+            try:
+                for unit in self._units.of(chunk):
+                    _collect(name, home, unit, mentions)
+            except LimitError as error:
+                mentions.unreadable.append(Step(occurrence.span, f"`{name}` is named here, where {error}"))
+        return mentions
+
+
+def _collect(name: str, home: ir.Function, unit: Unit, mentions: Mentions) -> None:
+    linked = set()
+    for function in unit.lowered(name):
+        for node in function.links.named.get(name, ()):
+            linked.add(node)
+            mentions.nodes.append((function, node))
+            if isinstance(node, ir.Member):
+                mentions.template_ids.append(ir.Name(node.span, name, function, arguments=node.arguments))
+    for each in unit.names.get(name, ()):
+        mentions.template_ids.append(each)
+        if each not in linked and each not in unit.instantiations and not home.defines and not each.parameter and not each.alias:
+            mentions.loose.append(each)
+    if name in unit.unreadable:
+        mentions.unreadable.append(unit.unreadable[name])
+
+
+def _names_code(text: bytes, start: int, end: int) -> bool:
+    """Whether a word in a string or a template reads as a call, or as a function's name on its own."""
+    is_whole = text[end : end + 1] in (b'"', b"'") and text[max(start - 1, 0) : start] in (b'"', b"'", b":")
+    return is_whole or _CALLED.match(text, end, end + 200) is not None
+
+
+def _is_docstring(found: re.Match[bytes]) -> bool:
+    before = found.string[max(found.start() - 200, 0) : found.start()].rstrip()
+    return found["statement"] is not None and bool(found["quotes"]) and not before.endswith((b"(", b",", b"[", b"\\", b"+", b"="))
+
+
+def _in_text(name: str, source: Source, start: int, what: str) -> Step:
+    return Step(Span(source, start, start + len(name)), f"{what} names `{name}`, so generated code may call it")

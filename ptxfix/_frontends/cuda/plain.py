@@ -1,0 +1,148 @@
+"""CUDA tokens to the plain C++ that tree-sitter's grammar reads without a slip."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ptxfix import _limits
+from ptxfix._errors import LimitError
+from ptxfix._frontends.cuda import asm
+from ptxfix._frontends.cuda.tokens import OPENERS, Token, TokenKind, closing
+
+EITHER = "__ptxfix_either"
+INCLUDE = "__ptxfix_include"
+
+_DECORATIONS = frozenset(
+    "__device__ __host__ __forceinline__ __noinline__ __inline__ __inline __forceinline inline __restrict__ __restrict"
+    " __constant__ __managed__ __grid_constant__ __inline_hint__ register volatile __extension__ __nv_pure__".split()
+)
+_DECORATIONS_WITH_ARGUMENTS = frozenset(
+    "__attribute__ __declspec __launch_bounds__ __cluster_dims__ __block_size__ __maxnreg__ __align__"
+    " __builtin_align__ alignas _Pragma __pragma static_assert".split()
+)
+_STAND_INS = {
+    "__shared__": "thread_local", "__global__": "__thread", "and": "&&", "or": "||", "not": "!", "xor": "^",
+    "bitand": "&", "bitor": "|", "compl": "~", "and_eq": "&=", "or_eq": "|=", "xor_eq": "^=", "not_eq": "!=",
+}  # fmt: skip
+_STARTS_DECLARATION = frozenset(
+    "void bool char short int long unsigned signed float double auto static constexpr explicit template typename"
+    " struct class friend virtual extern for while do if __global__ __shared__".split()
+)
+_ATTRIBUTE_MACRO = re.compile(r"_*[A-Z][A-Z\d]*_[A-Z\d_]+")
+_OPERATORS = re.compile(r"[-+*/%&|^~!=<>,]+")
+_TAKE_PARENTHESES = frozenset("if while for switch sizeof decltype alignof noexcept".split())
+
+
+@dataclass
+class Plain:
+    """Each token stands in the text as one word."""
+
+    tokens: list[Token] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    asms: dict[Token, asm.Asm] = field(default_factory=dict)  # by keyword; each reads as a call with its operands
+
+    def add(self, token: Token, word: str | None = None) -> None:
+        self.tokens.append(token)
+        self.words.append(word or ('""' if token.kind is TokenKind.STRING else _STAND_INS.get(token.text, token.text)))
+
+
+def without_decoration(tokens: Sequence[Token]) -> list[Token]:
+    kept, index = [], 0
+    while index < len(tokens):
+        text = tokens[index].text
+        following = tokens[index + 1].text if index + 1 < len(tokens) else ""
+        if text in _DECORATIONS_WITH_ARGUMENTS and following == "(":
+            index = closing(tokens, index + 1) or len(tokens)
+        elif text == "[" and following == "[":
+            index = closing(tokens, index) or len(tokens)
+        elif text == "<<" and following == "<" and kept[-1:] and kept[-1].text != "operator":
+            index = _end_of_launch(tokens, index)
+        elif text not in _DECORATIONS:
+            kept.append(tokens[index])
+        index += 1
+    return kept
+
+
+def plain(tokens: Sequence[Token], is_type: Callable[[str], bool]) -> Plain:
+    result = Plain()
+    tokens = without_decoration(tokens)
+    _check_nesting(tokens)
+    _add(tokens, result, is_type)
+    return result
+
+
+def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool]) -> None:
+    texts = [token.text for token in tokens] + [""] * 4
+    index = 0
+    while index < len(tokens):
+        token, text = tokens[index], texts[index]
+        if text in asm.KEYWORDS and (statement := asm.Asm.at(tokens, index)):
+            _add_asm(statement, result, is_type)
+            index += len(statement.tokens) - 1
+        elif text == "operator" and (length := _operator_length(texts, index + 1)):
+            result.add(token.respelled("".join(texts[index : index + 1 + length]), TokenKind.WORD), "__ptxfix_operator")
+            index += length
+        elif text == "(" and _would_read_as_cast(tokens, texts, index) and not is_type(texts[index + 1]):
+            result.add(tokens[index + 1])
+            index += 2
+        elif token.kind is not TokenKind.WORD or not _is_noise(tokens, texts, index):
+            result.add(token)
+        index += 1
+
+
+def _add_asm(statement: asm.Asm, result: Plain, is_type: Callable[[str], bool]) -> None:
+    keyword, last = statement.tokens[0], statement.tokens[-1]
+    result.asms[keyword] = statement
+    result.add(keyword, "__ptxfix_asm")
+    result.add(keyword.respelled("("))
+    for position, operand in enumerate(statement.operands):
+        if position:
+            result.add(keyword.respelled(","))
+        _add(operand.expression, result, is_type)
+    result.add(last)
+
+
+def _is_noise(tokens: Sequence[Token], texts: Sequence[str], index: int) -> bool:
+    text, following, then = texts[index : index + 3]
+    if text == "typename":
+        return following == "::" or then in ("::", "<")
+    if text == "template":
+        return texts[index - 1] in (".", "->", "::")
+    if index + 1 >= len(tokens) or tokens[index + 1].kind is not TokenKind.WORD or not _ATTRIBUTE_MACRO.fullmatch(text):
+        return False
+    # An attribute macro from a header that is not here. A type's name could stand in none of these places.
+    is_before_type = then in ("*", "&", "&&", "::", "<") or (index + 2 < len(tokens) and tokens[index + 2].kind is TokenKind.WORD)
+    return following in _STARTS_DECLARATION or (is_before_type and following not in ("const", "operator", *_STAND_INS))
+
+
+def _would_read_as_cast(tokens: Sequence[Token], texts: Sequence[str], index: int) -> bool:
+    """`(a) & b`, which macros make all the time."""
+    if texts[index + 2] != ")" or texts[index + 3] not in ("+", "-", "*", "&", "&&", "(", "++", "--"):
+        return False
+    before = tokens[index - 1] if index else None
+    is_call = before and (before.text in (")", "]", ">") or (before.kind is TokenKind.WORD and before.text != "return"))
+    return tokens[index + 1].kind is TokenKind.WORD and not is_call
+
+
+def _operator_length(texts: Sequence[str], index: int) -> int:
+    if OPENERS.get(texts[index]) == texts[index + 1]:
+        return 2
+    return 1 if _OPERATORS.fullmatch(texts[index]) else 0
+
+
+def _end_of_launch(tokens: Sequence[Token], start: int) -> int:
+    for index in range(start, len(tokens) - 2):
+        if [each.text for each in tokens[index : index + 3]] == [">>", ">", "("]:
+            return index + 1
+        if tokens[index].text == ";":
+            break
+    return start
+
+
+def _check_nesting(tokens: Sequence[Token]) -> None:
+    depth = 0
+    for token in tokens:
+        if token.kind is TokenKind.MARK:
+            depth += (token.text in OPENERS) - (token.text in (")", "]", "}"))
+            if depth > _limits.NESTING:
+                raise LimitError(f"brackets nest more than {_limits.NESTING} deep")

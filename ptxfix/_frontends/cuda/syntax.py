@@ -1,0 +1,117 @@
+"""One variant of one declaration, parsed, and the scopes in which its names are read."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import accumulate
+
+import tree_sitter
+import tree_sitter_cpp
+
+from ptxfix import _ir as ir
+from ptxfix._frontends.cuda.asm import Asm
+from ptxfix._frontends.cuda.plain import Plain
+from ptxfix._frontends.cuda.tokens import Token, TokenKind, covering
+from ptxfix._model import Step
+from ptxfix._ptx.bulk import BulkCopy
+from ptxfix._source import Span
+
+Node = tree_sitter.Node
+
+
+@cache
+def _parser() -> tree_sitter.Parser:
+    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_cpp.language()))
+
+
+@dataclass
+class Unit:
+    """What lowering one declaration gives. Bodies are lowered on demand, and add to it then."""
+
+    is_member: Callable[[ir.Record, str], "ir.Declaration | None"]
+    find_record: Callable[[ir.Name], ir.Record | None]
+    declarations: list[ir.Declaration] = field(default_factory=list)  # at any depth but inside functions
+    functions: list[tuple[ir.Function, frozenset[str] | None]] = field(default_factory=list)  # and the words in each
+    names: dict[str, list[ir.Name]] = field(default_factory=dict)
+    unreadable: dict[str, Step] = field(default_factory=dict)  # the words in code that was not understood
+    undeclared: set[str] = field(default_factory=set)  # those of them that stand outside any function
+    instantiations: set[ir.Name] = field(default_factory=set)
+    copies: list[tuple[Asm, BulkCopy, ir.Operands]] = field(default_factory=list)
+    calls: dict[Token, tuple[ir.Function, ir.Call]] = field(default_factory=dict)  # by the token that names the callee
+
+    def lowered(self, word: str | None) -> Iterator[ir.Function]:
+        """The functions that may hold a word, or all, with their bodies lowered."""
+        for function, words in self.functions:  # lowering appends lambdas, which this loop then meets
+            if words is None or word is None or word in words:
+                _ = function.links
+                yield function
+
+
+class Syntax:
+    def __init__(self, plain: Plain) -> None:
+        self.plain = plain
+        self._starts = list(accumulate((len(word) + 1 for word in plain.words), initial=0))[:-1]
+        self.root = _parser().parse(" ".join(plain.words).encode("latin-1")).root_node
+
+    def range(self, node: Node) -> slice:
+        first = max(bisect_right(self._starts, node.start_byte) - 1, 0)
+        return slice(first, max(bisect_left(self._starts, node.end_byte), first + 1))
+
+    def tokens(self, node: Node) -> Sequence[Token]:
+        return self.plain.tokens[self.range(node)]
+
+    def token(self, node: Node) -> Token:
+        return self.plain.tokens[max(bisect_right(self._starts, node.start_byte) - 1, 0)]
+
+    def text(self, node: Node) -> str:
+        return self.token(node).text
+
+    def span(self, node: Node) -> Span:
+        found = self.range(node)
+        return covering(self.plain.tokens[found.start].place, self.plain.tokens[found.stop - 1].place)
+
+    def words(self, node: Node) -> frozenset[str]:
+        return frozenset(token.text for token in self.tokens(node) if token.kind is TokenKind.WORD)
+
+    def as_call(self, parentheses: Node) -> tuple["Syntax", Node] | None:
+        """Parse a parenthesised list again as arguments: the grammar takes `T x(a, b);` for a function."""
+        found = self.range(parentheses)
+        first = self.plain.tokens[found.start]
+        again = Plain(
+            [*[first] * 4, *self.plain.tokens[found], first], ["int", "x", "=", "f", *self.plain.words[found], ";"], self.plain.asms
+        )
+        syntax = Syntax(again)
+        arguments = None if syntax.root.has_error else descend(syntax.root.children[0], "declarator", "value", "arguments")
+        return (syntax, arguments) if arguments else None
+
+
+Meaning = list[ir.Variable] | ir.Type  # several variables where `#if` arms each declare the name
+
+
+@dataclass
+class Scope:
+    parent: "Scope | None" = None
+    names: dict[str, Meaning] = field(default_factory=dict)
+
+    def find(self, name: str) -> Meaning | None:
+        scope: Scope | None = self
+        while scope and name not in scope.names:
+            scope = scope.parent
+        return scope.names[name] if scope else None
+
+    def variables(self) -> Iterator[ir.Variable]:
+        scope: Scope | None = self
+        while scope:
+            yield from (each for found in scope.names.values() if isinstance(found, list) for each in found)
+            scope = scope.parent
+
+
+def descend(node: Node | None, *fields: str) -> Node | None:
+    for name in fields:
+        node = node.child_by_field_name(name) if node else None
+    return node
+
+
+def child_of_type(node: Node, *types: str) -> Node | None:
+    return next((child for child in node.children if child.type in types), None)
