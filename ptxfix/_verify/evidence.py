@@ -38,7 +38,7 @@ class EditResult:
 
 
 @dataclass(frozen=True)
-class Change:
+class Count:
     before: int | None  # None where the old code did not build for this target
     after: int
 
@@ -49,9 +49,9 @@ class Family:
 
     name: str
     syscall: str
-    kernels: Change
-    registers: Change  # the most that any instance uses
-    stack: Change  # likewise, in bytes
+    kernels: Count
+    registers: Count | None  # the most that any instance uses; None where we did not run the compiler
+    stack: Count | None  # likewise, in bytes
 
 
 class Sameness(StrEnum):
@@ -69,11 +69,11 @@ class UnitResult:
     flags: tuple[str, ...]
     stand_ins: tuple[str, ...]  # missing headers that were replaced by empty ones
     kernels: int
-    affected: Change  # kernels that reference a bulk-copy syscall
-    dropped_setmaxnreg: Change  # how often ptxas said that it ignores one
+    affected: Count  # kernels that reference a bulk-copy syscall
+    dropped_setmaxnreg: Count | None  # how often ptxas said that it ignores one
     families: tuple[Family, ...]
     other_targets: tuple[tuple[str, Sameness], ...]
-    new_warnings: tuple[str, ...] = ()
+    new_warnings: tuple[str, ...] | None  # None where there is no log of the old code to compare with
 
 
 class Origin(StrEnum):

@@ -1,0 +1,85 @@
+"""The flags of verification, for every command that compiles."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ptxfix import _engine
+from ptxfix._errors import PtxfixError
+from ptxfix._model import Plan
+from ptxfix._report.snippet import printable
+from ptxfix._settings import Settings
+from ptxfix._verify.evidence import Evidence
+from ptxfix._verify.options import TARGETS, BuildOptions, Progress
+
+_Command = Callable[..., None]
+_FIELDS = ("std", "arch", "nvcc", "compile_commands", "all_units", "command", "prove_with_nvcc")
+
+
+def compiler_options(command: _Command) -> _Command:
+    """Add the flags that say what to build and how, and hand them to the command as one keyword, `build`."""
+
+    @click.option("--std", metavar="STD", help="The C++ standard, such as c++20.  [default: the project's]")
+    @click.option("--arch", type=click.Choice(TARGETS), help="The target.  [default: one that emits the copy]")
+    @click.option("--nvcc", type=click.Path(path_type=Path), metavar="PATH", help="The compiler to verify with.")
+    @click.option(
+        "--compile-commands",
+        type=click.Path(exists=True, resolve_path=True, path_type=Path),
+        metavar="FILE",
+        help="Take flags from this database.  [default: one at the top or in a build folder]",
+    )
+    @click.option("--verify-all", "all_units", is_flag=True, help="Build every unit that reaches an edit.")
+    @click.option("--verify-command", "command", metavar="COMMAND", help="Run this to build edited Python kernels.")
+    @functools.wraps(command)
+    def with_build(**others: Any) -> None:
+        build = BuildOptions(**{name: others.pop(name) for name in _FIELDS if name in others})
+        command(build=build, **others)
+
+    return with_build
+
+
+def build_options(command: _Command) -> _Command:
+    """`compiler_options`, and one more for the commands that make edits."""
+    help_text = "Also fix unproven sites that are local in nvcc's PTX for every unit that reaches them."
+    return click.option("--prove-with-nvcc", is_flag=True, help=help_text)(compiler_options(command))
+
+
+def with_settings(build: BuildOptions, settings: Settings) -> BuildOptions:
+    """Flags win."""
+    if settings.arch not in (None, *TARGETS):
+        raise PtxfixError(f"the setting `arch` must be one of {', '.join(TARGETS)}")
+    return replace(
+        build,
+        std=build.std or settings.std,
+        arch=build.arch or settings.arch,
+        nvcc_flags=settings.nvcc_flags,
+        compile_commands=build.compile_commands or settings.compile_commands,
+        timeout=settings.build_timeout or build.timeout,
+    )
+
+
+def verify_plan(plan: Plan, build: BuildOptions, settings: Settings) -> tuple[Plan, Evidence]:
+    """The plan less its failed and unverified edits, and the evidence."""
+    from ptxfix._verify.plans import verify  # a run that compiles nothing need not load all this
+
+    with progress_on_stderr() as progress:
+        return verify(plan, with_settings(build, settings), _engine.plan, progress)
+
+
+@contextmanager
+def progress_on_stderr() -> Iterator[Progress]:
+    """One spinning line on a terminal. In a log, a line for each step."""
+    if not sys.stderr.isatty():
+        yield lambda step: click.echo(f"verifying: {printable(step)}", err=True)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("verifying") as status:
+        yield lambda step: status.update(Text(f"verifying: {printable(step)}"))

@@ -1,0 +1,62 @@
+"""`ptxfix verify`: judge anybody's patch."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from ptxfix._cli.build_options import compiler_options, progress_on_stderr, with_settings
+from ptxfix._cli.options import Flags
+from ptxfix._cli.output import show
+from ptxfix._errors import PtxfixError
+from ptxfix._limits import FILE_BYTES
+from ptxfix._report import evidence as report
+from ptxfix._verify.options import BuildOptions
+from ptxfix._verify.patches import read_patch
+from ptxfix._verify.review import review
+from ptxfix._workspace import Workspace
+from ptxfix._workspace.scope import Scope
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command("verify")
+@click.argument("patch", type=click.File("rb"))
+@click.argument("path", default=".", type=_FOLDER)
+@click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), default="text", show_default=True)
+@click.option("-I", "include_dirs", multiple=True, type=_FOLDER, metavar="DIR", help="Add an include directory.")
+@click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
+@compiler_options
+def command(
+    patch: BinaryIO,
+    path: Path,
+    form: str,
+    include_dirs: tuple[Path, ...],
+    defines: tuple[str, ...],
+    build: BuildOptions,
+) -> None:
+    """Build a patch in a scratch copy, and prove each copy that it changes.
+
+    PATCH comes from `git diff` or `git format-patch`; `-` is standard input. The tree at PATH is not touched.
+
+    Exit 0 if it builds and each changed copy is local or behind the trap check, 1 if not, 2 if it does not apply.
+    """
+    data = patch.read(FILE_BYTES + 1)
+    if len(data) > FILE_BYTES:
+        raise PtxfixError(f"the patch is larger than {FILE_BYTES >> 20} MiB")
+    options, settings = Flags(include_dirs=include_dirs, defines=defines).resolve([path])
+    root = Scope.of(options.paths).root
+    revisions = read_patch(data, root, path)
+    # No setting hides a file from this check.
+    options = replace(options, paths=(root, *(each.old.path for each in revisions if not each.absent)), exclude=())
+    with progress_on_stderr() as progress:
+        evidence = review(revisions, Workspace.open(options), options, with_settings(build, settings), progress)
+    if form == "json":
+        click.echo(json.dumps({"version": 1, **report.as_json(evidence)}, indent=2))
+    else:
+        body = report.as_markdown(evidence) if form == "markdown" else report.as_text(evidence)
+        show(f"{body}\n\nThe patch {'passes' if evidence.passed else 'FAILS'}.")
+    sys.exit(0 if evidence.passed else 1)

@@ -1,0 +1,167 @@
+"""Evidence as text, JSON and Markdown. Text and Markdown say the same sentences."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ptxfix._model import Verdict
+from ptxfix._report import markdown
+from ptxfix._report.snippet import printable
+from ptxfix._report.text import counted
+from ptxfix._verify.evidence import Count, EditResult, Evidence, Leftover, Outcome, Sameness, UnitResult
+
+_WIDTH = 72  # it goes into commit messages
+_OUTCOMES = {
+    Outcome.UNIT: "verified in a real unit",
+    Outcome.PROBE: "verified in a probe only",
+    Outcome.UNVERIFIED: "not verified",
+    Outcome.FAILED: "FAILED",
+}
+_SAMENESS = {
+    Sameness.SOURCE: "identical (same preprocessed source)",
+    Sameness.CODE: "identical (same machine code)",
+    Sameness.DIFFERENT: "DIFFERENT machine code",
+    Sameness.UNKNOWN: "not compared, as the old code does not build there",
+}
+_FAMILY_HEADER = ("kernel family", "syscall", "kernels", "registers", "stack")
+
+
+def as_json(evidence: Evidence) -> dict[str, Any]:
+    fields = asdict(evidence)
+    fields["not_built"] = [{"unit": unit, "error": error} for unit, error in evidence.not_built]
+    for unit in fields["units"]:
+        unit["other_targets"] = dict(unit["other_targets"])
+    return {"passed": evidence.passed, **fields}
+
+
+def as_text(evidence: Evidence) -> str:
+    paragraphs = [_wrapped(_opening(evidence))]
+    if evidence.edits:
+        paragraphs.append([line for edit in evidence.edits for line in _listed(_edit(edit), _notes(edit))])
+    for unit in evidence.units:
+        facts = [f"{name}: {value}" for name, value in _facts(unit)]
+        paragraphs.append(_listed(_title(unit), facts) + _columns(_families(unit)))
+    paragraphs += [_listed(heading, items, bullet="- ") for heading, items in _sections(evidence)]
+    paragraphs += [_wrapped(f"warning: {warning}") for warning in evidence.warnings]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs)
+
+
+def as_markdown(evidence: Evidence) -> str:
+    text, code = markdown.text, markdown.code
+    parts = [text(_opening(evidence))]
+    if evidence.edits:
+        rows = ((code(edit.key), _OUTCOMES[edit.outcome], text("; ".join(_notes(edit)))) for edit in evidence.edits)
+        parts.append(markdown.table(("Edit", "Outcome", "Notes"), rows))
+    for unit in evidence.units:
+        parts.append(f"### {'Probe: ' * unit.is_probe}{code(unit.name)} for {unit.target}")
+        facts = (f"- {name}: {code(value) if name == 'flags' else text(value)}" for name, value in _facts(unit))
+        parts.append("\n".join(facts))
+        if families := _families(unit):
+            cells = ((code(name), code(syscall), *counts) for name, syscall, *counts in families)
+            parts.append(markdown.table([each.capitalize() for each in _FAMILY_HEADER], cells).replace(" -> ", " → "))
+    for heading, items in _sections(evidence):
+        parts += [text(heading), "\n".join(f"- {text(item)}" for item in items)]
+    parts += [f"**Warning:** {text(warning)}" for warning in evidence.warnings]
+    return "\n\n".join(filter(None, parts))
+
+
+def _opening(evidence: Evidence) -> str:
+    return f"Compiled with {evidence.compiler}; nothing was run on a GPU."
+
+
+def _edit(edit: EditResult) -> str:
+    return f"{edit.key}: {_OUTCOMES[edit.outcome]}"
+
+
+def _notes(edit: EditResult) -> list[str]:
+    notes = [edit.reason] if edit.reason else []
+    if edit.kernels and edit.outcome.passed:
+        share = f"{edit.kernels_local:,} of {counted(edit.kernels, 'kernel')}"
+        if edit.source_proof is Verdict.LOCAL:
+            rest = "; in the rest the trace on PTX stopped" * (edit.kernels_local < edit.kernels)
+            notes.append(f"the proofs on source and on PTX agree in {share}{rest}")
+        elif edit.for_builds_only:
+            notes.append(f"proved on nvcc's PTX in {share}, so the proof holds for these builds only")
+        else:
+            notes.append(f"not proved on the source; local on nvcc's PTX in {share}")
+    elif edit.outcome.passed and edit.source_proof is Verdict.UNPROVEN:
+        notes.append("not proved")
+    return notes
+
+
+def _title(unit: UnitResult) -> str:
+    return f"{'Probe: ' * unit.is_probe}{unit.name} for {unit.target}"
+
+
+def _facts(unit: UnitResult) -> Iterator[tuple[str, str]]:
+    before, after = unit.affected.before, unit.affected.after
+    was = "the old code does not build" if before is None else f"{before:,} before"
+    yield "kernels that make the syscall", f"{was}, {after:,} after, of {unit.kernels:,}"
+    if (dropped := unit.dropped_setmaxnreg) and (dropped.before or dropped.after):
+        yield "setmaxnreg dropped", f"{dropped.before or 0:,} before, {dropped.after:,} after"
+    for sameness, description in _SAMENESS.items():
+        if targets := [target for target, each in unit.other_targets if each is sameness]:
+            yield " and ".join(targets), description
+    if unit.new_warnings is not None:
+        yield "new warnings", "; ".join(unit.new_warnings) or "none"
+    if unit.flags:
+        yield "flags", shlex.join(unit.flags)
+    if unit.stand_ins:
+        yield "replaced by empty headers", ", ".join(unit.stand_ins)
+
+
+def _families(unit: UnitResult) -> list[tuple[str, ...]]:
+    return [
+        (
+            each.name,
+            each.syscall.removeprefix("__cuda_syscall_cp_async_"),
+            *map(_arrow, (each.kernels, each.registers, each.stack)),
+        )
+        for each in unit.families
+    ]
+
+
+def _arrow(count: Count | None) -> str:
+    if count is None:
+        return "unknown"
+    return f"{'none' if count.before is None else f'{count.before:,}'} -> {count.after:,}"
+
+
+def _sections(evidence: Evidence) -> Iterator[tuple[str, list[str]]]:
+    if evidence.not_built:
+        yield "Did not build before the change either:", [f"{unit}: {error}" for unit, error in evidence.not_built]
+    here = [_leftover(each) for each in evidence.left if each.kernels]
+    elsewhere = [_leftover(each) for each in evidence.left if not each.kernels]
+    if here:
+        yield "Left in these builds. One such copy costs the whole reservation, so no memory is saved yet:", here
+    elif any(unit.affected.after for unit in evidence.units):
+        yield "Some kernels still make the syscall, so no memory is saved yet.", []
+    elif any(not unit.is_probe for unit in evidence.units):
+        yield "No kernel in these builds makes the syscall any more.", []
+    if elsewhere:
+        yield "Left elsewhere. A process that launches a kernel with one of these still pays in full:", elsewhere
+
+
+def _leftover(left: Leftover) -> str:
+    where = f"{left.origin}, in {counted(left.kernels, 'kernel')}" if left.kernels else left.origin
+    return f"{f'{left.path}:{left.line}' if left.path else left.opcode} ({where}): {left.reason}"
+
+
+def _wrapped(sentence: str, first: str = "", rest: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(_WIDTH, first, rest, break_long_words=False, break_on_hyphens=False)
+    return wrapper.wrap(printable(sentence))
+
+
+def _listed(heading: str, items: Sequence[str], bullet: str = "") -> list[str]:
+    return _wrapped(heading) + [line for item in items for line in _wrapped(item, f"  {bullet}", "    ")]
+
+
+def _columns(rows: Sequence[tuple[str, ...]]) -> list[str]:
+    """A family's name has a line to itself, since names are long."""
+    table = [_FAMILY_HEADER[1:], *(row[1:] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    header, *lines = ("    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    named = (line for row, counts in zip(rows, lines, strict=True) for line in (f"  {row[0]}", counts))
+    return ["", header, *map(printable, named)] if rows else []

@@ -1,0 +1,120 @@
+"""Run compilers side by side, so that none outlives an error, a time limit or Ctrl-C."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import FrameType
+from typing import NamedTuple, TypeVar
+
+from ptxfix._errors import PtxfixError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_AT_ONCE = 8  # a large unit takes gigabytes to compile
+
+
+class Finished(NamedTuple):
+    status: int | None  # None after the time limit; negative after a signal
+    output: bytes
+    errors: bytes
+
+
+class _StoppedError(Exception):
+    """Ends a thread whose work is no longer wanted."""
+
+
+class Processes:
+    def __init__(self, timeout: int) -> None:
+        self.timeout = timeout
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.width = min(cores, _MOST_AT_ONCE)
+        self._slots = threading.Semaphore(self.width)
+        self._lock = threading.Lock()
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._cause: BaseException | None = None
+
+    def run(self, command: Sequence[str | Path], cwd: Path, environment: Mapping[str, str]) -> Finished:
+        with self._slots, self._start(command, cwd, environment) as process:
+            try:
+                output, errors = process.communicate(timeout=self.timeout)
+            except subprocess.TimeoutExpired:
+                return Finished(None, b"", b"")
+            finally:
+                with self._lock:
+                    self._running.discard(process)
+                _kill(process)
+        if self._cause:
+            raise _StoppedError
+        return Finished(process.returncode, output, errors)
+
+    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`map`, in threads. The first error, or an interrupt, ends every process."""
+
+        def attempt(item: Item) -> Result:
+            try:
+                return work(item)
+            except BaseException as error:
+                self._stop(error)
+                raise
+
+        with ThreadPoolExecutor(self.width) as pool:
+            try:
+                return list(pool.map(attempt, items))
+            except BaseException as error:
+                raise self._stop(error) from None
+
+    def _start(self, command: Sequence[str | Path], cwd: Path, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+        with self._lock:
+            if self._cause:
+                raise _StoppedError
+            try:
+                # A session of its own lets one signal reach the programs that nvcc starts.
+                process = subprocess.Popen(
+                    command,
+                    cwd=cwd,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise PtxfixError(f"{command[0]} does not start: {error.strerror}") from error
+            self._running.add(process)
+            return process
+
+    def _stop(self, error: BaseException) -> BaseException:
+        with self._lock:
+            self._cause = self._cause or error
+            for process in self._running:
+                _kill(process)
+            return self._cause
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def unwinding_on_termination() -> Iterator[None]:
+    """Let `kill` and a closed terminal clean up as Ctrl-C does."""
+
+    def leave(number: int, _: FrameType | None) -> None:
+        raise SystemExit(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [each for each in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(each) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
