@@ -10,8 +10,8 @@ import click
 
 from ptxfix import _engine
 from ptxfix._cli.build_options import build_options, verify_plan
-from ptxfix._cli.options import Flags, paths_argument, plan_options
-from ptxfix._cli.output import about_what_is_left, show
+from ptxfix._cli.options import Flags, paths_argument, plan_options, should_verify, verify_option
+from ptxfix._cli.output import about_what_is_left, print_diff, show
 from ptxfix._deliver import commit, files, patch
 from ptxfix._model import Plan
 from ptxfix._report import diff, text
@@ -53,12 +53,12 @@ class _Delivery:
     def deliver(self, plan: Plan, evidence: str | None) -> tuple[str, list[Suggestion]]:
         """What was done, to begin a sentence, and what to run next."""
         if self.dry_run:
-            _print_diff(diff.unified(plan))
+            print_diff(diff.unified(plan))
             return "Would fix", []
         if self.patch_file:
             made = patch.make(plan, commit_message(plan, evidence), signoff=self.signoff)
             if self.takes_stdout:
-                _print_diff(made.data)
+                print_diff(made.data)
                 return "The patch fixes", []
             patch.write(made, self.patch_file)
             suggestion = Suggestion(_patch_command(made, self.patch_file), "apply the patch")
@@ -82,7 +82,7 @@ class _Delivery:
 )
 @click.option("--commit", "to_commit", is_flag=True, help="Commit the fix and nothing else. No git hook runs.")
 @click.option("--signoff", is_flag=True, help="Add a Signed-off-by line to the commit or the patch.")
-@click.option("--verify/--no-verify", default=None, help="Whether to compile the fix with nvcc first.")
+@verify_option
 @plan_options
 @build_options
 def command(
@@ -100,10 +100,7 @@ def command(
     Exits 1 if verification fails, or if the fix leaves a local or unproven site.
     """
     delivery = _Delivery(dry_run, patch_file, to_commit, signoff)
-    if verify is False and build.prove_with_nvcc:
-        raise click.UsageError("--prove-with-nvcc compiles, so it cannot go with --no-verify")
-    if verify is None:
-        verify = build.prove_with_nvcc or not dry_run
+    verify = should_verify(verify, dry_run, build.prove_with_nvcc)
     options, settings = flags.resolve(paths)
     plan = _engine.plan(options)
     delivery.check(plan)
@@ -120,16 +117,6 @@ def command(
     note = "Not verified: nothing was compiled." if plan.fixes else ""
     show(text.applied(plan, done, evidence or note, suggestions), err=delivery.takes_stdout)
     sys.exit(0 if passed and not any(site.is_open and not site.fixable for site in plan.sites) else 1)
-
-
-def _print_diff(changes: bytes) -> None:
-    if sys.stdout.isatty():
-        show(diff.coloured(changes))
-        return
-    harmless = diff.defused(changes)
-    click.echo(harmless, nl=False)
-    if harmless != changes:
-        show("warning: control characters in the diff are escaped, so it will not apply; use --patch FILE", err=True)
 
 
 def _patch_command(made: patch.Patch, file: Path) -> str:

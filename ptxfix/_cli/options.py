@@ -23,6 +23,7 @@ paths_argument = click.argument("paths", nargs=-1, type=click.Path(exists=True, 
 rules_option = click.option(
     "--rules", "rule_dirs", multiple=True, type=_FOLDER, metavar="DIR", help="Add the rules in this folder."
 )
+verify_option = click.option("--verify/--no-verify", default=None, help="Whether to compile the fix with nvcc first.")
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,12 @@ def plan_options(command: Callable[..., None]) -> Callable[..., None]:
         command(flags=flags, **others)
 
     return with_flags
+
+
+def should_verify(verify: bool | None, dry_run: bool, prove_with_nvcc: bool) -> bool:
+    if verify is False and prove_with_nvcc:
+        raise click.UsageError("--prove-with-nvcc compiles, so it cannot go with --no-verify")
+    return (prove_with_nvcc or not dry_run) if verify is None else verify
 
 
 def _checked(context: click.Context, parameter: click.Parameter, defines: tuple[str, ...]) -> tuple[str, ...]:

@@ -19,6 +19,18 @@ def show(report: str, *, err: bool = False) -> None:
     click.echo(report, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
+def print_diff(changes: bytes) -> None:
+    from ptxfix._report import diff  # `check` has no use for it, and must start quickly
+
+    if sys.stdout.isatty():
+        show(diff.coloured(changes))
+        return
+    harmless = diff.defused(changes)
+    click.echo(harmless, nl=False)
+    if harmless != changes:
+        show("warning: control characters in the diff are escaped, so it will not apply; use --patch FILE", err=True)
+
+
 def about_what_is_left(plan: Plan, flags: Flags, paths: Sequence[Path]) -> list[Suggestion]:
     """What to run about the open sites that have no edit."""
     left = [site for site in plan.sites if site.is_open and not site.fixable]

@@ -11,7 +11,7 @@ from ptxfix._report.text import BASES, counted, exemption_note, printable
 
 _WIDTH = 72
 _LISTED = 40
-_GUARDS = {
+GUARDS = {
     Guard.ARCH: "The new form is compiled only for sm_12x. Other architectures keep the old statement.",
     Guard.TOOLKIT: "The new form is used from CUDA 12.8 on. Older toolkits, which lack it, keep the old statement.",
     Guard.NONE: "The change has no guard, so the code no longer builds with CUDA before 12.8.",
@@ -38,12 +38,12 @@ def commit_message(plan: Plan, evidence: str | None) -> Message:
         paragraphs.append(_fill(f"NOT PROVED: {doubtful} of {counted(len(plan.fixes), 'edit')}, as marked below."))
     rules = dict.fromkeys(site.rule for site in plan.fixes)
     paragraphs += [_fill(plan.reasons[rule]) for rule in rules if rule in plan.reasons]
-    paragraphs += [_fill(_GUARDS[plan.options.guard]), _listing("Changed:", [_fixed(site) for site in plan.fixes])]
+    paragraphs += [_fill(GUARDS[plan.options.guard]), _listing("Changed:", [_fixed(site) for site in plan.fixes])]
     if any(site.basis is Basis.PROOF for site in plan.fixes):
         assumptions = dict.fromkeys([*ASSUMPTIONS, *(each for site in plan.fixes for each in site.assumptions)])
         heading = "The proof traces destination and barrier back to __shared__ objects,\nand assumes that:"
         paragraphs.append(_listing(heading, list(assumptions)))
-    if left := [_left(site) for site in plan.sites if _still_costs(site)]:
+    if left := [_left(site) for site in plan.sites if still_costs(site)]:
         paragraphs.append(_listing("Not changed (a kernel that holds one keeps the whole reservation):", left))
     paragraphs.append(_verbatim(evidence) if evidence else "Not verified: nothing was compiled (--no-verify).")
     paragraphs.append(f"Made by ptxfix {__version__}, which runs nothing on an sm_12x GPU.")
@@ -59,7 +59,8 @@ def _subject(plan: Plan) -> str:
     return subject
 
 
-def _still_costs(site: Site) -> bool:
+def still_costs(site: Site) -> bool:
+    """Whether the site is left as it is, and makes the driver call on sm_12x."""
     if site.fixable or site.is_error or site.verdict is Verdict.UNAFFECTED:
         return False
     return site.verdict is not Verdict.CLUSTER or ("multicast" in site.opcode and "cta_group" not in site.opcode)

@@ -9,7 +9,17 @@ import click
 from ptxfix._model import ASSUMPTIONS, Basis, Chain, Exemption, Plan, Site, Step, Verdict
 from ptxfix._report.snippet import Gutter, printable
 
-__all__ = ["BASES", "Suggestion", "applied", "counted", "exemption_note", "explanation", "printable", "render"]
+__all__ = [
+    "BASES",
+    "Suggestion",
+    "applied",
+    "counted",
+    "exemption_note",
+    "explanation",
+    "printable",
+    "render",
+    "shortened",
+]
 
 BASES = {
     Basis.PROOF: "proved",
@@ -96,7 +106,7 @@ def _diagnostics(sites: Iterable[Site]) -> list[list[str]]:
     detailed = []
     for site in sites:
         if site.is_open or (site.verdict is Verdict.REMOTE and site.exemption is None):
-            detailed.append(_diagnostic(site, _gutter(site), _shortened(site)))
+            detailed.append(_diagnostic(site, _gutter(site), shortened(site)))
         else:
             groups.setdefault((site.verdict, site.rule, site.reason, exemption_note(site)), []).append(site)
     return [*map(_group, groups.values()), *detailed]
@@ -122,7 +132,7 @@ def _diagnostic(site: Site, gutter: Gutter, chains: Iterable[Chain]) -> list[str
     return [*lines, gutter.bar(), *notes] if notes else lines
 
 
-def _shortened(site: Site) -> list[Chain]:
+def shortened(site: Site) -> list[Chain]:
     """The first chain of each operand, less the middle of a long one. A verdict other than local needs only one."""
     first: dict[str, Chain] = {}
     for chain in site.chains if site.verdict is Verdict.LOCAL else site.chains[:1]:
