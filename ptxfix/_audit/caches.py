@@ -14,27 +14,35 @@ from ptxfix._model import Skipped
 
 CUTILE_FILE = "cache.db"
 
-_TRITON_ADVICE = "Triton emits the cluster form up to 3.6: upgrade to 3.7 or later, and delete this cache."
+_TRITON_ADVICE = "Upgrade Triton to 3.7 or later, whose descriptor loads use the cta form, and delete the cache."
 _REBUILD_ADVICE = "Delete the affected files once their source is fixed, so that they are built again."
-_BUILT_FROM = {".ptx": ".cubin", ".o": ".so"}
 
 
 class Cache(NamedTuple):
     tool: str
     path: Path
-    advice: str = _REBUILD_ADVICE
+    is_tritons: bool = False
+
+    def is_missing(self) -> bool:
+        """One that may not be looked at is not missing: reading it names the fault."""
+        try:
+            self.path.lstat()
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+        return False
 
     def inputs(self) -> Iterator[Input | Skipped]:
         """What the tool loads, without the files that it built that from."""
-        origin = Origin(f"{self.tool} cache", self.advice)
-        if not self.path.is_dir():
+        origin = Origin(f"{self.tool} cache", _TRITON_ADVICE if self.is_tritons else _REBUILD_ADVICE, self.is_tritons)
+        if not os.path.isdir(self.path):  # noqa: PTH112 - Path.is_dir raises where access is denied
             yield Input(self.path, origin, is_named=True)
             return
         found = list(under(self.path, origin))
-        present = {(each.path.parent, each.path.suffix) for each in found if isinstance(each, Input)}
-        for each in found:
-            if isinstance(each, Skipped) or (each.path.parent, _BUILT_FROM.get(each.path.suffix)) not in present:
-                yield each
+        paths = {each.path for each in found if isinstance(each, Input)}
+        linked = {path.parent for path in paths if path.suffix == ".so"}
+        used_up = {path for path in paths if path.suffix == ".o" and path.parent in linked}
+        used_up |= {path.with_suffix(".ptx") for path in paths if path.suffix == ".cubin"}
+        yield from (each for each in found if each.path not in used_up)
 
 
 def caches() -> list[Cache]:
@@ -43,7 +51,7 @@ def caches() -> list[Cache]:
     user_cache = _folder("XDG_CACHE_HOME", home / ".cache")
     flashinfer = _folder("FLASHINFER_WORKSPACE_BASE", home) / ".cache" / "flashinfer"
     found = [
-        Cache("Triton", _folder("TRITON_CACHE_DIR", _folder("TRITON_HOME", home) / ".triton/cache"), _TRITON_ADVICE),
+        Cache("Triton", _folder("TRITON_CACHE_DIR", _folder("TRITON_HOME", home) / ".triton/cache"), is_tritons=True),
         Cache("cuTile", _folder("CUDA_TILE_CACHE_DIR", user_cache / "cutile-python") / CUTILE_FILE),
         Cache("CuPy", _folder("CUPY_CACHE_DIR", home / ".cupy/kernel_cache")),
         Cache("FlashInfer", flashinfer),
@@ -54,7 +62,7 @@ def caches() -> list[Cache]:
     with suppress(KeyError, OSError):  # a container's user may have no name
         # torch.compile points Triton's cache into its own.
         inductor = Path(tempfile.gettempdir(), f"torchinductor_{getpass.getuser()}")
-        found.append(Cache("torch.compile", _folder("TORCHINDUCTOR_CACHE_DIR", inductor), _TRITON_ADVICE))
+        found.append(Cache("torch.compile", _folder("TORCHINDUCTOR_CACHE_DIR", inductor), is_tritons=True))
     return found
 
 

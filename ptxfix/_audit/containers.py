@@ -84,7 +84,8 @@ class Opener:
     def _path(self, place: _Place, path: Path) -> _Found:
         if place.name.endswith(_SOURCE_SUFFIXES) and not place.is_named:
             return
-        if not place.must_be_code and not path.is_file():
+        # Pipes and the files of /proc, which have no size, may block a read for ever.
+        if not place.must_be_code and not (path.is_file() and path.stat().st_size):
             return
         if not stat.S_ISREG(path.stat().st_mode):
             raise PtxfixError("not a regular file")

@@ -41,7 +41,8 @@ def is_code(head: bytes) -> bool:
 def jobs(data: memoryview, card: int) -> Iterator[Job]:
     """One for each cubin or PTX module that counts. What has no known magic number is taken for PTX."""
     if digest := _CUPY_HASH.match(data[:HEAD_BYTES]):
-        data = _without_cupy_names(data[digest.end() :])
+        # CuPy drops the last byte of what NVRTC compiled, a zero, as if it ended a string.
+        data = memoryview(bytes(_without_cupy_names(data[digest.end() :])) + b"\0")
     head = bytes(data[:HEAD_BYTES])
     if head.startswith(fatbin.MAGIC):
         yield from _fatbins(data, card)

@@ -87,7 +87,7 @@ def _sites(python: Path) -> list[Path]:
 
 
 def _installed_by(distribution: Distribution) -> Iterator[Input | Skipped]:
-    headers = distribution.metadata.json if distribution.metadata else {}
+    headers = metadata.json if (metadata := distribution.metadata) else {}
     origin = Origin(f"{headers.get('name', 'an unnamed distribution')} {headers.get('version', '')}".rstrip())
     for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()):
         if row and os.path.lexists(path := os.path.normpath(str(distribution.locate_file(row[0])))):

@@ -1,6 +1,7 @@
 """Follow calls between relocatable modules, as the device linker would."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from ptxfix._binary.module import POINTER_PREFIX, SYSCALL_PREFIX, Module, reachable, syscalls_reached
@@ -15,13 +16,20 @@ class _Symbol(NamedTuple):
 
 class Link:
     def __init__(self, modules: Iterable[Module]) -> None:
+        modules = [module for module in modules if module.is_relocatable]
+        pointed_to: dict[_Symbol, set[str]] = {}
+        for module in modules:
+            for name in filter(_is_pointer, module.calls):
+                pointed_to.setdefault(_Symbol(module.arch, name), set()).update(module.calls[name])
         self._calls: dict[_Symbol | str, list[_Symbol | str]] = {}
-        kernels = []
-        for module in filter(lambda module: module.is_relocatable, modules):
-            kernels += [_Symbol(module, kernel) for kernel in module.kernels]
+        for module in modules:
             for name, callees in module.calls.items():
-                self._calls[_Symbol(module, name)] = [_resolved(module, callee) for callee in callees]
+                if _is_pointer(name):
+                    continue
+                pointers = (pointed_to.get(_Symbol(module.arch, each), ()) for each in filter(_is_pointer, callees))
+                self._calls[_Symbol(module, name)] = [_resolved(module, each) for each in chain(callees, *pointers)]
                 self._calls.setdefault(_Symbol(module.arch, name), []).append(_Symbol(module, name))
+        kernels = [_Symbol(module, kernel) for module in modules for kernel in module.kernels]
         self._syscalls = syscalls_reached(self._calls)
         self._launched = reachable(self._calls, kernels)
 
@@ -33,12 +41,16 @@ class Link:
 
     def loose_functions(self, module: Module) -> list[str]:
         """Device functions that make the call, and that wait for a kernel in code that was not audited."""
-        symbols = (_Symbol(module, name) for name in module.calls if not name.startswith(POINTER_PREFIX))
+        symbols = (_Symbol(module, name) for name in module.calls)
         return [symbol.name for symbol in symbols if symbol in self._syscalls and symbol not in self._launched]
 
 
 def _resolved(module: Module, callee: str) -> _Symbol | str:
     if callee.startswith(SYSCALL_PREFIX):
         return callee
-    is_own = callee in module.calls and not callee.startswith(POINTER_PREFIX)
-    return _Symbol(module if is_own else module.arch, callee)
+    # Its own definition comes first, so that an old build in the same run does not taint a fixed one.
+    return _Symbol(module if callee in module.calls else module.arch, callee)
+
+
+def _is_pointer(name: str) -> bool:
+    return name.startswith(POINTER_PREFIX)

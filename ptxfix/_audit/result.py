@@ -12,6 +12,7 @@ class Origin(NamedTuple):
 
     name: str
     advice: str = ""  # a remedy that suits this origin alone
+    is_generated: bool = False  # a compiler chose the instruction, so there is no source for ptxfix to fix
 
 
 class Kernel(NamedTuple):

@@ -39,26 +39,29 @@ def read_cubin(data: bytes | memoryview) -> Module:
     arch = f"sm_{architecture(elf)}"
     functions = elf.functions()
     kernels = tuple(each.name for each in functions.values() if each.is_defined and each.other & _IS_KERNEL)
-    if not elf.is_relocatable and not any(each.name.startswith(SYSCALL_PREFIX) for each in functions.values()):
+    syscalls = {each.name for each in functions.values() if each.name.startswith(SYSCALL_PREFIX)}
+    if not syscalls and not elf.is_relocatable:
         return Module(arch, kernels)
     calls: dict[str, set[str]] = {each.name: set() for each in functions.values() if each.is_defined}
     for caller, callee in (*_externs(elf, functions), *_call_graph(elf, functions)):
         calls.setdefault(caller, set()).add(callee)
+    if unexplained := syscalls.difference(*calls.values()):
+        raise MalformedError(f"a cubin names {min(unexplained)!a}, and does not say which function calls it")
     return Module(arch, kernels, calls, elf.is_relocatable)
 
 
 def _externs(elf: Elf, functions: Mapping[int, Function]) -> Iterator[tuple[str, str]]:
     """What each function needs from outside. Once linked, a kernel's list covers its callees too."""
     for section in elf.sections(_INFO_SECTION):
-        name = elf.name(section)
-        if name.startswith(_INFO_PREFIX):
-            for index in _extern_indices(elf.content(section)):
-                if index in functions:
-                    yield name.removeprefix(_INFO_PREFIX), functions[index].name
+        for index in _extern_indices(elf.content(section)):
+            if index in functions and (name := elf.name(section)).startswith(_INFO_PREFIX):
+                yield name.removeprefix(_INFO_PREFIX), functions[index].name
 
 
 def _extern_indices(attributes: memoryview) -> Iterator[int]:
-    what, offset, last = "a function's attribute", 0, len(attributes) - _ATTRIBUTE.size
+    what, offset = "a function's attribute", 0
+    # Walking attributes is most of a cubin's cost, so the walk ends at the last place where this one could start.
+    last = bytes(attributes[:-2]).rfind(bytes((_SIZED, _EXTERNS)))
     while offset <= last:
         form, attribute, size = _ATTRIBUTE.unpack_from(attributes, offset)
         offset += _ATTRIBUTE.size
@@ -66,8 +69,6 @@ def _extern_indices(attributes: memoryview) -> Iterator[int]:
             if attribute == _EXTERNS:
                 yield from (index for (index,) in records(_SYMBOL_INDEX, cut(attributes, offset, size, what), what))
             offset += size
-    if offset != len(attributes):
-        raise MalformedError(f"malformed: {what} runs past its section")
 
 
 def _call_graph(elf: Elf, functions: Mapping[int, Function]) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """`ptxfix audit`."""
 
-import os
 import shutil
 import sys
 import time
@@ -86,9 +85,9 @@ def _gathered(
         found += environment.inputs()
         searched.append(f"Environment: {environment.python}, {counted(len(environment.distributions), 'distribution')}")
     for cache in caches() if with_caches else ():
-        exists = os.path.lexists(cache.path)
-        found += cache.inputs() if exists else ()
-        searched.append(f"{cache.tool} cache: {'' if exists else 'none at '}{cache.path}")
+        is_missing = cache.is_missing()
+        found += () if is_missing else cache.inputs()
+        searched.append(f"{cache.tool} cache: {'none at ' if is_missing else ''}{cache.path}")
     for path in paths:
         found += inputs.named(path)
     return found, tuple(searched)

@@ -128,14 +128,15 @@ def costs(card: Card | None) -> Iterator[tuple[str, str]]:
 
 def remedies(audit: Audit) -> list[str]:
     """Prose, with commands in backticks."""
-    syscalls = {syscall for kernel in audit.kernels for syscall in kernel.syscalls}
-    steps = []
-    if not all(map(is_multicast, syscalls)):
+    handwritten = (kernel for kernel in audit.kernels if not kernel.origin.is_generated)
+    origins = dict.fromkeys(kernel.origin for kernel in audit.kernels)
+    steps = [f"{origin.name}: {origin.advice}" for origin in origins if origin.advice]
+    if not all(is_multicast(syscall) for kernel in handwritten for syscall in kernel.syscalls):
         steps.append(
             "Run `ptxfix check` and then `ptxfix apply` in the source of these kernels, and rebuild. They switch each "
             "copy that is proved local to `.shared::cta`. One copy that is left and launched costs the whole amount."
         )
-    if any(map(is_multicast, syscalls)):
+    if any(is_multicast(syscall) for kernel in audit.kernels for syscall in kernel.syscalls):
         steps.append("Multicast has no `.shared::cta` form. On sm_12x, choose kernels that do not use it.")
     if any(is_ptx(kernel.arch) for kernel in audit.kernels):
         steps.append(

@@ -41,8 +41,7 @@ def _blocks(report: Report) -> Iterator[str]:
         yield table(("Card", "Memory"), words.costs(report.card))
         yield f"{words.COST} {words.FORMULA}"
         yield "### What to do next"
-        advice = dict.fromkeys(kernel.origin.advice for kernel in audit.kernels if kernel.origin.advice)
-        yield "\n".join(f"- {step}" for step in (*advice, *words.remedies(audit)))
+        yield "\n".join(f"- {step}" for step in words.remedies(audit))
     yield f"Found by `ptxfix audit` {__version__}, which reads the binaries. Nothing was run on a GPU."
 
 

@@ -73,9 +73,7 @@ def _cost(report: Report) -> list[str]:
 
 
 def _next(audit: Audit) -> list[str]:
-    origins = dict.fromkeys(kernel.origin for kernel in audit.kernels)
     steps = [
-        *(f"{origin.name}: {origin.advice}" for origin in origins if origin.advice),
         *words.remedies(audit),
         "For a package that is not yours, run this again with `--format markdown` and send that to its maintainers.",
         "To see whether your own program launches one, wrap it in `ptxfix.runtime.stack_limit_unchanged()`.",
