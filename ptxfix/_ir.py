@@ -278,7 +278,7 @@ class Record:
     name: str
     home: Function  # holds its scope and its template parameters
     is_union: bool = False
-    is_specialisation: bool = False
+    pattern: tuple[Type, ...] | None = None  # the arguments that a specialisation is for
     has_known_layout: bool = True  # so that values in braces can be matched to fields
     inherits_constructors: bool = False
     is_open: bool = False  # has virtual methods, or members that were not read
@@ -289,6 +289,12 @@ class Record:
     @cached_property
     def type(self) -> Type:
         return Type(Kind.RECORD, record=self)
+
+    def position_of(self, parameter: Variable) -> int | None:
+        """Which of the template's arguments a parameter is, if it is a whole one."""
+        if self.pattern is None:
+            return self.home.template_parameters.index(parameter)
+        return next((at for at, each in enumerate(self.pattern) if each.name and each.name.parameter is parameter), None)
 
 
 Declaration = Function | Variable | Record | Alias

@@ -64,6 +64,9 @@ class Program:
         """The members of every class that the code at `viewpoint` could meet."""
         return Lookup()
 
+    def is_namespace(self, name: Name) -> bool:
+        return False
+
     def outside_type(self, name: Name) -> Type | None:
         """What is known of a type that the program does not declare."""
         return None

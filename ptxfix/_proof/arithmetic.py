@@ -5,6 +5,7 @@ from dataclasses import replace
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._proof import integers
+from ptxfix._proof.frames import Shape
 from ptxfix._proof.values import (
     ELEMENT,
     PUNNED,
@@ -16,7 +17,6 @@ from ptxfix._proof.values import (
     Mark,
     Number,
     Place,
-    Shape,
     Trail,
     Value,
     doubt,
@@ -66,7 +66,9 @@ def binary(node: ir.Node, symbol: str, left: Traced, right: Traced, stride: int 
     if first is Mark.DOUBT or second is Mark.DOUBT:
         return left if first is Mark.DOUBT else right
     if first is Mark.NULL and isinstance(second, Constant | Number):
-        return (first, trail) if second == Constant(0) else (integers.as_number(second), other)
+        # Null with an ordinary offset is no address of any CTA, so no working copy is given it.
+        is_ordinary = symbol in "+-" and integers.as_number(second).scale < ORDINARY_SCALE
+        return left if is_ordinary else (integers.as_number(second), other)
     if isinstance(first, Constant | Number) and isinstance(second, Constant | Number):
         larger = integers.as_number(second).scale > integers.as_number(first).scale
         return integers.binary(symbol, first, second), (other if larger else trail).through(trail).through(other)

@@ -147,7 +147,7 @@ class Callers(Part):
     def _may_be(self, record: ir.Record | None, node: ir.Node, frame: Frame) -> bool:
         shape = self.shapes.static(node, frame)
         shape = shape.element or shape
-        return shape.is_vague or any(each is record for each, _ in self.shapes.lineage(shape))
+        return shape.is_vague or any(each is record for each, _ in self.names.lineage(shape))
 
 
 def arguments_for(parameter: ir.Variable, binding: Binding, element: int | None) -> tuple[Argument, ...]:

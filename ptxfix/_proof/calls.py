@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
-from ptxfix._proof.frames import Frame
+from ptxfix._proof.frames import UNKNOWN_SHAPE, Frame, Shape
 from ptxfix._proof.integers import as_number
+from ptxfix._proof.names import Meaning, Meanings
 from ptxfix._proof.part import Part
 from ptxfix._proof.places import OUTSIDE_ADVICE
-from ptxfix._proof.shapes import Meaning, Meanings
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
     RANK_SHIFT,
     RUNTIME,
-    UNKNOWN_SHAPE,
     Code,
     Constant,
     Found,
@@ -23,7 +22,6 @@ from ptxfix._proof.values import (
     Number,
     Object,
     Place,
-    Shape,
     Trail,
     Value,
     doubt,
@@ -134,7 +132,7 @@ class Calls(Part):
             yield from self._method(call, callee, frame, arguments)
             return
         if isinstance(callee, ir.Name):
-            meanings = Meanings() if callee.parameter or callee.alias else self.shapes.meanings(callee, frame)
+            meanings = Meanings() if callee.parameter or callee.alias else self.names.meanings(callee, frame)
             is_type = self.shapes.as_type(callee, frame) is not None
             if is_type:
                 yield self._construction(call, callee, frame), origin(call.span, "makes an object")
@@ -151,9 +149,9 @@ class Calls(Part):
     def _method(self, call: ir.Call, callee: ir.Member, frame: Frame, arguments: Arguments) -> Entries:
         for value, trail in self.trace.places.objects(callee.base, frame).items():
             shape = value.shape if isinstance(value, Place) else self.shapes.static(callee.base, frame)
-            meanings = self.shapes.members(shape, callee.name, frame.function)
+            meanings = self.names.members(shape, callee.name, frame.function)
             if not meanings.found and shape.kind is not Kind.ARRAY:  # the class may be one that lookup missed
-                meanings = self.shapes.members(UNKNOWN_SHAPE, callee.name, frame.function)
+                meanings = self.names.members(UNKNOWN_SHAPE, callee.name, frame.function)
             fields = [each for each in meanings.found if isinstance(each.declaration, ir.Variable)]
             if fields:
                 for held, through in self.trace.places.objects(callee, frame).items():
@@ -175,7 +173,7 @@ class Calls(Part):
                 yield self._unreadable(call)
         elif value is not Mark.NULL:
             shape = value.shape if isinstance(value, Place) else UNKNOWN_SHAPE
-            meanings = self.shapes.members(shape, "operator()", frame.function)
+            meanings = self.names.members(shape, "operator()", frame.function)
             yield from self._overloads(meanings, call, frame, arguments, (value, trail))
             if isinstance(value, Mark):
                 yield value, trail
@@ -224,7 +222,7 @@ class Calls(Part):
             if not meaning.is_certain or len(defined) > 1 or arguments.known is not None:
                 guess = origin(site.span, f"this may or may not call the `{function.name}` at {function.span}").step
                 way = way._replace(guess=way.guess or guess)
-            frame = self.frames.callee(function, site, caller, outer)
+            frame = self.frames.callee(function, site, caller, outer, meaning.bound)
             given = self._with_defaults(function, arguments, meanings)
             binding = Binding(site, caller, given, receiver[0] if receiver else None)
             self.trace.callers.bind(frame, binding, way)
@@ -272,7 +270,7 @@ class Calls(Part):
             shape = self.shapes.resolve(declared, self.frames.get(parameter.owner))
             if shape.kind is Kind.RECORD and given.kind is not Kind.RECORD:
                 is_own = parameter.owner.name == ir.CONSTRUCTOR and parameter.owner.record in shape.records
-                return is_own or not any(ir.CONSTRUCTOR in each.members for each, _ in self.shapes.lineage(shape))
+                return is_own or not any(ir.CONSTRUCTOR in each.members for each, _ in self.names.lineage(shape))
             wanted = shape.kind if shape.bits != 1 else Kind.UNKNOWN
         if given.kind is Kind.RECORD:
             return wanted in (Kind.INTEGER, Kind.POINTER, Kind.FLOAT) and not self._conversions(given, parameter.owner).found
@@ -290,10 +288,10 @@ class Calls(Part):
         for value, trail in self.trace.places.objects(operands[0], frame).items():
             if isinstance(value, Place) and value.shape.kind is Kind.RECORD:
                 meets_class = True
-                meanings = self.shapes.members(value.shape, name, frame.function).found
+                meanings = self.names.members(value.shape, name, frame.function).found
                 yield from self.enter(meanings, node, frame, rest, (value, trail))
             elif isinstance(value, Place) and value.shape.is_vague and value.is_shared and isinstance(node, ir.Index):
-                meanings = self.shapes.members(value.shape, name, frame.function).found
+                meanings = self.names.members(value.shape, name, frame.function).found
                 for entry, way in self.enter(meanings, node, frame, rest, (value, trail)):
                     yield entry, way._replace(advice=_BY_NAME_INDEX)
         if isinstance(node, ir.Operation) and len(operands) > 1:
@@ -304,13 +302,13 @@ class Calls(Part):
             yield from self.enter(free, node, frame, every, None)
 
     def overloads(self, node: ir.Node, shape: Shape, frame: Frame) -> bool:
-        return bool(self.shapes.members(shape, operator_name(node) or "", frame.function).found)
+        return bool(self.names.members(shape, operator_name(node) or "", frame.function).found)
 
     def can_convert(self, value: Object, frame: Frame) -> bool:
         return bool(self._conversions(value.place.shape, frame.function).found)
 
     def _conversions(self, shape: Shape, viewpoint: ir.Function) -> Meanings:
-        return self.shapes.members(shape, ir.CONVERSION, viewpoint)
+        return self.names.members(shape, ir.CONVERSION, viewpoint)
 
     def conversions(self, value: Object, trail: Trail, node: ir.Node, frame: Frame) -> Found:
         meanings = self._conversions(value.place.shape, frame.function).found

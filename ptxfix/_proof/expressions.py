@@ -3,7 +3,7 @@
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._proof import arithmetic
-from ptxfix._proof.frames import Frame
+from ptxfix._proof.frames import Frame, Shape
 from ptxfix._proof.part import Part
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
@@ -18,7 +18,6 @@ from ptxfix._proof.values import (
     Number,
     Object,
     Place,
-    Shape,
     Trail,
     Value,
     Values,

@@ -1,16 +1,50 @@
-"""Calling contexts, which keep one caller's addresses apart from another's."""
+"""Calling contexts, which keep one caller's addresses and template arguments apart from another's."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptxfix._ir import Function, Node, Variable
+from ptxfix._ir import Function, Kind, Node, Record, Variable
 
 _CONTEXT_DEPTH = 6
+_INSTANCE_DEPTH = 8
+
+
+class Shape(NamedTuple):
+    """A type with its names resolved."""
+
+    kind: Kind
+    bits: int = 0
+    signed: bool = False
+    element: "Shape | None" = None
+    extent: Node | None = None
+    records: tuple[Record, ...] = ()  # any one of them
+    arguments: "tuple[Shape, ...] | None" = None
+    is_reference: bool = False
+    value: "tuple[Node, Frame] | None" = None  # a template argument that may be no type
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.kind in (Kind.INTEGER, Kind.FLOAT, Kind.POINTER)
+
+    @property
+    def is_vague(self) -> bool:
+        return self.kind in (Kind.DEDUCED, Kind.UNKNOWN)
+
+    @property
+    def depth(self) -> int:
+        inner = [each.depth for each in (self.element, *(self.arguments or ())) if each]
+        return 1 + max([*inner, self.value[1].depth if self.value else 0])
+
+
+UNKNOWN_SHAPE = Shape(Kind.UNKNOWN)
+DEDUCED_SHAPE = Shape(Kind.DEDUCED)
+Bound = tuple[tuple[Variable, Shape], ...]  # the arguments of the class and alias templates around some code
 
 
 class Link(NamedTuple):
     site: Node
     caller: Function
+    bound: Bound
 
 
 @dataclass(eq=False)
@@ -20,14 +54,16 @@ class Frame:
     function: Function
     calls: tuple[Link, ...]
     outer: "Frame | None"  # of the function that a lambda is written in
-    element: int | None = None  # while a pack is expanded, the element that its name stands for
+    bound: Bound
+    element: int | None  # while a pack is expanded, the element that its name stands for
+    depth: int  # how far template arguments nest in it
     whole: "Frame" = field(init=False)
 
-    def home_of(self, variable: Variable) -> "Frame | None":
-        frame: Frame | None = self.whole
-        while frame and frame.function is not variable.owner:
-            frame = frame.outer
-        return frame
+    def argument(self, parameter: Variable) -> Shape | None:
+        for each, shape in self.bound:
+            if each is parameter:
+                return shape
+        return self.outer.argument(parameter) if self.outer else None
 
 
 class Frames:
@@ -37,27 +73,41 @@ class Frames:
         self._made: dict[tuple[object, ...], Frame] = {}
 
     def get(
-        self, function: Function, calls: tuple[Link, ...] = (), outer: Frame | None = None, element: int | None = None
+        self,
+        function: Function,
+        calls: tuple[Link, ...] = (),
+        outer: Frame | None = None,
+        bound: Bound = (),
+        element: int | None = None,
     ) -> Frame:
         if function.parent and outer is None:
             outer = self.get(function.parent)
-        key = (function, calls, outer, element)
+        key = (function, calls, outer, bound, element)
         if key not in self._made:
-            frame = self._made[key] = Frame(function, calls, outer, element)
-            frame.whole = frame if element is None else self.get(function, calls, outer)
+            inherited = (shape for each in (bound, *(link.bound for link in calls)) for _, shape in each)
+            depth = max((shape.depth for shape in inherited), default=outer.depth if outer else 0)
+            if depth > _INSTANCE_DEPTH:  # a template that instantiates itself would never end
+                frame = self.get(function, tuple(link._replace(bound=()) for link in calls), outer, (), element)
+            else:
+                frame = Frame(function, calls, outer, bound, element, depth)
+                frame.whole = frame if element is None else self.get(function, calls, outer, bound)
+            self._made[key] = frame
         return self._made[key]
 
-    def callee(self, function: Function, site: Node, caller: Frame, outer: Frame | None = None) -> Frame:
-        link = Link(site, caller.function)
-        earlier = caller.calls[: caller.calls.index(link)] if link in caller.calls else caller.calls
-        return self.get(function, (*earlier, link)[-_CONTEXT_DEPTH:], outer)
+    def callee(self, function: Function, site: Node, caller: Frame, outer: Frame | None, bound: Bound) -> Frame:
+        sites = [link.site for link in caller.calls]
+        earlier = caller.calls[: sites.index(site)] if site in sites else caller.calls
+        return self.get(function, (*earlier, Link(site, caller.function, caller.bound))[-_CONTEXT_DEPTH:], outer, bound)
 
     def caller(self, frame: Frame) -> Frame:
-        """Good for resolving types only: a context that was cut short stands for more calls than it names."""
-        return self.get(frame.calls[-1].caller, frame.calls[:-1])
+        """Good for types and constants only: no call need ever have entered it."""
+        return self.get(frame.calls[-1].caller, frame.calls[:-1], bound=frame.calls[-1].bound)
 
     def at_element(self, frame: Frame, element: int) -> Frame:
-        return self.get(frame.function, frame.calls, frame.outer, element)
+        return self.get(frame.function, frame.calls, frame.outer, frame.bound, element)
 
     def home_of(self, variable: Variable, frame: Frame) -> Frame:
-        return frame.home_of(variable) or self.get(variable.owner)
+        home: Frame | None = frame.whole
+        while home and home.function is not variable.owner:
+            home = home.outer
+        return home or self.get(variable.owner, bound=frame.bound if variable.owner.record else ())

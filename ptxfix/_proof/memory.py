@@ -8,6 +8,7 @@ from ptxfix import _ir as ir
 from ptxfix._ir import Kind, Storage
 from ptxfix._proof import arithmetic
 from ptxfix._proof.arithmetic import ORDINARY_SCALE
+from ptxfix._proof.frames import UNKNOWN_SHAPE
 from ptxfix._proof.integers import as_number
 from ptxfix._proof.part import Part
 from ptxfix._proof.places import UNRESOLVED_LOAD
@@ -18,7 +19,6 @@ from ptxfix._proof.values import (
     PUNNED,
     RUNTIME,
     UNION,
-    UNKNOWN_SHAPE,
     Address,
     Code,
     Constant,
@@ -165,7 +165,7 @@ class Memory(Part):
         target = write.place.shape
         if isinstance(value, Object):
             source = value.place
-            converts = target.kind is Kind.RECORD and not self.shapes.are_related(target, source.shape)
+            converts = target.kind is Kind.RECORD and not self.names.are_related(target, source.shape)
             if converts and self.trace.calls.can_convert(value, write.frame):
                 yield doubt(trail, write.site.span, "a conversion between classes is not modelled")
             elif not converts:

@@ -13,3 +13,4 @@ class Part:
         self.program = trace.program
         self.frames = trace.frames
         self.shapes = trace.shapes
+        self.names = trace.shapes.names

@@ -3,16 +3,15 @@
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind, Storage
 from ptxfix._proof import arithmetic
-from ptxfix._proof.frames import Frame
+from ptxfix._proof.frames import UNKNOWN_SHAPE, Frame, Shape
+from ptxfix._proof.names import Meaning, Meanings
 from ptxfix._proof.part import Part
-from ptxfix._proof.shapes import Meaning, Meanings
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
     ELEMENT,
     PUNNED,
     RUNTIME,
     UNION,
-    UNKNOWN_SHAPE,
     Address,
     Cell,
     Code,
@@ -24,7 +23,6 @@ from ptxfix._proof.values import (
     Number,
     Object,
     Place,
-    Shape,
     Trail,
     Value,
     doubt,
@@ -37,7 +35,7 @@ OUTSIDE_ADVICE = "add the code that declares it with -I, or describe it in a lib
 class Places(Part):
     def of_variable(self, variable: ir.Variable, frame: Frame) -> Found:
         if variable.storage is Storage.TEMPLATE:
-            yield from self.trace.templates.value(variable, self.frames.home_of(variable, frame)).items()
+            yield from self.trace.templates.value(variable, frame)
         elif variable is variable.owner.this:
             yield from self.trace.callers.this(self.frames.home_of(variable, frame)).items()
         else:
@@ -77,7 +75,7 @@ class Places(Part):
         if wanted.is_scalar and given.is_scalar:
             return (wanted.kind, wanted.bits) == (given.kind, given.bits)
         if wanted.kind is Kind.RECORD and given.kind is Kind.RECORD:
-            return self.shapes.are_related(wanted, given) or not any(
+            return self.names.are_related(wanted, given) or not any(
                 ir.CONSTRUCTOR in record.members for record in wanted.records
             )
         return wanted.is_vague or given.is_vague or wanted.kind is given.kind or Kind.OUTSIDE in (wanted.kind, given.kind)
@@ -90,7 +88,7 @@ class Places(Part):
         if name.parameter:
             yield from self.of_variable(name.parameter, frame)
             return
-        meanings = self.shapes.meanings(name, frame)
+        meanings = self.names.meanings(name, frame)
         found = list(self._declared_values(meanings, name, frame))
         yield from found
         if not any(each.is_certain for each in meanings.found):
@@ -104,10 +102,15 @@ class Places(Part):
             if isinstance(declaration, ir.Function):
                 yield Code(declaration), origin(node.span, "a function").through(guess)
             elif isinstance(declaration, ir.Variable) and not declaration.is_field:
-                for value, trail in self.of_variable(declaration, frame):
+                for value, trail in self.of_variable(declaration, self._instance(declaration, meaning, node, frame)):
                     yield value, trail.through(guess)
             elif isinstance(declaration, ir.Variable) and isinstance(node, ir.Name) and meaning.is_certain:
                 yield doubt(None, node.span, f"the field `{node.name}` is named without its object")
+
+    def _instance(self, variable: ir.Variable, meaning: Meaning, node: ir.Node, frame: Frame) -> Frame:
+        arguments = self.shapes.arguments(node, frame) if isinstance(node, ir.Name) else ()
+        given = tuple(zip(variable.owner.template_parameters, arguments, strict=False))
+        return self.frames.get(variable.owner, bound=given + meaning.bound)
 
     def of_member(self, node: ir.Member, frame: Frame) -> Found:
         for value, trail in self.slots(node, frame).items():
@@ -123,7 +126,7 @@ class Places(Part):
             if not isinstance(value, Place):
                 yield _within(value, trail, node)
                 continue
-            meanings = self.shapes.members(value.shape, node.name, frame.function)
+            meanings = self.names.members(value.shape, node.name, frame.function)
             yield from self._declared_values(meanings, node, frame)
             for meaning in meanings.found:
                 if isinstance(meaning.declaration, ir.Variable) and meaning.declaration.is_field:
@@ -136,7 +139,7 @@ class Places(Part):
         variable = meaning.declaration
         assert isinstance(variable, ir.Variable)
         in_union = variable.owner.record is not None and variable.owner.record.is_union
-        return place.part(UNION + variable.name if in_union else variable.name, self.shapes.of_member(meaning))
+        return place.part(UNION + variable.name if in_union else variable.name, self.shapes.of_field(variable, meaning))
 
     @question
     def objects(self, node: ir.Node, frame: Frame) -> Found:
@@ -211,8 +214,8 @@ class Places(Part):
             return place
         if place.is_shared:
             return place.seen_as(view)
-        if own.kind is Kind.RECORD and view.kind is Kind.RECORD and self.shapes.are_related(own, view):
-            is_downcast = any(record in own.records for record, _ in self.shapes.lineage(view))
+        if own.kind is Kind.RECORD and view.kind is Kind.RECORD and self.names.are_related(own, view):
+            is_downcast = self.names.derives(view, own)
             return place.seen_as(view) if is_downcast else place
         if own.kind is view.kind and (own.kind is Kind.POINTER or (own.kind is Kind.INTEGER and own.bits == view.bits)):
             return place

@@ -1,167 +1,103 @@
-"""Names and types, resolved as far as a calling context allows. Where several fit, all count."""
+"""Types, resolved as far as a calling context allows. Where several fit, all count."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
-from ptxfix._model import Step
-from ptxfix._program import Lookup, Program
-from ptxfix._proof.frames import Frame, Frames
-from ptxfix._proof.values import DEDUCED_SHAPE, UNKNOWN_SHAPE, Shape
+from ptxfix._program import Program
+from ptxfix._proof.frames import DEDUCED_SHAPE, UNKNOWN_SHAPE, Frame, Frames, Shape
+from ptxfix._proof.names import Meaning, Names, enclosing_records
 
 _TYPE_DEPTH = 24
 _BATCHES_FOR_A_TYPE = 12  # a template used in more files than this is not worth reading for one type
-
-Bound = tuple[tuple[ir.Variable, Shape], ...]  # template parameters and their types
-
-
-class Meaning(NamedTuple):
-    declaration: ir.Declaration
-    bound: Bound = ()
-    is_certain: bool = True
-
-
-@dataclass
-class Meanings:
-    found: list[Meaning] = field(default_factory=list)
-    unreadable: Step | None = None
-
-    def add(self, lookup: Lookup) -> "Meanings":
-        known = {meaning.declaration for meaning in self.found}
-        self.found += [Meaning(each) for each in lookup.certain if each not in known]
-        self.found += [Meaning(each, is_certain=False) for each in lookup.possible if each not in known]
-        self.unreadable = self.unreadable or lookup.unreadable
-        return self
 
 
 class Shapes:
     def __init__(self, program: Program, frames: Frames) -> None:
         self._program = program
         self._frames = frames
-        self._resolved: dict[tuple[ir.Type, Frame, Bound], Shape] = {}
-        self._meanings: dict[tuple[ir.Name, Frame, Bound], Meanings] = {}
+        self._resolved: dict[tuple[ir.Type, Frame], Shape] = {}
+        self._variables: dict[tuple[ir.Variable, Frame], Shape] = {}
         self._depth = 0
+        self.names = Names(program, frames, self)
 
-    def resolve(self, declared: ir.Type, frame: Frame, bound: Bound = ()) -> Shape:
-        key = (declared, frame.whole, bound)
+    def resolve(self, declared: ir.Type, frame: Frame) -> Shape:
+        key = (declared, frame.whole)
         if key not in self._resolved:
+            if self._depth >= _TYPE_DEPTH:
+                return UNKNOWN_SHAPE
             self._resolved[key] = UNKNOWN_SHAPE  # what a type that depends on itself sees
-            if self._depth < _TYPE_DEPTH:
-                self._depth += 1
-                try:
-                    shape = self._resolve(*key)
-                finally:
-                    self._depth -= 1
-                self._resolved[key] = shape._replace(is_reference=True) if declared.reference else shape
+            self._depth += 1
+            shape = self._resolve(*key)
+            self._depth -= 1
+            self._resolved[key] = shape._replace(is_reference=True) if declared.reference else shape
         return self._resolved[key]
 
     def of_variable(self, variable: ir.Variable, home: Frame) -> Shape:
-        innermost, function = variable.type, variable.owner
-        while innermost.element:
-            innermost = innermost.element
-        parameter = innermost.name and innermost.name.parameter
-        if parameter and parameter.owner is function and variable in function.parameters and not self._is_given(parameter, home):
-            return self.resolve(variable.type, home, ((parameter, DEDUCED_SHAPE),))
-        return self.resolve(variable.type, home)
+        """A parameter whose type is deduced takes its argument as it is."""
+        if (variable, home) not in self._variables:
+            innermost, function, frame = variable.type, variable.owner, home
+            while innermost.element:
+                innermost = innermost.element
+            parameter = innermost.name and innermost.name.parameter
+            if parameter and parameter.owner is function and variable in function.parameters:
+                if not self._is_given(parameter, home):
+                    frame = self._frames.get(function, bound=((parameter, DEDUCED_SHAPE),))
+            self._variables[variable, home] = self.resolve(variable.type, frame)
+        return self._variables[variable, home]
 
-    def of_member(self, meaning: Meaning) -> Shape:
-        variable = meaning.declaration
-        assert isinstance(variable, ir.Variable)
-        return self.resolve(variable.type, self._frames.get(variable.owner), meaning.bound)
+    def of_field(self, field: ir.Variable, meaning: Meaning) -> Shape:
+        return self.resolve(field.type, self._frames.get(field.owner, bound=meaning.bound))
 
-    def meanings(self, name: ir.Name, frame: Frame, bound: Bound = ()) -> Meanings:
-        key = (name, frame.whole, bound)
-        if key not in self._meanings:
-            self._meanings[key] = Meanings()
-            self._meanings[key] = self._look_up(name, frame.whole, bound)
-        return self._meanings[key]
-
-    def members(self, shape: Shape, name: str, viewpoint: ir.Function) -> Meanings:
-        """A class's members with this name, or for an unknown class those of every class."""
-        result = Meanings()
-        lineage = list(self.lineage(shape))
-        for record, bound in lineage:
-            hidden = any(each.is_certain for each in result.found) and record not in shape.records
-            for declaration in self._program.members(record, name):
-                if not hidden or isinstance(declaration, ir.Function):
-                    result.found.append(Meaning(declaration, bound, not hidden))
-        methods_only = all(isinstance(each.declaration, ir.Function) for each in result.found)
-        is_open = any(record.is_open for record, _ in lineage) and methods_only
-        if shape.is_vague or is_open or (not result.found and self._has_vague_base(lineage)):
-            result.add(self._program.members_named(name, viewpoint))
-        return result
-
-    def lineage(self, shape: Shape) -> Iterable[tuple[ir.Record, Bound]]:
-        """The classes that an object of this shape is, derived before base."""
-        pending, seen = [shape], set()
-        while pending:
-            current = pending.pop(0)
-            for record in current.records:
-                if record not in seen:
-                    seen.add(record)
-                    bound = self.bound(record, current)
-                    yield record, bound
-                    pending += self.bases(record, bound)
-
-    def bases(self, record: ir.Record, bound: Bound) -> list[Shape]:
-        return [self.resolve(base, self._frames.get(record.home), bound) for base in record.bases]
-
-    def bound(self, record: ir.Record, shape: Shape) -> Bound:
-        parameters = record.home.template_parameters
-        if shape.arguments is None or record.is_specialisation:
-            return ()
-        given = tuple((each, argument) for each, argument in zip(parameters, shape.arguments, strict=False))
-        return given if shape.arguments else tuple((each, DEDUCED_SHAPE) for each in parameters if not each.default)
-
-    def are_related(self, first: Shape, second: Shape) -> bool:
-        def derives(derived: Shape, base: Shape) -> bool:
-            return any(record in base.records for record, _ in self.lineage(derived))
-
-        return derives(first, second) or derives(second, first)
-
-    def as_type(self, name: ir.Name, frame: Frame, bound: Bound = ()) -> Shape | None:
+    def as_type(self, name: ir.Name, frame: Frame) -> Shape | None:
         """The type that a name stands for, or None where it is not known to be one."""
         if name.alias:
-            return self.resolve(name.alias, frame, bound)
+            return self.resolve(name.alias, frame)
         if name.parameter:
-            return self._of_parameter(name.parameter, frame, bound) if name.parameter.type is ir.DEDUCED else None
-        meanings = self.meanings(name, frame, bound)
+            return self._of_parameter(name.parameter, frame) if name.parameter.type is ir.DEDUCED else None
+        meanings = self.names.meanings(name, frame)
         types = [each for each in meanings.found if isinstance(each.declaration, ir.Record | ir.Alias)]
         if not types:
             known = self._program.outside_type(name)
-            return self.resolve(known, frame, bound) if known else None
+            return self.resolve(known, frame) if known else None
         if meanings.unreadable:
             return UNKNOWN_SHAPE
-        arguments = tuple(self.resolve(each, frame, bound) for each in name.arguments or ())
-        return joined([self._instance(each, arguments, name) for each in types])
+        arguments = self.arguments(name, frame)
+        return joined([self._instance(each, arguments, name, frame) for each in types])
+
+    def arguments(self, name: ir.Name, frame: Frame) -> tuple[Shape, ...]:
+        """Up to the first pack, after which positions are not known."""
+        shapes = []
+        for each in name.arguments or ():
+            if isinstance(each.extent, ir.Expansion):
+                return (*shapes, UNKNOWN_SHAPE)
+            shape, node = self.resolve(each, frame), each.extent or each.name
+            is_type = shape.kind not in (Kind.UNKNOWN, Kind.OUTSIDE) or (each.name and self.as_type(each.name, frame))
+            shapes.append(shape if is_type or node is None else shape._replace(value=(node, frame.whole)))
+        return tuple(shapes)
 
     def static(self, node: ir.Node, frame: Frame, depth: int = 0) -> Shape:
         """An expression's type where it is plain to see."""
         match node:
+            case _ if depth > _TYPE_DEPTH:
+                pass
             case ir.Integer():
                 return Shape(Kind.INTEGER, node.bits, node.signed)
             case ir.Cast():
                 return self.resolve(node.type, frame)._replace(is_reference=False)
-            case ir.AddressOf():
-                is_class = self.static(node.place, frame, depth + 1).kind is Kind.RECORD
-                return UNKNOWN_SHAPE if is_class else Shape(Kind.POINTER, element=UNKNOWN_SHAPE)
+            case ir.AddressOf() if self.static(node.place, frame, depth + 1).kind is not Kind.RECORD:
+                return Shape(Kind.POINTER, element=UNKNOWN_SHAPE)
             case ir.Store():
                 return self.static(node.target, frame, depth + 1)
-            case ir.Use() if depth < _TYPE_DEPTH:
+            case ir.Use():
                 return self._static_variable(node.variable, self._frames.home_of(node.variable, frame), depth)
-            case ir.Call(callee=ir.Name() as callee) if not self.meanings(callee, frame).found:
+            case ir.Call(callee=ir.Name() as callee) if not (callee.parameter or self.names.meanings(callee, frame).found):
                 known = self._program.outside_call(node, frame.function)
                 return self.static(known, frame, depth + 1) if known else UNKNOWN_SHAPE
             case ir.Operation(operator=ir.TO_WINDOW):
                 return Shape(Kind.INTEGER, 64)
-            case ir.Operation(operator="+" | "-" | "*" | "&" | "|" | "^") if depth < _TYPE_DEPTH:
-                operands = [self.static(each, frame, depth + 1) for each in node.operands]
-                if all(each.kind is Kind.INTEGER for each in operands):
-                    return max([*operands, Shape(Kind.INTEGER, 32, signed=True)], key=lambda each: each.bits)
-                if operands[0].kind in (Kind.POINTER, Kind.ARRAY) and operands[-1].kind is Kind.INTEGER:
-                    return Shape(Kind.POINTER, element=operands[0].element)
+            case ir.Operation(operator="+" | "-" | "*" | "&" | "|" | "^"):
+                return _of_arithmetic([self.static(each, frame, depth + 1) for each in node.operands])
         return UNKNOWN_SHAPE
 
     def _static_variable(self, variable: ir.Variable, home: Frame, depth: int) -> Shape:
@@ -171,78 +107,51 @@ class Shapes:
             return self.static(initialisers[0].value, home, depth + 1)
         return shape
 
-    def _resolve(self, declared: ir.Type, frame: Frame, bound: Bound) -> Shape:
-        if declared.name:
-            if shape := self.as_type(declared.name, frame, bound):
+    def _resolve(self, declared: ir.Type, frame: Frame) -> Shape:
+        if name := declared.name:
+            if shape := self.as_type(name, frame):
                 return shape
-            qualifier = declared.name.qualifier and self.as_type(declared.name.qualifier, frame, bound)
-            return UNKNOWN_SHAPE if declared.name.parameter or (qualifier and qualifier.is_vague) else Shape(Kind.OUTSIDE)
+            qualifier = name.qualifier and self.as_type(name.qualifier, frame)
+            return UNKNOWN_SHAPE if name.parameter or (qualifier and qualifier.is_vague) else Shape(Kind.OUTSIDE)
         if declared.record:
             return Shape(Kind.RECORD, records=(declared.record,))
         if declared.element is None:
             return Shape(declared.kind, declared.bits, declared.signed)
-        element = self.resolve(declared.element, frame, bound)._replace(is_reference=False)
+        element = self.resolve(declared.element, frame)._replace(is_reference=False)
         return Shape(declared.kind, element=element, extent=declared.extent)
 
-    def _look_up(self, name: ir.Name, frame: Frame, bound: Bound) -> Meanings:
-        if name.qualifier is None:
-            for record in _enclosing_records(name.owner):
-                shape = Shape(Kind.RECORD, records=(record,))
-                if any(name.name in each.members for each, _ in self.lineage(shape)):
-                    found = self.members(shape, name.name, name.owner)
-                    found.found = [each._replace(bound=each.bound + bound) for each in found.found]
-                    functions = all(isinstance(each.declaration, ir.Function) for each in found.found)
-                    return found.add(self._program.lookup(name)) if functions and record.is_open else found
-            return Meanings().add(self._program.lookup(name))
-        owner = self.as_type(name.qualifier, frame, bound)
-        if owner is None or owner.kind is Kind.OUTSIDE:
-            return Meanings().add(self._program.lookup(name))
-        found = self.members(owner if owner.kind is Kind.RECORD else UNKNOWN_SHAPE, name.name, name.owner)
-        is_surely_a_class = name.qualifier.parameter or name.qualifier.alias or name.qualifier.arguments is not None
-        if is_surely_a_class and owner.kind is not Kind.INTEGER:
-            return found
-        as_namespace = self._program.lookup(name)
-        return found.add(Lookup(as_namespace.certain, () if found.found else as_namespace.possible, as_namespace.unreadable))
-
-    def _instance(self, meaning: Meaning, arguments: tuple[Shape, ...], name: ir.Name) -> Shape:
+    def _instance(self, meaning: Meaning, arguments: tuple[Shape, ...], name: ir.Name, frame: Frame) -> Shape:
         declaration = meaning.declaration
         if isinstance(declaration, ir.Alias):
             given = tuple(zip(declaration.home.template_parameters, arguments, strict=False))
-            return self.resolve(declaration.type, self._frames.get(declaration.home), given + meaning.bound)
+            return self.resolve(declaration.type, self._frames.get(declaration.home, bound=given + meaning.bound))
         assert isinstance(declaration, ir.Record)
-        is_own_name = name.arguments is None and declaration in _enclosing_records(name.owner)
-        has_arguments = declaration.home.template_parameters and not is_own_name
-        return Shape(Kind.RECORD, records=(declaration,), arguments=arguments if has_arguments else None)
-
-    def _has_vague_base(self, lineage: Sequence[tuple[ir.Record, Bound]]) -> bool:
-        return any(base.is_vague for record, bound in lineage for base in self.bases(record, bound))
+        parameters = declaration.home.template_parameters
+        if name.arguments is None and declaration in enclosing_records(name.owner):
+            own = [shape for each in parameters if (shape := frame.argument(each))]
+            is_known = parameters and len(own) == len(parameters) and declaration.pattern is None
+            return Shape(Kind.RECORD, records=(declaration,), arguments=tuple(own) if is_known else None)
+        is_template = parameters or declaration.pattern is not None
+        return Shape(Kind.RECORD, records=(declaration,), arguments=arguments if is_template else None)
 
     def _is_given(self, parameter: ir.Variable, home: Frame) -> bool:
         if home.calls:
             return bool(given_arguments(parameter, template_arguments(home.calls[-1].site)))
-        uses = self._uses(parameter.owner)
-        return uses is not None and any(given_arguments(parameter, each.arguments) for each in uses)
+        return any(given_arguments(parameter, each.arguments) for each in self._uses(parameter.owner) or ())
 
-    def _of_parameter(self, parameter: ir.Variable, frame: Frame, bound: Bound) -> Shape:
-        for each, shape in bound:
-            if each is parameter:
-                return UNKNOWN_SHAPE if parameter.is_pack and shape != DEDUCED_SHAPE else shape
+    def _of_parameter(self, parameter: ir.Variable, frame: Frame) -> Shape:
+        if shape := frame.argument(parameter):
+            return UNKNOWN_SHAPE if parameter.is_pack and shape != DEDUCED_SHAPE else shape._replace(value=None)
         home = self._frames.home_of(parameter, frame)
         if parameter.is_pack:
             return UNKNOWN_SHAPE
         if home.calls:
             site, caller = home.calls[-1].site, self._frames.caller(home)
-            if given := given_arguments(parameter, template_arguments(site)):
-                return self.resolve(given[0], caller)
-            return self._deduced(parameter, site, caller, home)
-        uses = self._uses(parameter.owner.defines or parameter.owner)
-        shapes = [
-            self.resolve(given[0], self._frames.get(use.owner))
-            if (given := given_arguments(parameter, use.arguments))
-            else UNKNOWN_SHAPE
-            for use in uses or ()
-        ]
-        return joined(shapes)
+            given = given_arguments(parameter, template_arguments(site))
+            return self.resolve(given[0], caller) if given else self._deduced(parameter, site, caller, home)
+        uses = self._uses(parameter.owner.defines or parameter.owner) or ()
+        given_at = ((given_arguments(parameter, use.arguments), self._frames.get(use.owner)) for use in uses)
+        return joined([self.resolve(given[0], at) if given else self._default(parameter, home) for given, at in given_at])
 
     def _deduced(self, parameter: ir.Variable, site: ir.Node, caller: Frame, home: Frame) -> Shape:
         arguments = site.arguments if isinstance(site, ir.Call) else ()
@@ -253,6 +162,9 @@ class Shapes:
                 shape = self.static(argument, caller)
                 decays = shape.kind is Kind.ARRAY and not declared.type.reference
                 return Shape(Kind.POINTER, element=shape.element) if decays else shape
+        return self._default(parameter, home)
+
+    def _default(self, parameter: ir.Variable, home: Frame) -> Shape:
         can_be_deduced = any(_mentions(each.type, parameter) for each in home.function.parameters)
         if isinstance(parameter.default, ir.SizeOf) and not can_be_deduced:
             return self.resolve(parameter.default.type, home)
@@ -267,46 +179,42 @@ class Shapes:
         if any(each.unreadable for each in mentions):
             return None
         names = (name for each in mentions for name in each.template_ids)
-        return [name for name in names if name.arguments is not None or template not in _enclosing_records(name.owner)]
+        return [name for name in names if name.arguments is not None or template not in enclosing_records(name.owner)]
 
 
 def joined(shapes: Sequence[Shape]) -> Shape:
     distinct = list(dict.fromkeys(shapes))
-    if len(distinct) == 1:
-        return distinct[0]
     if len({(each.kind, each.is_reference) for each in distinct}) != 1:
         return UNKNOWN_SHAPE
     first = distinct[0]
     if first.kind is Kind.RECORD:
         records = tuple(dict.fromkeys(record for each in distinct for record in each.records))
-        agree = len({each.arguments for each in distinct if each.arguments is not None}) <= 1
-        return first._replace(records=records, arguments=max((each.arguments for each in distinct), key=bool) if agree else None)
+        return first._replace(records=records, arguments=first.arguments if len({each.arguments for each in distinct}) == 1 else None)
     if first.element:
         return first._replace(element=joined([each.element for each in distinct if each.element]))
     return min(distinct, key=lambda each: (each.bits, each.signed))
 
 
 def template_arguments(site: ir.Node) -> tuple[ir.Type, ...] | None:
-    is_named = isinstance(site, ir.Call) and isinstance(site.callee, ir.Name | ir.Member)
-    return site.callee.arguments if is_named else None  # type: ignore[attr-defined]
+    callee = site.callee if isinstance(site, ir.Call) else None
+    return callee.arguments if isinstance(callee, ir.Name | ir.Member) else None
 
 
 def given_arguments(parameter: ir.Variable, arguments: tuple[ir.Type, ...] | None) -> tuple[ir.Type, ...]:
-    position = parameter.owner.template_parameters.index(parameter)
-    defined = parameter.owner.defines
-    if defined and defined.is_specialisation:  # its parameters may stand anywhere in the arguments
-        return () if parameter.type is ir.DEDUCED else arguments or ()
-    return (arguments or ())[position : None if parameter.is_pack else position + 1]
+    """Those of a template's arguments that may be this parameter's."""
+    arguments, record = arguments or (), parameter.owner.defines
+    position = record.position_of(parameter) if record else parameter.owner.template_parameters.index(parameter)
+    if position is None or any(isinstance(each.extent, ir.Expansion) for each in arguments[:position]):
+        return arguments if parameter.type is not ir.DEDUCED else (ir.UNKNOWN,) * bool(arguments)
+    return arguments[position : None if parameter.is_pack else position + 1]
 
 
-def _enclosing_records(function: ir.Function) -> list[ir.Record]:
-    while function.parent:
-        function = function.parent
-    records, record = [], function.record
-    while record:
-        records.append(record)
-        record = record.home.record
-    return records
+def _of_arithmetic(operands: Sequence[Shape]) -> Shape:
+    if all(each.kind is Kind.INTEGER for each in operands):
+        return max([*operands, Shape(Kind.INTEGER, 32, signed=True)], key=lambda each: each.bits)
+    if operands[0].kind in (Kind.POINTER, Kind.ARRAY) and operands[-1].kind is Kind.INTEGER:
+        return Shape(Kind.POINTER, element=operands[0].element)
+    return UNKNOWN_SHAPE
 
 
 def _mentions(declared: ir.Type | None, parameter: ir.Variable) -> bool:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._proof.calls import Argument, Arguments
-from ptxfix._proof.frames import Frame
+from ptxfix._proof.frames import UNKNOWN_SHAPE, Bound, Frame
+from ptxfix._proof.names import Meaning, bound_by
 from ptxfix._proof.part import Part
-from ptxfix._proof.shapes import Bound, Meaning
 from ptxfix._proof.solver import question
-from ptxfix._proof.values import ELEMENT, PUNNED, UNKNOWN_SHAPE, Found, Items, Object, Place, Trail, origin
+from ptxfix._proof.values import ELEMENT, PUNNED, Found, Items, Object, Place, Trail, origin
 
 _NESTED_OBJECTS = 6
 
@@ -80,7 +80,7 @@ class Stores(Part):
         arguments = Arguments((Argument(write.value, write.frame),))
         for place, trail in self.trace.places.objects(write.site.target, write.frame).items():
             if isinstance(place, Place) and place.shape.kind is Kind.RECORD:
-                meanings = self.shapes.members(place.shape, "operator=", write.frame.function).found
+                meanings = self.names.members(place.shape, "operator=", write.frame.function).found
                 yield from self.trace.calls.enter(meanings, write.site, write.frame, arguments, (place, trail))
 
     def _from_list(self, write: Write, arguments: Arguments, designators: tuple[str, ...], depth: int) -> Effects:
@@ -93,7 +93,7 @@ class Stores(Part):
         if len(arguments.each) == 1:  # it may be a copy
             node, frame = arguments.each[0]
             for value in self.trace.expressions.value(node, frame):
-                if isinstance(value, Object) and self.shapes.are_related(value.place.shape, place.shape):
+                if isinstance(value, Object) and self.names.are_related(value.place.shape, place.shape):
                     yield Write(place, node, frame, write.site), origin(node.span, "is copied")
                     yield from self._constructed(write, arguments, depth, is_copy=True)
                     return
@@ -106,7 +106,7 @@ class Stores(Part):
         self, write: Write, record: ir.Record, arguments: Arguments, designators: tuple[str, ...], depth: int
     ) -> Effects:
         place = write.place
-        bound = self.shapes.bound(record, place.shape)
+        bound = bound_by(record, place.shape)
         fields = [each for name in designators for each in record.fields if each.name == name] or record.fields
         parts = [self.trace.places.field(place, Meaning(field, bound)) for field in fields]
         pairs = list(zip(parts, arguments.each, strict=False))
@@ -124,28 +124,28 @@ class Stores(Part):
         place, calls = write.place, self.trace.calls
         this = (place, origin(write.site.span, "the object that is made here"))
         for record in place.shape.records:
-            constructors = [Meaning(each) for each in self.program.members(record, ir.CONSTRUCTOR)]
+            constructors = [Meaning(each, bound_by(record, place.shape)) for each in self.program.members(record, ir.CONSTRUCTOR)]
             entered = list(calls.enter(constructors, write.site, write.frame, arguments, this))
             yield from entered
             given = [_initialised_fields(frame.function) for frame, _ in entered]
             if given or (constructors and not is_copy):
-                bound = self.shapes.bound(record, place.shape)
+                bound = bound_by(record, place.shape)
                 yield from self._defaults(write, record, bound, set.intersection(*given or [set()]), depth)
                 if record.inherits_constructors:
-                    for base in self.shapes.bases(record, bound):
+                    for base in self.names.bases(record, bound):
                         yield from self._constructed(write._replace(place=place.seen_as(base)), arguments, depth + 1, is_copy=is_copy)
         for name in (ir.DESTRUCTOR, ir.CONVERSION):  # they run with no call to be seen
-            for record, _ in self.shapes.lineage(place.shape):
-                hidden = [Meaning(each) for each in self.program.members(record, name)]
+            for record, bound in self.names.lineage(place.shape):
+                hidden = [Meaning(each, bound) for each in self.program.members(record, name)]
                 yield from calls.enter(hidden, write.site, write.frame, Arguments(()), this)
 
     def _defaults(self, write: Write, record: ir.Record, bound: Bound, given: set[str], depth: int) -> Effects:
         """Default member initialisers, and the default constructors of members and bases."""
         this = (write.place, origin(write.site.span, "the object that is made here"))
-        homes = [Meaning(each.owner) for each in record.fields if each.name not in given and each.owner.this]
+        homes = [Meaning(each.owner, bound) for each in record.fields if each.name not in given and each.owner.this]
         for home in homes:
             yield from self.trace.calls.enter([home], write.site, write.frame, Arguments(()), this)
-        for base in self.shapes.bases(record, bound) if depth <= _NESTED_OBJECTS else ():
+        for base in self.names.bases(record, bound) if depth <= _NESTED_OBJECTS else ():
             if base.kind is Kind.RECORD and not any(each.name in given for each in base.records):
                 yield from self._from_list(write._replace(place=write.place.seen_as(base)), Arguments(()), (), depth + 1)
 

@@ -8,44 +8,45 @@ from ptxfix._proof.frames import Frame
 from ptxfix._proof.part import Part
 from ptxfix._proof.shapes import given_arguments, template_arguments
 from ptxfix._proof.solver import question
-from ptxfix._proof.values import RUNTIME, Found, doubt, origin
+from ptxfix._proof.values import RUNTIME, Found, origin
 
 
 class Templates(Part):
-    @question
-    def value(self, parameter: ir.Variable, home: Frame) -> Found:
+    def value(self, parameter: ir.Variable, frame: Frame) -> Found:
+        bound, home = frame.argument(parameter), self.frames.home_of(parameter, frame)
+        if bound and bound.value and not parameter.is_pack:
+            values = self.trace.expressions.operand(*bound.value)
+        else:
+            values = self._given(parameter, home)
         shape = self.shapes.resolve(parameter.type, home)
-        for value, trail in self._values(parameter, home):
-            converted, through = arithmetic.converted(value, trail, shape, parameter.span) if shape.is_scalar else (value, trail)
-            yield converted, through.then(parameter.span, f"is the template argument `{parameter.name}`")
+        for value, trail in values.items():
+            if shape.is_scalar:
+                value, trail = arithmetic.converted(value, trail, shape, parameter.span)
+            yield value, trail.then(parameter.span, f"is the template argument `{parameter.name}`")
 
-    def _values(self, parameter: ir.Variable, home: Frame) -> Found:
+    @question
+    def _given(self, parameter: ir.Variable, home: Frame) -> Found:
         if home.calls:
-            for binding in self.trace.callers.bindings(home):
-                yield from self._given(parameter, template_arguments(binding.site), binding.caller, home)
+            yield from self._among(parameter, template_arguments(home.calls[-1].site), self.frames.caller(home), home)
             return
-        yield from self._everywhere(parameter, home)
-
-    def _everywhere(self, parameter: ir.Variable, home: Frame) -> Found:
-        template = parameter.owner.defines or parameter.owner
         is_named = False
-        for batch in self.program.mentions(template):
+        for batch in self.program.mentions(parameter.owner.defines or parameter.owner):
             mentions = batch()
-            # A string that names a kernel leaves its arguments to the run, like any other run-time value.
+            # A string that names a template leaves its arguments to the run, like any other run-time value.
             for step in mentions.unreadable:
                 yield RUNTIME, origin(*step)
             for name in mentions.template_ids:
                 if name.arguments is not None or not parameter.owner.defines:
                     is_named = True
-                    yield from self._given(parameter, name.arguments, self.frames.get(name.owner), home)
+                    yield from self._among(parameter, name.arguments, self.frames.get(name.owner), home)
         if not is_named:
             yield RUNTIME, origin(parameter.span, f"`{parameter.name}`, which no code that was read gives")
 
-    def _given(self, parameter: ir.Variable, arguments: tuple[ir.Type, ...] | None, caller: Frame, home: Frame) -> Found:
-        nodes = [each.extent or each.name for each in given_arguments(parameter, arguments)]
-        for node in filter(None, nodes):
+    def _among(self, parameter: ir.Variable, arguments: tuple[ir.Type, ...] | None, caller: Frame, home: Frame) -> Found:
+        nodes = [node for each in given_arguments(parameter, arguments) if (node := each.extent or each.name)]
+        for node in nodes:
             yield from self.trace.expressions.operand(node, caller).items()
-        if any(nodes):
+        if nodes:
             return
         sources = list(_deduced_from(parameter))
         if parameter.default and not sources:
@@ -53,9 +54,10 @@ class Templates(Part):
             return
         yield RUNTIME, origin(parameter.span, f"the deduced `{parameter.name}`")
         for name, position in sources:
-            for record in (self.shapes.as_type(name, home) or self.shapes.resolve(ir.UNKNOWN, home)).records:
+            shape = self.shapes.as_type(name, home)
+            for record in shape.records if shape else ():
                 for other in record.home.template_parameters[position : position + 1]:
-                    yield from self.value(other, self.frames.get(record.home)).items()
+                    yield from self._given(other, self.frames.get(record.home)).items()
 
 
 def _deduced_from(parameter: ir.Variable) -> Iterator[tuple[ir.Name, int]]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from ptxfix._ir import Braces, Function, Kind, Node, Record, Storage, Variable
+from ptxfix._ir import Braces, Function, Storage, Variable
 from ptxfix._model import Step
-from ptxfix._proof.frames import Frame
+from ptxfix._proof.frames import Frame, Shape
 from ptxfix._source import Span
 
 RANK_SHIFT = 24  # a shared address carries its CTA's rank from this bit up
@@ -43,31 +43,6 @@ class Trail(NamedTuple):
 
 def origin(span: Span, note: str, advice: str = "") -> Trail:
     return Trail(Step(span, note), advice=advice)
-
-
-class Shape(NamedTuple):
-    """A type with its names resolved."""
-
-    kind: Kind
-    bits: int = 0
-    signed: bool = False
-    element: "Shape | None" = None
-    extent: Node | None = None
-    records: tuple[Record, ...] = ()  # any one of them
-    arguments: "tuple[Shape, ...] | None" = None
-    is_reference: bool = False
-
-    @property
-    def is_scalar(self) -> bool:
-        return self.kind in (Kind.INTEGER, Kind.FLOAT, Kind.POINTER)
-
-    @property
-    def is_vague(self) -> bool:
-        return self.kind in (Kind.DEDUCED, Kind.UNKNOWN)
-
-
-UNKNOWN_SHAPE = Shape(Kind.UNKNOWN)
-DEDUCED_SHAPE = Shape(Kind.DEDUCED)
 
 
 class Cell(NamedTuple):

@@ -128,7 +128,7 @@ class Declarations:
             return self._enumeration(node, body, name, home, where)
         record = ir.Record(name.name if name else "", home.function, is_union=node.type == "union_specifier")
         home.function.name, home.function.defines = record.name, record
-        record.is_specialisation = bool(name and name.arguments is not None)
+        record.pattern = name.arguments if name else None
         for base in (child_of_type(node, "base_class_clause") or body).named_children:
             if base.parent != body and base.type not in ("access_specifier", "virtual"):
                 record.bases.append(home.types.base(base))

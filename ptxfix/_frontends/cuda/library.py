@@ -56,6 +56,7 @@ class Library:
             self._load(path)
         self._prefixes = sorted((name[:-1] for name in self._functions if name.endswith("*")), key=len, reverse=True)
         making = (name for name, facts in self._functions.items() if any(each.effect == "map-to-peer" for each in facts))
+        self.namespaces = {each for facts in self._functions.values() for fact in facts for each in fact.namespaces}
         self.peer_makers = {name.strip(".*").encode() for name in making}
 
     def knows(self, name: str) -> bool:

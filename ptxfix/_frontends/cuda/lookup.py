@@ -1,7 +1,7 @@
 """Which declarations a name can mean. It may say too many, never too few."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
@@ -18,6 +18,7 @@ _SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
 _ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn)\s*$")
 _USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
 _NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*[\w:\s]*?(\w+)\s*;")
+_NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*\{")
 _LOOK_BACK = 200
 
 Found = tuple[list[ir.Declaration], Step | None]
@@ -29,6 +30,7 @@ class Imports:
     def __init__(self) -> None:
         self.namespaces: set[str] = set()
         self.names: set[str] = set()
+        self.declared: set[str] = set()
         self.aliases: dict[str, set[str]] = {}
 
     def read(self, text: bytes) -> "Imports":
@@ -36,11 +38,13 @@ class Imports:
             (self.namespaces if is_namespace else self.names).add(path.decode().rpartition(":")[2].strip())
         for alias, target in _NAMESPACE_ALIAS.findall(text):
             self.aliases.setdefault(alias.decode(), set()).add(target.decode())
+        self.declared = {word for path in _NAMESPACE.findall(text) for word in path.decode().split("::")}
         return self
 
     def add(self, other: "Imports") -> None:
         self.namespaces |= other.namespaces
         self.names |= other.names
+        self.declared |= other.declared
         for alias, targets in other.aliases.items():
             self.aliases.setdefault(alias, set()).update(targets)
 

@@ -97,6 +97,10 @@ class CudaProgram(Program):
     def members_named(self, name: str, viewpoint: ir.Function) -> Lookup:
         return self._with_unread(self.names.members_named(name, viewpoint.span.source), name, viewpoint.span)
 
+    def is_namespace(self, name: ir.Name) -> bool:
+        imports = self.names.imports(name.owner.span.source)
+        return name.name in imports.declared or name.name in imports.aliases or name.name in self._library.namespaces
+
     def outside_type(self, name: ir.Name) -> ir.Type | None:
         return self._library.type(name, self._namespace_of(name))
 

@@ -1,0 +1,143 @@
+"""What a name means once classes, their bases and their template arguments are taken into account."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from ptxfix import _ir as ir
+from ptxfix._ir import Kind
+from ptxfix._model import Step
+from ptxfix._program import Lookup, Program
+from ptxfix._proof.frames import DEDUCED_SHAPE, UNKNOWN_SHAPE, Bound, Frame, Frames, Shape
+
+if TYPE_CHECKING:
+    from ptxfix._proof.shapes import Shapes
+
+
+class Meaning(NamedTuple):
+    declaration: ir.Declaration
+    bound: Bound = ()
+    is_certain: bool = True
+
+
+@dataclass
+class Meanings:
+    found: list[Meaning] = field(default_factory=list)
+    unreadable: Step | None = None
+
+    def add(self, lookup: Lookup) -> "Meanings":
+        known = {meaning.declaration for meaning in self.found}
+        self.found += [Meaning(each) for each in lookup.certain if each not in known]
+        self.found += [Meaning(each, is_certain=False) for each in lookup.possible if each not in known]
+        self.unreadable = self.unreadable or lookup.unreadable
+        return self
+
+    def has(self, kind: type) -> bool:
+        return any(isinstance(each.declaration, kind) for each in self.found)
+
+    @property
+    def are_functions(self) -> bool:
+        return all(isinstance(each.declaration, ir.Function) for each in self.found)
+
+
+class Names:
+    def __init__(self, program: Program, frames: Frames, shapes: "Shapes") -> None:
+        self._program = program
+        self._frames = frames
+        self._shapes = shapes
+        self._meanings: dict[tuple[ir.Name, Frame], Meanings] = {}
+        self._lineages: dict[Shape, list[tuple[ir.Record, Bound]]] = {}
+
+    def meanings(self, name: ir.Name, frame: Frame) -> Meanings:
+        key = (name, frame.whole)
+        if key not in self._meanings:
+            self._meanings[key] = Meanings()
+            self._meanings[key] = self._qualified(name, name.qualifier, frame.whole) if name.qualifier else self._unqualified(*key)
+        return self._meanings[key]
+
+    def members(self, shape: Shape, name: str, viewpoint: ir.Function) -> Meanings:
+        """A class's members with this name, or for an unknown class those of every class."""
+        result, lineage = Meanings(), self.lineage(shape)
+        for record, bound in lineage:
+            is_hidden = record not in shape.records and any(each.is_certain for each in result.found)
+            for declaration in self._program.members(record, name):
+                if not is_hidden or isinstance(declaration, ir.Function) or len(shape.records) > 1:
+                    result.found.append(Meaning(declaration, bound, not is_hidden))
+        is_open = result.are_functions and any(record.is_open for record, _ in lineage)
+        has_vague_base = not result.found and any(base.is_vague for each in lineage for base in self.bases(*each))
+        return result.add(self._program.members_named(name, viewpoint)) if shape.is_vague or is_open or has_vague_base else result
+
+    def lineage(self, shape: Shape) -> list[tuple[ir.Record, Bound]]:
+        """The classes that an object of this shape is, derived before base."""
+        if shape not in self._lineages:
+            self._lineages[shape] = []
+            self._lineages[shape] = list(self._ancestors(shape))
+        return self._lineages[shape]
+
+    def _ancestors(self, shape: Shape) -> Iterator[tuple[ir.Record, Bound]]:
+        pending, seen = [shape], dict[ir.Record, Bound]()
+        while pending:
+            current = pending.pop(0)
+            for record in current.records:
+                bound = bound_by(record, current)
+                if seen.get(record, bound) != bound:  # a base of itself, with other arguments
+                    bound = ()
+                if seen.get(record) != bound:
+                    seen[record] = bound
+                    yield record, bound
+                    pending += self.bases(record, bound)
+
+    def bases(self, record: ir.Record, bound: Bound) -> list[Shape]:
+        return [self._shapes.resolve(base, self._frames.get(record.home, bound=bound)) for base in record.bases]
+
+    def derives(self, derived: Shape, base: Shape) -> bool:
+        return any(record in base.records for record, _ in self.lineage(derived))
+
+    def are_related(self, first: Shape, second: Shape) -> bool:
+        return self.derives(first, second) or self.derives(second, first)
+
+    def _unqualified(self, name: ir.Name, frame: Frame) -> Meanings:
+        outermost = frame
+        while outermost.outer:
+            outermost = outermost.outer
+        for record in enclosing_records(name.owner):
+            shape = Shape(Kind.RECORD, records=(record,))
+            if any(name.name in each.members for each, _ in self.lineage(shape)):
+                found = self.members(shape, name.name, name.owner)
+                found.found = [each._replace(bound=each.bound or outermost.bound) for each in found.found]
+                return found.add(self._program.lookup(name)) if found.are_functions and record.is_open else found
+        return Meanings().add(self._program.lookup(name))
+
+    def _qualified(self, name: ir.Name, qualifier: ir.Name, frame: Frame) -> Meanings:
+        owner = self._shapes.as_type(qualifier, frame)
+        if owner is None or owner.kind is Kind.OUTSIDE:
+            found = Meanings().add(self._program.lookup(name))
+            # The qualifier may be a class that lookup missed.
+            return found if found.found or owner is None and not qualifier.name else self._if_a_class(found, name, qualifier)
+        found = self.members(owner if owner.kind is Kind.RECORD else UNKNOWN_SHAPE, name.name, name.owner)
+        if (qualifier.parameter or qualifier.alias or qualifier.arguments is not None) and owner.kind is not Kind.INTEGER:
+            return found
+        as_namespace = self._program.lookup(name)
+        return found.add(Lookup(as_namespace.certain, () if found.found else as_namespace.possible, as_namespace.unreadable))
+
+    def _if_a_class(self, found: Meanings, name: ir.Name, qualifier: ir.Name) -> Meanings:
+        return found if self._program.is_namespace(qualifier) else found.add(self._program.members_named(name.name, name.owner))
+
+
+def bound_by(record: ir.Record, shape: Shape) -> Bound:
+    parameters = record.home.template_parameters
+    if shape.arguments == ():  # deduced from a constructor's arguments
+        return tuple((each, DEDUCED_SHAPE) for each in parameters if not each.default and each.type is ir.DEDUCED)
+    positions = ((each, record.position_of(each)) for each in parameters if not each.is_pack)
+    given = shape.arguments or ()
+    return tuple((each, given[at]) for each, at in positions if at is not None and at < len(given))
+
+
+def enclosing_records(function: ir.Function) -> list[ir.Record]:
+    while function.parent:
+        function = function.parent
+    records, record = [], function.record
+    while record:
+        records.append(record)
+        record = record.home.record
+    return records
