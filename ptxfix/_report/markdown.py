@@ -7,6 +7,8 @@ So whatever is not a plain word becomes code.
 import re
 from collections.abc import Iterable, Sequence
 
+from ptxfix._report.snippet import printable
+
 _WORD = re.compile(r"(?P<before>\(*)(?P<word>(?:`[^`]+`|\S)+?)(?P<after>(?:'s)?[),.;:?]{0,3})(?=\s|$)")
 _QUOTED = re.compile(r"`[^`]+`")
 _PLAIN = re.compile(r"[A-Za-z0-9]+(?:[-_'][A-Za-z0-9]+)*|\d+(?:[.,]\d+){1,2}")
@@ -60,5 +62,4 @@ def _fence(content: str, shortest: int) -> str:
 
 
 def _shown(line: str) -> str:
-    line = "".join(char if char.isprintable() or char == "\xa0" else ascii(char)[1:-1] for char in line)
-    return _CLOSING.sub("\\1\xa0", line)
+    return _CLOSING.sub("\\1\xa0", "\xa0".join(map(printable, line.split("\xa0"))))
