@@ -1,0 +1,198 @@
+"""CUDA that is cut out of a string, as a file of its own, and the way back to the file that holds it."""
+
+import re
+from bisect import bisect_right
+from dataclasses import replace
+
+from ptxfix._frontends.embedded.text import HOLE, Character, Piece, Text
+from ptxfix._frontends.spelling import Spelling
+from ptxfix._model import Chain, Site, Step
+from ptxfix._source import Edit, Source, Span
+
+HOLE_NAME = "ptxfix_hole"
+_CODE_HOLE = '\n#include "ptxfix_hole"\n'  # like a hole, an include that cannot be found may do anything
+_CUDA = re.compile(r'\b(?:__)?asm(?:__)?(?:\s+\w+)*\s*\(\s*(?:R?"|[A-Z_#/])|\bcp_async_bulk\w*\s*[(<][^;]*;')
+_PLACEHOLDER = re.compile(
+    r"""(?P<kept>//[^\n]*|/\*.*?\*/)
+      | \$\{[^{}\n]*\} | \{\{\s*[A-Za-z_][^{};\n]*\}\} | \{%-?\s*[a-z]+\s[^%]*%\} | \{\#.*?\#\} | @\w+@ | \$[A-Za-z_]\w*
+      | (?:^|(?<=[-+*/(\[<;.]))[ \t]*(?:\{[A-Za-z_]\w*\}|%[sd]\b(?![^"\n]*"\s*[,):]))""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
+_LEXEME = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*+"|^[ \t]*#(?:\\\n|[^\n])*|[^\s]', re.DOTALL | re.MULTILINE)
+_DECLARES = re.compile(r"[ \t]*[\w*&]|\w")
+_POSITIONAL = re.compile(rb"\{(?:[:!][^{}]*)?\}|%[sdi]")
+_NO_EDIT = "the edit cannot be written in this string's quoting; make it by hand"
+
+
+def is_cuda(text: Text) -> bool:
+    return _CUDA.search(text.string) is not None
+
+
+class Virtual:
+    """`source` is the code with a stand-in for each hole."""
+
+    def __init__(self, text: Text, host: Source, number: int) -> None:
+        self.text = _with_holes(text)
+        self.host = host
+        self.code_holes: list[int] = []
+        self.asm_holes: list[int] = []  # in a string of the CUDA code
+        self._starts, self._indexes = [0], [0]  # of each run that has no hole: in `source`, and in `text`
+        string, code = self.text.string, []
+        stand_ins = self._stand_ins(string) if HOLE in string else {}
+        for index, stand_in in stand_ins.items():
+            code += [string[self._indexes[-1] : index], stand_in]
+            self._starts.append(self._starts[-1] + index - self._indexes[-1] + len(stand_in))
+            self._indexes.append(index + 1)
+        data = re.sub(r"[^\x01-\x7f]", "_", "".join([*code, string[self._indexes[-1] :]])).encode()
+        self.source = Source(host.path.with_name(f"{host.path.name}.{number}.cu"), host.name, data)
+
+    def index(self, offset: int) -> int:
+        run = bisect_right(self._starts, offset) - 1
+        index = self._indexes[run] + offset - self._starts[run]
+        return min(index, self._indexes[run + 1] - 1) if run + 1 < len(self._starts) else index
+
+    def in_host(self, span: Span) -> Span:
+        start, end = self.index(span.start), self.index(span.end)
+        return self.text.span(start, end) or self.near(start)
+
+    def near(self, index: int) -> Span:
+        """The last character that is written before a hole."""
+        for piece in reversed(self.text.slice(0, index).pieces):
+            if piece.literal:
+                return piece.literal.span_of(piece.offset + len(piece.string) - 1, piece.offset + len(piece.string))
+        return Span(self.host, 0, 0)
+
+    def has_asm_hole(self, span: Span) -> bool:
+        return any(self.index(span.start) <= index <= self.index(span.end) for index in self.asm_holes)
+
+    def edits_in_host(self, edits: tuple[Edit, ...], spelling: Spelling | None) -> tuple[Edit, ...] | None:
+        """None where one of them cannot be written."""
+        moved = [self._edit(edit, spelling) for edit in edits]
+        literals = {place.literal for edit in edits if (place := self.text.place(self.index(edit.span.start)))}
+        written = tuple(edit for edit in moved if edit and edit.span.source is self.host)
+        return written if len(written) == len(edits) and len(literals) <= 1 else None
+
+    def _stand_ins(self, string: str) -> dict[int, str]:
+        stand_ins, previous = {}, ";"
+        for lexeme in _LEXEME.finditer(string):
+            word = lexeme[0].lstrip()
+            for index in (lexeme.start() + found.start() for found in re.finditer(HOLE, lexeme[0])):
+                if word.startswith('"'):
+                    is_rank = string[index - 1 : index + 2] == f".{HOLE}d"
+                    stand_ins[index] = "2" if is_rank else "$"
+                    self.asm_holes += [index] * (not is_rank)
+                elif word == HOLE and previous in f";{{}}):{HOLE}" and _is_statement(string, index, previous):
+                    stand_ins[index] = _CODE_HOLE
+                    self.code_holes.append(index)
+                else:
+                    stand_ins[index] = HOLE_NAME
+            if not word.startswith(("//", "/*", "#")):
+                previous = word[-1]
+        return stand_ins
+
+    def _edit(self, edit: Edit, spelling: Spelling | None) -> Edit | None:
+        span = self._exactly(edit.span)
+        if span is None:
+            return None
+        index, unit = self.index(edit.span.start), spelling.unit if spelling else None
+        repeated = _applied(unit, spelling.to_cta) if spelling and unit else b""
+        before, found, after = edit.text.partition(repeated) if repeated else (edit.text, b"", b"")
+        if spelling and unit and found and (copied := self._copied(unit, spelling, index)):
+            parts = [self._quoted(before, index), copied, self._quoted(after, index)]
+        elif unit and b"#else" in edit.text and not self._is_written(unit):
+            return None
+        else:
+            parts = [self._quoted(edit.text, index)]
+        return None if None in parts else Edit(span, b"".join(filter(None, parts)))
+
+    def _copied(self, unit: Span, spelling: Spelling, index: int) -> bytes | None:
+        """The statement in its cta form, from the host's own bytes: its fields and its line breaks stay."""
+        start, end = self.index(unit.start), self.index(unit.end)
+        places = [self.text.place(each) for each in (index, start, end - 1)]
+        characters = [self._character(each) for each in (index, start, end - 1)]
+        if (
+            len({place and place.literal for place in places}) > 1
+            or len({each and each.quoting for each in characters}) > 1
+        ):
+            return None
+        changes = [self._edit(change, None) for change in spelling.to_cta]
+        first, last = characters[1:]
+        if not first or not last or None in changes:
+            return None
+        written = Span(self.host, first.start, last.end)
+        undoubled = re.sub(rb"\{\{|\}\}|%%", b"", written.text)
+        if not self._is_written(unit) and _POSITIONAL.search(undoubled):
+            return None  # a second field would take the next argument
+        inside = tuple(change for change in changes if change and written.encloses(change.span))
+        return _applied(written, inside) if len(inside) == len(changes) else None
+
+    def _is_written(self, span: Span) -> bool:
+        """Whether it is all in one literal, with no field in it."""
+        text = self.text.slice(self.index(span.start), self.index(span.end))
+        return len({piece.literal for piece in text.pieces}) == 1 and bool(text.literals) and HOLE not in text.string
+
+    def _character(self, index: int) -> Character | None:
+        place = self.text.place(index)
+        return place.literal.characters[place.offset] if place and place.literal.characters else None
+
+    def _exactly(self, span: Span) -> Span | None:
+        start, end = self.index(span.start), self.index(span.end)
+        first, last = self._character(start), self._character(end - 1)
+        if start == end:
+            at = first.start if first else last.end if last and end == len(self.text.string) else None
+            return None if at is None else self.in_host(span)._replace(start=at, end=at)
+        is_contiguous = first and last and self._is_written(span) and first.quoting == last.quoting
+        return self.in_host(span) if is_contiguous else None
+
+    def _quoted(self, code: bytes, index: int) -> bytes | None:
+        index = min(index, len(self.text.string) - 1)
+        character, text = self._character(index), code.decode().replace("\r\n", "\n")
+        for special in "".join(self.text.slice(index, index + 1).pieces[0].escapes):
+            text = text.replace(special, special * 2)
+        quoted = character.quoting(text) if character else None
+        if character is None or quoted is None:
+            return None
+        is_windows = self.host.line(self.host.line_of(character.start)).endswith(b"\r\n")
+        return (quoted.replace("\n", "\r\n") if is_windows else quoted).encode()
+
+
+def relocated(site: Site, virtuals: dict[Source, Virtual], spelling: Spelling | None) -> Site:
+    def moved(span: Span) -> Span:
+        return virtuals[span.source].in_host(span) if span.source in virtuals else span
+
+    edits = virtuals[site.span.source].edits_in_host(site.edits, spelling)
+    chains = (Chain(each.operand, tuple(Step(moved(span), note) for span, note in each.steps)) for each in site.chains)
+    site = replace(
+        site,
+        span=moved(site.span),
+        chains=tuple(chains),
+        function_span=site.function_span and moved(site.function_span),
+        edits=edits or (),
+    )
+    return replace(site, basis=None, advice=_NO_EDIT) if edits is None else site
+
+
+def _with_holes(text: Text) -> Text:
+    """A placeholder of a template language is a hole too."""
+    parts, done = [], 0
+    for found in _PLACEHOLDER.finditer(text.string):
+        if not found["kept"]:
+            start = found.end() - len(found[0].lstrip())
+            parts += [text.slice(done, start), Text((Piece(HOLE),))]
+            done = found.end()
+    return Text.joined([*parts, text.slice(done)]) if parts else text
+
+
+def _is_statement(string: str, index: int, previous: str) -> bool:
+    """Whether a hole stands for statements, and not for a type or a value."""
+    rest = string[index + 1 : index + 80].partition("\n")[0].strip()
+    if previous in "):":
+        return rest in ("", ";") and "\n" in string[len(string[:index].rstrip()) : index]
+    return not _DECLARES.match(rest) and not rest.startswith(",")
+
+
+def _applied(span: Span, edits: tuple[Edit, ...]) -> bytes:
+    text = span.text
+    for changed, new in sorted(edits, key=lambda edit: -edit.span.start):
+        text = text[: changed.start - span.start] + new + text[changed.end - span.start :]
+    return text

@@ -1,0 +1,171 @@
+"""Which top-level statements, in which files, could lead to a copy. Names decide it, so it errs on the side of more."""
+
+import ast
+import re
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from ptxfix._frontends.python.modules import Module, Modules, bound_names, import_path, statements_in
+from ptxfix._source import Source
+from ptxfix._workspace import FileKind
+
+_KERNEL = re.compile(rb"\w\.(?:function|prim_func|kernel)\s*[(\r\n]")
+_MODULES = 24  # files parsed for the callers of one file
+
+
+class Role(IntEnum):
+    """The larger the role, the further the search goes on from a statement."""
+
+    HOST = 1  # uses a kernel: followed for the arguments that it passes
+    KERNEL = 2  # holds a whole kernel, so any caller can pass only host values
+    HELPER = 3  # a part of a kernel: every caller matters
+
+
+@dataclass
+class Reach:
+    statements: dict[Module, dict[ast.AST, Role]] = field(default_factory=dict)
+    exposed: dict[tuple[Module, str], Role] = field(default_factory=dict)
+    unreadable: dict[tuple[Module, str], str] = field(default_factory=dict)  # who else names it
+    functions: set[ast.AST] = field(default_factory=set)  # the top-level functions and the methods among all this
+
+
+def reach(modules: Modules, module: Module, seeds: list[ast.stmt]) -> Reach:
+    search = _Search(modules)
+    for statement in seeds:
+        search.add(module, statement, Role.HELPER)
+    for statement in module.tree.body:
+        if b"global" in module.code(statement) and any(
+            isinstance(node, ast.Global) for node in statements_in(statement)
+        ):
+            search.add(module, statement, Role.HOST)
+    while search.pending:
+        search.follow(*search.pending.pop())
+    search.found.functions = _leading_functions(search.found)
+    return search.found
+
+
+def _leading_functions(found: Reach) -> set[ast.AST]:
+    """A method counts if it names an opcode, an exposed name, or another method that counts."""
+    leading: set[ast.AST] = set()
+    methods: dict[ast.FunctionDef | ast.AsyncFunctionDef, set[bytes]] = {}
+    for module, statements in found.statements.items():
+        for statement in statements:
+            for node in (statement, *statements_in(statement)):
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                    if isinstance(statement, ast.ClassDef):
+                        methods[node] = module.words(node)
+                    else:
+                        leading.add(node)
+    names = {b"bulk", b"cp_async_bulk", *(name.encode() for _, name in found.exposed)}
+    while new := [method for method, words in methods.items() if method not in leading and words & names]:
+        leading.update(new)
+        names |= {method.name.encode() for method in new if not method.name.startswith("__")}
+    return leading
+
+
+class _Search:
+    def __init__(self, modules: Modules) -> None:
+        self.modules = modules
+        self.found = Reach()
+        self._parsed: set[Source] = set()
+        self.pending: list[tuple[Module, str, Role]] = []
+
+    def add(self, module: Module, statement: ast.stmt, role: Role) -> None:
+        is_function = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
+        if (
+            role is Role.HELPER
+            and (is_function or isinstance(statement, ast.ClassDef))
+            and _KERNEL.search(module.code(statement))
+        ):
+            role = Role.KERNEL
+        roles = self.found.statements.setdefault(module, {})
+        roles[statement] = max(role, roles.get(statement, role))
+        if role is not Role.HOST:
+            for name in bound_names(statement) | _changed_names(statement):
+                self._expose(module, name, role)
+
+    def follow(self, module: Module, name: str, role: Role) -> None:
+        self._follow_within(module, name, role)
+        word, stem = name.encode(), import_path(module.source).name.encode()
+        importers = self.modules.mentioning(stem)
+        aliases = {
+            alias for each in importers for alias in re.findall(rb"%b\s+as\s+(\w+)" % re.escape(stem), each.text)
+        }
+        for source in [
+            *importers,
+            *(each for alias in aliases for each in self.modules.mentioning(alias + b"." + word)),
+        ]:
+            if source is not module.source and (word in source.text or b"import *" in source.text):
+                self._follow_into(source, module, name, role, stem)
+        reflected = re.compile(
+            rb"(?:getattr|vars)\(\s*[\w.]*\b(?:%b)\s*(?:\)|,\s*+[^\"'])" % b"|".join({re.escape(stem), *aliases})
+        )
+        if role is Role.HELPER and (reader := next((each for each in importers if reflected.search(each.text)), None)):
+            self.found.unreadable[module, name] = reader.name
+        if role is Role.HELPER and (unread := self.modules.workspace.unread_mentioning(word)):
+            self.found.unreadable[module, name] = unread[0].path
+
+    def _expose(self, module: Module, name: str, role: Role) -> None:
+        if self.found.exposed.get((module, name), 0) < role:
+            self.found.exposed[module, name] = role
+            self.pending.append((module, name, role))
+
+    def _follow_within(self, module: Module, name: str, role: Role) -> None:
+        for statement in module.mentioning(name):
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                for alias in statement.names:
+                    if alias.name == name:
+                        self._expose(module, alias.asname or name, role)
+            elif not isinstance(statement, ast.Expr) or not isinstance(statement.value, ast.Constant):
+                is_function = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
+                self.add(module, statement, Role.HOST if role is Role.KERNEL and is_function else role)
+
+    def _follow_into(self, source: Source, owner: Module, name: str, role: Role, stem: bytes) -> None:
+        is_named = re.search(rb"\b%s\b" % re.escape(name.encode()), source.text) is not None
+        if not is_named and not re.search(rb"%b\s+import\s+\*" % re.escape(stem), source.text):
+            return
+        is_readable = (
+            self.modules.workspace.kind(source) is FileKind.PYTHON and len(self._parsed | {source}) <= _MODULES
+        )
+        importer = self.modules.parsed(source) if is_readable else None
+        self._parsed |= {source} if importer else set()
+        if importer and self._imports(importer, owner, starred=True):
+            self._expose(importer, name, role)
+        elif importer and is_named and (self._imports(importer, owner) or stem not in source.text):
+            self._follow_within(importer, name, role)
+        elif is_named and role is Role.HELPER and not (importer and self._imports_a_namesake(importer, name)):
+            self.found.unreadable[owner, name] = source.name
+
+    def _imports(self, importer: Module, owner: Module, *, starred: bool = False) -> bool:
+        target = import_path(owner.source)
+        for node in importer.imports:
+            if isinstance(node, ast.Import):
+                paths = [path for alias in node.names for path in self.modules.resolve(importer.source, alias.name)]
+            else:
+                paths = self.modules.resolve(importer.source, node.module or "", node.level)
+            if starred and node.names[0].name == "*" and target in paths:
+                return True
+            if not starred and any(path == target or path in target.parents for path in paths):
+                return True
+        return False
+
+    def _imports_a_namesake(self, importer: Module, name: str) -> bool:
+        """Whether the file has the name from another place in the tree, or defines it."""
+        return any(
+            name in bound_names(node)
+            and (
+                not isinstance(node, ast.ImportFrom)
+                or self.modules.resolve(importer.source, node.module or "", node.level)
+            )
+            for node in importer.tree.body
+            if isinstance(node, ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
+        )
+
+
+def _changed_names(statement: ast.stmt) -> set[str]:
+    """Top-level objects that the statement may put a value into, as `TABLE.append(...)` does."""
+    names = {name for node in statements_in(statement) if isinstance(node, ast.Global) for name in node.names}
+    changes = statement.targets if isinstance(statement, ast.Assign) else []
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        changes = [statement.value.func] if isinstance(statement.value.func, ast.Attribute) else []
+    return names | {node.id for change in changes for node in ast.walk(change) if isinstance(node, ast.Name)}

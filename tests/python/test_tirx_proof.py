@@ -1,0 +1,243 @@
+"""Each route to an operand is tried twice: with the CTA's own address, and with a peer's."""
+
+import pytest
+
+from ptxfix import fix_source
+
+HELPERS = """
+def window(pointer):
+    return T.cuda.cvta_generic_to_shared(pointer)
+
+def own(address):
+    return address
+
+def peer(address):
+    mapped = T.local_scalar("uint32")
+    T.ptx.mapa.shared__cluster.u32(mapped, address, T.uint32(1))
+    return mapped
+
+def copy(destination, barrier):
+    T.ptx[OP](destination, 0, T.uint32(1024), barrier)
+"""
+START = "good, full = window(tile.ptr_to([0, 0])), bar.ptr_to([0])\nx = SOURCE(good)\n"
+
+# `x` must reach a copy. The flag says whether the route is modelled well enough to prove the CTA's own address.
+ROUTES = {
+    "direct": ("copy(x, full)", True),
+    "barrier": ("copy(good, x)", True),
+    "keywords": ("copy(barrier=full, destination=x)", True),
+    "spread": ("copy(*(x, full))", True),
+    "spread keywords": ("copy(**{'destination': x, 'barrier': full})", True),
+    "offset": ("copy(x + lane * 16 + 128, full)", True),
+    "aligned": ("copy((x + 127) // 128 * 128, full)", True),
+    "select": ("copy(T.Select(lane == 0, good, x), full)", True),
+    "conditional": ("copy(good if A.flag else x, full)", True),
+    "branch": ("d = good\nif A.flag:\n    d = x\ncopy(d, full)", True),
+    "switch": ("flag = False\ncopy(x if flag else good, full)", True),
+    "early return": ("def f():\n    if A.flag:\n        return x\n    return good\ncopy(f(), full)", True),
+    "second iteration": ("d = good\nfor i in range(2):\n    copy(d, full)\n    d = x", True),
+    "third iteration": ("d = e = good\nwhile A.flag:\n    copy(d, full)\n    d = e\n    e = x", True),
+    "continue": (
+        "d = good\nfor i in range(2):\n    d = x\n    if i:\n        continue\n    d = good\ncopy(d, full)",
+        True,
+    ),
+    "except": ("d = good\ntry:\n    d = x\n    A.f()\n    d = good\nexcept KeyError:\n    copy(d, full)", True),
+    "walrus": ("d = good\n[(d := x) for _ in range(2)]\ncopy(d, full)", True),
+    "swap": ("d, e = good, x\nd, e = e, d\ncopy(d, full)", True),
+    "list": ("ds = [good]\nds.append(x)\ncopy(ds[-1], full)", True),
+    "list element": ("ds = [good, good]\nds[1] = x\ncopy(ds[1], full)", True),
+    "list alias": ("ds = [good]\nes = ds\nes += [x]\ncopy(ds[lane], full)", True),
+    "reversed list": ("ds = [good, x]\nds.reverse()\ncopy(ds[0], full)", True),
+    "list in a loop": ("ds = [good]\nfor i in range(2):\n    copy(ds[-1], full)\n    ds.append(x)", True),
+    "comprehension": ("copy([each + 16 for each in (good, x)][1], full)", True),
+    "zip": ("for d, b in zip([good, x], [full, full]):\n    copy(d, b)", True),
+    "dictionary": ("ds = {'a': good}\nds['a'] = x\ncopy(ds['a'], full)", True),
+    "dictionary items": ("for _, d in dict(a=good, b=x).items():\n    copy(d, full)", True),
+    "late binding": ("d = good\ndef f():\n    copy(d, full)\nd = x\nf()", True),
+    "default": ("def f(d=x):\n    copy(d, full)\nf()", True),
+    "nonlocal": ("d = good\ndef f():\n    nonlocal d\n    d = x\nfor i in range(2):\n    copy(d, full)\n    f()", True),
+    "lambda": ("(lambda d: copy(d, full))(x)", True),
+    "partial": ("import functools\nfunctools.partial(copy, x)(full)", True),
+    "field": ("class S:\n    def __init__(s, d):\n        s.d = d\ns = S(good)\ns.d = x\ncopy(s.d, full)", True),
+    "property": ("class S:\n    @property\n    def d(s):\n        return x\ncopy(S().d, full)", True),
+    "override": (
+        "class S:\n    def d(s):\n        return good\n    def go(s):\n        copy(s.d(), full)\n"
+        "class U(S):\n    def d(s):\n        return x\n    def go(s):\n        super().go()\nU().go()",
+        True,
+    ),
+    "dataclass": ("import dataclasses\n@dataclasses.dataclass\nclass S:\n    d: int\ncopy(S(x).d, full)", True),
+    "scalar": ("d = T.local_scalar('uint32', good)\ncopy(d, full)\nT.assign(d, x)", True),
+    "scalar alias": ("d = T.local_scalar('uint32', good)\ne = d\nT.ptx.mov.b32(e, x)\ncopy(d, full)", True),
+    "register array": ("d = T.alloc_local([2], 'uint32')\nT.ptx.add.u32(d[1], x, 16)\ncopy(d[1], full)", True),
+    "declared tensor": ("copy(T.decl_buffer((4,), 'uint32', data=x).ptr_to([1]), full)", True),
+    "callback": ("d = good\nA.later(lambda: copy(d, full))\nd = x", True),
+    "unknown callback": ("copy(good, full)\nA.later(copy, x, full)", False),
+    "unknown function": ("import outside\ncopy(outside.f(x), full)", False),
+    "unknown offset": ("import outside\ncopy(good + outside.f(x), full)", False),
+    "unknown writer": ("import outside\nd = T.local_scalar('uint32', good)\noutside.f(d, x)\ncopy(d, full)", False),
+    "unknown mutation": ("import outside\nds = [good]\noutside.f(ds, x)\ncopy(ds[0], full)", False),
+    "setattr": ("class S:\n    d = good\ns = S()\nsetattr(s, A.name, x)\ncopy(s.d, full)", False),
+    "address taken": ("d = T.local_scalar('uint32', good)\nT.ptx.st.u32(T.address_of(d), x)\ncopy(d, full)", False),
+    "through memory": ("B[0] = x\ncopy(B[0], full)", False),
+    "distance in memory": ("B[0] = x - good\ncopy(good + B[0], full)", True),
+    "generator": ("def f():\n    yield x\nfor d in f():\n    copy(d, full)", False),
+    "recursion": ("def f(d, e, g):\n    copy(d, full)\n    f(e, g, x)\nf(good, good, good)", False),
+    "locals": ("def f(d):\n    copy(d, full)\nf(good)\nlocals()['f'](x)", False),
+}
+
+
+def verdicts(code):
+    return [site.verdict for site in fix_source(code, language="python").sites]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_peers_address_is_never_local(kernel, route):
+    body, is_modelled = ROUTES[route]
+    (with_peer,) = verdicts(kernel(START.replace("SOURCE", "peer") + body, HELPERS, traced=True))
+    assert with_peer in ("remote", "unproven")
+    if is_modelled:
+        assert verdicts(kernel(START.replace("SOURCE", "own") + body, HELPERS, traced=True)) == ["local"]
+
+
+@pytest.mark.parametrize(
+    ("destination", "verdict"),
+    [
+        ("window(tile.ptr_to([0, 0])) + (1 << 24)", "remote"),
+        ("window(tile.ptr_to([0, 0])) & 0xFEFFFFFF", "remote"),
+        ("T.cuda.sm100_2sm_leader_smem_addr(tile.ptr_to([0, 0]))", "remote"),
+        ("bar.remote_view(1).ptr_to([0])", "remote"),
+        ("tile.ptr_to([1 << 17, 0])", "remote"),
+        ("tile.ptr_to([0, 1 << 22])", "remote"),
+        ("window(tile.ptr_to([0, 0])) & 0xFFFF", "unproven"),
+        ("T.cast(window(tile.ptr_to([0, 0])), 'uint16')", "unproven"),
+        ("T.uint32(1024)", "unproven"),
+        ("A.ptr_to([0, 0])", "unproven"),
+        ("T.ptr_byte_offset(tile.ptr_to([0, 0]), lane * 16, 'uint8')", "local"),
+        ("tile.view('uint8').ptr_to([64])", "local"),
+        ("T.address_of(tile[1, 0])", "local"),
+        ("T.Pipeline(pool, 2, full='tma', empty='mbar').full.ptr_to([T.PipelineState(2).stage])", "local"),
+    ],
+)
+def test_addresses(kernel, destination, verdict):
+    assert verdicts(kernel(f"copy({destination}, bar.ptr_to([0]))", HELPERS, traced=True)) == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("lines", "verdict"),
+    [
+        ("d = T.local_scalar('uint32')\nd = good", "local"),
+        ("d: T.uint32 = good\nd += 16", "local"),
+        ("d: T.uint32 = good\nT.ptx.mapa.shared__cluster.u32(d, d, T.uint32(1))", "remote"),
+        ("d: T.uint32 = good\ne = d\ne = peer(good)", "local"),
+        ("d = T.local_scalar('uint32')\nd = good\nif lane:\n    d = peer(good)", "remote"),
+        ("d: T.uint32 = good\n@T.inline\ndef f(e):\n    e = peer(good)\nf(d)", "remote"),
+    ],
+)
+def test_a_script_stores_to_its_variables(kernel, lines, verdict):
+    body = f"good = window(tile.ptr_to([0, 0]))\n{lines}\ncopy(d, bar.ptr_to([0]))"
+    assert verdicts(kernel(body, HELPERS)) == [verdict]
+
+
+def test_an_instruction_keeps_its_inputs(kernel):
+    body = """
+    d, other = T.local_scalar("uint32", window(tile.ptr_to([0, 0]))), T.local_scalar("uint32")
+    T.ptx.mapa.shared__cluster.u32(other, d, T.uint32(1))
+    T.ptx.ld.shared.u32(other, d)
+    T.ptx.mbarrier.arrive.shared.b64(d, 1)
+    copy(d, d)
+    """
+    assert verdicts(kernel(body, HELPERS, traced=True)) == ["local"]
+
+
+def test_the_barrier_is_not_always_last(kernel):
+    body = """
+    hint = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+    T.ptx[hint](tile.ptr_to([0, 0]), A, *[0 for _ in A], peer(bar.ptr_to([0])), bar.ptr_to([0]))
+    """
+    assert verdicts(kernel(body, HELPERS, traced=True)) == ["unproven", "remote"]
+
+
+LOADER = """
+from tvm.script import tirx as T
+def load(tile, bar):
+    T.ptx["cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"](tile.ptr_to([0]), 0, 16, bar.ptr_to([0]))
+"""
+CALLER = """
+from tvm.script import tirx as T
+from tvm.backend.cuda.lang import MBarrier, SMEMPool
+{}
+@T.prim_func
+def main():
+    pool = SMEMPool()
+    {}(pool.alloc((4,), "uint32"), MBarrier(pool, 1){})
+"""
+
+
+@pytest.mark.parametrize(
+    ("imported", "callee"),
+    [
+        ("from kernels.loader import load", "load"),
+        ("from .loader import load as fetch", "fetch"),
+        ("from . import loader", "loader.load"),
+        ("import kernels.loader as ld", "ld.load"),
+        ("from kernels import exported", "exported"),
+        ("from kernels.loader import *", "load"),
+    ],
+)
+def test_callers_in_other_modules(project, imported, callee):
+    files = {"kernels/__init__.py": "from .loader import load as exported\n", "kernels/loader.py": LOADER}
+    made = project(files, git=False)
+    assert made.verdicts() == ["unproven"]
+    made.write({"kernels/first.py": CALLER.format(imported, callee, "")})
+    assert made.verdicts() == ["local"]
+    made.write({"kernels/second.py": CALLER.format(imported, callee, ".remote_view(1)")})
+    assert made.verdicts() == ["remote"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"broken.py": "import loader\nloader.load(1 2)"},
+        {"dynamic.py": "import importlib\nimportlib.import_module('loader').load(1, 2)"},
+        {"kernel.py.jinja": "from loader import load\nload({{ tile }}, {{ bar }})"},
+        {"lookup.py": "import loader, sys\ngetattr(loader, sys.argv[1])(1, 2)"},
+    ],
+)
+def test_a_caller_that_cannot_be_read(project, other):
+    made = project({"loader.py": LOADER, "first.py": CALLER.format("from loader import load", "load", ""), **other})
+    assert made.verdicts() == ["unproven"]
+
+
+@pytest.mark.parametrize(("offset", "verdict"), [("16", "local"), ("1 << 24", "remote")])
+def test_what_host_code_passes_to_a_kernel_counts(project, offset, verdict):
+    factory = """
+import tirx_kernels.tirx_lite as T
+def make(config):
+    @T.kernel(warps=1)
+    def main():
+        smem = T.smem_pool().alloc((64,), "uint8")
+        copy = T.ptx["cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"]
+        copy(smem.ptr_to([config["offset"]]), 0, 16, smem.ptr_to([0]))
+    return main
+"""
+    host = f"from factory import make\ndef run():\n    return make({{'offset': {offset}}})\n"
+    assert project({"factory.py": factory, "host.py": host}).verdicts() == [verdict]
+
+
+def test_the_scanned_code_is_never_run(project, kernel):
+    made = project({"k.py": "open('ran', 'w')\n" + kernel("T.ptx[OP](tile.ptr_to([0, 0]), A, 16, bar.ptr_to([0]))")})
+    assert made.verdicts() == ["local"]
+    assert list(made.snapshot()) == ["k.py"]
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "\n".join(["def f0(): pass", *(f"def f{n + 1}(): f{n}(); f{n}()" for n in range(40)), "f40()"]),
+        "\n".join(["s = OP", *["s = s + s"] * 60, "T.ptx[s]()"]),
+        "x = 2\n" + "x = x ** x\n" * 20,
+    ],
+    ids=["calls", "strings", "numbers"],
+)
+def test_code_that_explodes_still_gets_its_site(kernel, above):
+    assert verdicts(kernel("T.ptx[OP](A, A, 16, A)", above)) == ["unproven"]
