@@ -37,6 +37,8 @@ class Type:
     record: "Record | None" = None
     reference: bool = False
     const: bool = False
+    needs_lvalue: bool = False  # a reference that no temporary can bind
+    is_read_only: bool = False  # a reference to const
 
 
 DEDUCED = Type(Kind.DEDUCED)
@@ -301,6 +303,10 @@ Declaration = Function | Variable | Record | Alias
 CONSTRUCTOR = "constructor()"
 DESTRUCTOR = "destructor()"
 CONVERSION = "operator T"
+
+
+def is_operator(name: str) -> bool:
+    return name.startswith("operator") and not name.isidentifier()
 
 
 class Operands(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ptxfix._ir import Call, Declaration, Function, Name, Node, Record, Type
 from ptxfix._model import Step
+from ptxfix._source import Source
 
 
 @dataclass
@@ -36,10 +37,6 @@ class Program:
         self._mentions: dict[Function | Record, Mentions] = {}
         self.add_callers(functions)
 
-    @property
-    def bytes_parsed(self) -> int:
-        return 0
-
     def add_callers(self, functions: Iterable[Function]) -> None:
         for function in functions:
             for closure in function.links.closures:
@@ -48,7 +45,7 @@ class Program:
     def add_unreadable_caller(self, function: Function, where: Step) -> None:
         self._mentions.setdefault(function, Mentions()).unreadable.append(where)
 
-    def mentions(self, declaration: Function | Record) -> Sequence[Callable[[], Mentions]]:
+    def mentions(self, declaration: Function | Record, *, only_plain_calls: bool = False) -> Sequence[Callable[[], Mentions]]:
         """In batches, the likeliest first, so that a trace that fails early need not read them all."""
         return [lambda: self._mentions.get(declaration, Mentions())]
 
@@ -63,6 +60,10 @@ class Program:
     def members_named(self, name: str, viewpoint: Function) -> Lookup:
         """The members of every class that the code at `viewpoint` could meet."""
         return Lookup()
+
+    def may_hold_peers(self, source: Source) -> bool:
+        """False only where nothing that surely makes a peer's address is spelled in a unit with this file."""
+        return True
 
     def is_namespace(self, name: Name) -> bool:
         return False

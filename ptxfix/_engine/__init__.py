@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from ptxfix import _limits, _rulebook
 from ptxfix._engine.fixes import with_edits
 from ptxfix._engine.verdicts import Judge
-from ptxfix._frontends import cuda, ptx_module
+from ptxfix._frontends import cuda, embedded, ptx_module, python
 from ptxfix._frontends.finding import Finding
 from ptxfix._model import Guard, Options, Plan, Site, Skipped
 from ptxfix._workspace import Workspace
 
-_FRONT_ENDS = (cuda.find, ptx_module.find)
+_FRONT_ENDS = (cuda.find, embedded.find, python.find, ptx_module.find)
 _UNGUARDED = "without a guard, the .shared::cta form fails to build with CUDA before 12.8"
 
 

@@ -21,6 +21,7 @@ from ptxfix._proof.values import (
     Value,
     doubt,
     is_peer,
+    origin,
 )
 from ptxfix._source import Span
 
@@ -44,7 +45,7 @@ def unary(node: ir.Operation, value: Value, trail: Trail) -> Traced:
         return integers.unary(symbol, value) if keeps_constant else integers.as_number(value), trail
     if symbol in (ir.VARYING, "+") or value is Mark.NULL:
         return value, trail
-    if value is Mark.UNCALLED:
+    if value is Mark.UNREACHED:
         return RUNTIME, trail
     if is_peer(value):
         return Mark.PEER, trail._replace(guess=trail.guess or trail.then(span, "is changed here").step)
@@ -53,8 +54,8 @@ def unary(node: ir.Operation, value: Value, trail: Trail) -> Traced:
 
 def binary(node: ir.Node, symbol: str, left: Traced, right: Traced, stride: int = 0) -> Traced:
     """`stride` is the log2 of the size of what a pointer operand points at."""
-    if left[0] is Mark.UNCALLED or right[0] is Mark.UNCALLED:
-        return _uncalled(node, symbol, left, right)
+    if left[0] is Mark.UNREACHED or right[0] is Mark.UNREACHED:
+        return _unreached(node, symbol, left, right)
     if symbol in "+*&|^" and _rank(right[0]) > _rank(left[0]):
         left, right = right, left
     (first, trail), (second, other) = left, right
@@ -110,15 +111,15 @@ def _of_unknown_type(constant: Constant) -> Constant | Number:
     return Constant(constant.value, 32, signed=False) if 0 <= constant.value < 2**31 else constant.as_number
 
 
-def _uncalled(node: ir.Node, symbol: str, left: Traced, right: Traced) -> Traced:
+def _unreached(node: ir.Node, symbol: str, left: Traced, right: Traced) -> Traced:
     """Dead code is harmless only while it would pass an address on as it came."""
-    uncalled, (other, _) = (left, right) if left[0] is Mark.UNCALLED else (right, left)
-    other = RUNTIME if other is Mark.UNCALLED else other
+    uncalled, (other, _) = (left, right) if left[0] is Mark.UNREACHED else (right, left)
+    other = RUNTIME if other is Mark.UNREACHED else other
     if isinstance(other, Constant | Number) and integers.as_number(other).scale < ORDINARY_SCALE:
         aligns = symbol == "&" and isinstance(other, Constant) and other.value % 2**other.bits >= 2**31
         if symbol in "+-" or aligns:
             return uncalled
-    first, second = ((RUNTIME, trail) if value is Mark.UNCALLED else (value, trail) for value, trail in (left, right))
+    first, second = ((RUNTIME, trail) if value is Mark.UNREACHED else (value, trail) for value, trail in (left, right))
     return binary(node, symbol, first, second)
 
 
@@ -133,6 +134,8 @@ def _peer(value: Value, trail: Trail) -> Traced:
 
 
 def _change_space(symbol: str, value: Value, trail: Trail, span: Span) -> Traced:
+    if value is Mark.NULL:
+        return Mark.UNREACHED, origin(trail.cause.span, "a null pointer is never given to the copy")
     if not isinstance(value, Address):
         return (value.as_number if isinstance(value, Constant) else value), trail
     if (value.form is Form.WINDOW) == (symbol == ir.TO_WINDOW):
@@ -166,9 +169,7 @@ def _offset(span: Span, address: Address, trail: Trail, number: Constant | Numbe
     if size.is_whole_ranks and stride == 0:
         return _peer(address, other.then(span, "adds a multiple of 2^24, which is a CTA's rank").through(trail))
     if size.scale + stride >= ORDINARY_SCALE:
-        where = other.then(span, "is added to the address")
-        *_, cause = where.steps()
-        stop = doubt(trail, cause.span, "an offset built from this can reach another CTA", "keep the offset small")
+        stop = doubt(trail, other.cause.span, "an offset built from this can reach another CTA", "keep the offset small")
         return Mark.DOUBT, stop[1].then(span, "is added to the address")
     return replace(address, place=_moved(address)), trail
 

@@ -53,7 +53,7 @@ class Callers(Part):
         self._searched = []
         for frame in uncalled:
             name = f"`{frame.function.name}`" if frame.function.name else "this lambda"
-            self.bind(frame, Mark.UNCALLED, origin(frame.function.span, f"nothing in the program calls {name}"))
+            self.bind(frame, Mark.UNREACHED, origin(frame.function.span, f"nothing in the program calls {name}"))
         return bool(uncalled)
 
     def passed(self, node: ir.Incoming, frame: Frame, evaluate: Callable[[ir.Node, Frame], Values]) -> Found:
@@ -81,11 +81,11 @@ class Callers(Part):
 
     def _batch(self, frame: Frame, index: int) -> tuple[()]:
         function = frame.function
-        is_implicit = function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or function.name.startswith("operator")
-        if is_implicit or (function.this and function.record is None):
+        is_implicit = function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or ir.is_operator(function.name)
+        if is_implicit and index == 0:
             for way, trail in self._implicit(function):
                 self.bind(frame, way, trail)
-        batches = self.program.mentions(function)
+        batches = self.program.mentions(function, only_plain_calls=self.trace.hunts)
         if index < len(batches):
             mentions = batches[index]()
             for step in mentions.unreadable:
@@ -104,7 +104,7 @@ class Callers(Part):
     def _mention(self, frame: Frame, caller: ir.Function, node: ir.Node) -> Ways:
         home, function = self.frames.get(caller), frame.function
         calls = [each for each in caller.links.parents[node] if isinstance(each, ir.Call) and each.callee is node]
-        ways = [way for call in calls for way in self._entering(function, self.trace.calls.entries(call, home))]
+        ways = [way for call in calls for way in self._entering(function, self.trace.calls.entries(call, home)) if way[0].caller is home]
         if not calls and self.trace.spread.refers_to(node, home, function):
             ways += self._through_value(function, node, home)
         for way, trail in ways:
@@ -132,7 +132,7 @@ class Callers(Part):
             why = f"`{function.name}` is called without being named, from more code than can be searched"
             yield Mark.DOUBT, origin(function.span, why, _UNREADABLE_ADVICE)
             return
-        is_stored = function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR, "operator=") or not function.name.startswith("operator")
+        is_stored = function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR, "operator=") 
         for caller in neighbours:
             home = self.frames.get(caller)
             for node in list(caller.links.parents):

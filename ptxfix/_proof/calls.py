@@ -11,6 +11,7 @@ from ptxfix._proof.integers import as_number
 from ptxfix._proof.names import Meaning, Meanings
 from ptxfix._proof.part import Part
 from ptxfix._proof.places import OUTSIDE_ADVICE
+from ptxfix._proof.shapes import given_arguments, template_arguments
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
     RANK_SHIFT,
@@ -117,8 +118,8 @@ class Calls(Part):
         if not parameters or not parameters[-1].is_pack or not _uses(node, parameters[-1]):
             return [None]
         lengths = {
-            None if each.arguments.known is not None else len(each.arguments.each) - len(parameters) + 1
-            for each in self.trace.callers.bindings(frame.whole)
+            len(way.arguments.each) - len(parameters) + 1 if isinstance(way, Binding) and way.arguments.known is None else None
+            for way in self.trace.callers.ways(frame.whole)
         }
         return [
             None
@@ -158,7 +159,7 @@ class Calls(Part):
                     if not (isinstance(held, Code) and held.function.name == callee.name):
                         yield from self._called_value(held, through, call, frame, arguments)
             if not fields or len(fields) < len(meanings.found):
-                is_sure = (isinstance(value, Place) and value.is_shared and shape.is_vague) or value is Mark.UNCALLED
+                is_sure = (isinstance(value, Place) and value.is_shared and shape.is_vague) or value is Mark.UNREACHED
                 yield from self._overloads(meanings, call, frame, arguments, (value, trail), by_name_suffices=is_sure)
 
     def _called_value(self, value: Value, trail: Trail, call: ir.Call, frame: Frame, arguments: Arguments) -> Entries:
@@ -183,7 +184,7 @@ class Calls(Part):
     ) -> Entries:
         if meanings.unreadable:
             yield Mark.DOUBT, origin(*meanings.unreadable)
-        viable = self._viable(meanings.found, arguments)
+        viable = self._viable(meanings.found, arguments, call)
         yield from self.enter(meanings.found, call, frame, arguments, receiver)
         defined = [(each, function) for each, function in viable if function.is_defined]
         is_covered = all(any(_same_signature(function, other) for _, other in defined) for _, function in viable)
@@ -215,13 +216,15 @@ class Calls(Part):
         receiver: Receiver,
         outer: Frame | None = None,
     ) -> Iterator[tuple[Frame, Trail]]:
-        viable = self._viable(meanings, arguments)
+        viable = self._viable(meanings, arguments, site)
         defined = [(meaning, function) for meaning, function in viable if function.is_defined]
         for meaning, function in defined:
             way = receiver[1] if receiver and function.this else origin(site.span, "is called here")
             if not meaning.is_certain or len(defined) > 1 or arguments.known is not None:
                 guess = origin(site.span, f"this may or may not call the `{function.name}` at {function.span}").step
                 way = way._replace(guess=way.guess or guess)
+            if way.guess and self.trace.hunts:
+                continue
             frame = self.frames.callee(function, site, caller, outer, meaning.bound)
             given = self._with_defaults(function, arguments, meanings)
             binding = Binding(site, caller, given, receiver[0] if receiver else None)
@@ -236,14 +239,14 @@ class Calls(Part):
                 each.append(Argument(parameter.default, self.frames.get(parameter.owner)))
         return arguments._replace(each=tuple(each))
 
-    def _viable(self, meanings: Sequence[Meaning], arguments: Arguments) -> list[tuple[Meaning, ir.Function]]:
+    def _viable(self, meanings: Sequence[Meaning], arguments: Arguments, site: ir.Node) -> list[tuple[Meaning, ir.Function]]:
         return [
             (meaning, meaning.declaration)
             for meaning in meanings
-            if isinstance(meaning.declaration, ir.Function) and self._accepts(meaning.declaration, arguments, meanings)
+            if isinstance(meaning.declaration, ir.Function) and self._accepts(meaning.declaration, arguments, meanings, site)
         ]
 
-    def _accepts(self, function: ir.Function, arguments: Arguments, meanings: Sequence[Meaning]) -> bool:
+    def _accepts(self, function: ir.Function, arguments: Arguments, meanings: Sequence[Meaning], site: ir.Node) -> bool:
         parameters = function.parameters
         known = arguments.each[: arguments.known]
         if len(known) > len(parameters) and not function.is_variadic and not (parameters and parameters[-1].is_pack):
@@ -254,13 +257,17 @@ class Calls(Part):
         if len(meanings) == 1 and function.name != ir.CONSTRUCTOR:
             return True
         return not any(
-            self._clashes(parameter, argument) for parameter, argument in zip(parameters, known, strict=False)
+            self._clashes(parameter, argument, site) for parameter, argument in zip(parameters, known, strict=False)
         )
 
-    def _clashes(self, parameter: ir.Variable, argument: Argument) -> bool:
+    def _clashes(self, parameter: ir.Variable, argument: Argument, site: ir.Node) -> bool:
         """Whether no implicit conversion can exist."""
         declared = parameter.type
-        if parameter.is_pack or (declared.name and declared.name.parameter):
+        deduces = declared.name and declared.name.parameter
+        if declared.needs_lvalue and _is_scalar_rvalue(argument.node) and not parameter.is_pack:
+            if declared.name is None or (deduces and deduces.owner is parameter.owner and not given_arguments(deduces, template_arguments(site))):
+                return self.shapes.static(*argument).is_scalar
+        if parameter.is_pack or deduces:
             return False
         given = self.shapes.static(*argument)
         if given.is_vague or given.kind is Kind.OUTSIDE:
@@ -339,6 +346,10 @@ def operator_name(node: ir.Node) -> str | None:
 
 def _operands(node: ir.Node) -> list[ir.Node]:
     return list(node.children())
+
+
+def _is_scalar_rvalue(node: ir.Node) -> bool:
+    return isinstance(node, ir.Integer | ir.AddressOf | ir.Operation) or (isinstance(node, ir.Cast) and not node.type.reference)
 
 
 def _has_methods(meanings: Meanings) -> bool:

@@ -95,8 +95,9 @@ class Frames:
         return self._made[key]
 
     def callee(self, function: Function, site: Node, caller: Frame, outer: Frame | None, bound: Bound) -> Frame:
-        sites = [link.site for link in caller.calls]
-        earlier = caller.calls[: sites.index(site)] if site in sites else caller.calls
+        # Overloads that call each other by name would make a context for every order of them.
+        names = [caller.function.name, *(link.caller.name for link in caller.calls)]
+        earlier = () if names.count(function.name) > 1 or any(link.site is site for link in caller.calls) else caller.calls
         return self.get(function, (*earlier, Link(site, caller.function, caller.bound))[-_CONTEXT_DEPTH:], outer, bound)
 
     def caller(self, frame: Frame) -> Frame:

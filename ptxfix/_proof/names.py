@@ -41,7 +41,8 @@ class Meanings:
 
 
 class Names:
-    def __init__(self, program: Program, frames: Frames, shapes: "Shapes") -> None:
+    def __init__(self, program: Program, frames: Frames, shapes: "Shapes", *, guesses: bool) -> None:
+        self._guesses = guesses
         self._program = program
         self._frames = frames
         self._shapes = shapes
@@ -65,7 +66,10 @@ class Names:
                     result.found.append(Meaning(declaration, bound, not is_hidden))
         is_open = result.are_functions and any(record.is_open for record, _ in lineage)
         has_vague_base = not result.found and any(base.is_vague for each in lineage for base in self.bases(*each))
-        return result.add(self._program.members_named(name, viewpoint)) if shape.is_vague or is_open or has_vague_base else result
+        return result.add(self._by_name(name, viewpoint)) if shape.is_vague or is_open or has_vague_base else result
+
+    def _by_name(self, name: str, viewpoint: ir.Function) -> Lookup:
+        return self._program.members_named(name, viewpoint) if self._guesses else Lookup()
 
     def lineage(self, shape: Shape) -> list[tuple[ir.Record, Bound]]:
         """The classes that an object of this shape is, derived before base."""
@@ -121,7 +125,7 @@ class Names:
         return found.add(Lookup(as_namespace.certain, () if found.found else as_namespace.possible, as_namespace.unreadable))
 
     def _if_a_class(self, found: Meanings, name: ir.Name, qualifier: ir.Name) -> Meanings:
-        return found if self._program.is_namespace(qualifier) else found.add(self._program.members_named(name.name, name.owner))
+        return found if self._program.is_namespace(qualifier) else found.add(self._by_name(name.name, name.owner))
 
 
 def bound_by(record: ir.Record, shape: Shape) -> Bound:

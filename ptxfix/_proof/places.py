@@ -173,7 +173,7 @@ class Places(Part):
         is_swapped = self.shapes.static(node.index, frame).kind in (Kind.POINTER, Kind.ARRAY)
         for pointer, trail in pointers.items():
             # An index matters only where the result can be a shared address.
-            if is_swapped or (isinstance(pointer, Address) and pointer.place.is_shared) or pointer is Mark.UNCALLED:
+            if is_swapped or (isinstance(pointer, Address) and pointer.place.is_shared) or pointer is Mark.UNREACHED:
                 offsets = expressions.operand(node.index, frame)
                 for moved, through in expressions.combined(node, "+", {pointer: trail}, offsets, frame):
                     yield self.pointee(moved, through, node)

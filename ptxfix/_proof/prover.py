@@ -1,6 +1,7 @@
 """From the values of a copy's operands to a verdict."""
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,8 +13,6 @@ from ptxfix._program import Program
 from ptxfix._proof.trace import Trace
 from ptxfix._proof.values import Address, Form, Mark, Trail, Value, Values, is_peer
 
-_BYTES_PER_STEP = 16  # parsing counts as work too
-_STEPS_AFTER_DOUBT = 6_000  # spent on looking for a peer's address, once the site cannot be local
 _ASSUME_ADVICE = "if the address is local, say so with `// ptxfix: assume-local REASON`, or use --unproven trap"
 
 
@@ -41,7 +40,7 @@ class _Origin(NamedTuple):
 
     @property
     def is_harmless(self) -> bool:
-        return self.is_local or self.value is Mark.NULL or self.value is Mark.UNCALLED
+        return self.is_local or self.value is Mark.NULL or self.value is Mark.UNREACHED
 
     @property
     def is_remote(self) -> bool:
@@ -56,8 +55,7 @@ class _Origin(NamedTuple):
 
     @property
     def cause(self) -> Step:
-        *_, first = self.trail.steps()
-        return first
+        return self.trail.cause
 
 
 class Prover:
@@ -65,56 +63,61 @@ class Prover:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._trace = Trace(program)
+        self._traces: dict[bool, Trace] = {}
 
-    def prove(self, instances: Sequence[Operands], *, steps: int = _limits.TRACE_STEPS) -> Proof:
+    def prove(self, instances: Sequence[Operands]) -> Proof:
         if not instances:
             return Proof(Verdict.UNPROVEN, "the code around the copy could not be read", advice=_ASSUME_ADVICE)
-        try:
-            origins, is_complete = self._origins(instances, steps)
-        except (LimitError, RecursionError) as error:
-            self._trace = Trace(self._program)
-            why = str(error) if isinstance(error, LimitError) else "the code nests too deeply"
-            return Proof(Verdict.UNPROVEN, f"the trace stopped: {why}", advice=_ASSUME_ADVICE)
-        if not is_complete:  # what is left undone must not count as done for the next copy
-            self._trace = Trace(self._program)
-        if remote := [each for each in origins if each.is_remote]:
-            operands = " and the ".join(dict.fromkeys(each.operand for each in remote))
-            return Proof(Verdict.REMOTE, f"a peer's address reaches the {operands}", _chains(remote))
-        if doubts := [each for each in origins if not each.is_harmless]:
+        origins, stop = self._origins(instances, hunts=False)
+        doubts = [each for each in origins if not each.is_harmless]
+        if not doubts and not stop:
+            return _local_unless_unreached(origins)
+        if remote := _remote(origins) or (self.find_peer(instances) if stop else None):
+            return remote
+        if doubts:
             return _unproven(sorted(doubts, key=lambda each: not is_peer(each.value)))
-        if not is_complete:
-            return Proof(Verdict.UNPROVEN, f"the trace stopped at its limit of {steps:,} steps", advice=_ASSUME_ADVICE)
-        return _local_unless_unreached(origins)
+        return Proof(Verdict.UNPROVEN, f"the trace stopped: {stop}", advice=_ASSUME_ADVICE)
 
     def find_peer(self, instances: Sequence[Operands]) -> Proof | None:
         """The proof that a peer's address reaches a copy, if there is one."""
-        proof = self.prove(instances) if instances else None
-        return proof if proof and proof.verdict is Verdict.REMOTE else None
+        if not any(self._program.may_hold_peers(each.function.span.source) for each in instances):
+            return None
+        return _remote(self._origins(instances, hunts=True)[0])
 
-    def _origins(self, instances: Sequence[Operands], steps: int) -> tuple[list[_Origin], bool]:
-        trace = self._trace
+    def _origins(self, instances: Sequence[Operands], *, hunts: bool) -> tuple[list[_Origin], str]:
+        """What reaches the operands, and why the trace ended early if it did."""
+        # Work that is left undone must not count as done for the next copy, so only a finished trace is kept.
+        trace = self._traces.pop(hunts, None) or Trace(self._program, hunts=hunts)
+        solver, origins = trace.solver, list[_Origin]()
+        solver.limit = solver.steps + _limits.TRACE_STEPS
+        operands = [
+            (name, node, trace.frames.get(each.function))
+            for each in instances
+            for name, node in (("destination", each.destination), ("barrier", each.barrier))
+        ]
+        answers: list[Values] = []
+        try:
+            while True:
+                latest = [trace.expressions.operand(node, frame) for _, node, frame in operands]
+                if len(latest) != len(answers) or any(map(operator.is_not, latest, answers)):
+                    answers = latest
+                    origins = [_Origin(*each[:2], *found) for each, values in zip(operands, answers, strict=True) for found in values.items()]
+                    is_settled = any(each.is_remote if hunts else not each.is_harmless for each in origins)
+                if is_settled and solver.is_waiting:
+                    return origins, "the verdict was clear"
+                if not trace.advance():
+                    self._traces[hunts] = trace
+                    return origins, ""
+        except LimitError as error:
+            return origins, str(error)
+        except RecursionError:
+            return origins, "the code nests too deeply"
 
-        def work() -> int:
-            return trace.solver.steps + self._program.bytes_parsed // _BYTES_PER_STEP
 
-        def answers() -> list[tuple[str, Node, Values]]:
-            return [
-                (operand, node, trace.expressions.operand(node, trace.frames.get(instance.function)))
-                for instance in instances
-                for operand, node in (("destination", instance.destination), ("barrier", instance.barrier))
-            ]
-
-        def origins() -> Iterator[_Origin]:
-            return (_Origin(name, node, *found) for name, node, values in answers() for found in values.items())
-
-        deadline = work() + steps
-        trace.solver.limit = trace.solver.steps + 2 * steps
-        while True:
-            if not all(each.is_harmless for each in origins()):
-                deadline = min(deadline, work() + _STEPS_AFTER_DOUBT)
-            if work() > deadline or not trace.advance():
-                return list(origins()), work() <= deadline
+def _remote(origins: Sequence[_Origin]) -> Proof | None:
+    remote = [each for each in origins if each.is_remote]
+    operands = " and the ".join(dict.fromkeys(each.operand for each in remote))
+    return Proof(Verdict.REMOTE, f"a peer's address reaches the {operands}", _chains(remote)) if remote else None
 
 
 def _local_unless_unreached(origins: Sequence[_Origin]) -> Proof:
@@ -123,7 +126,7 @@ def _local_unless_unreached(origins: Sequence[_Origin]) -> Proof:
         shown = [each for each in origins if each.operand in unreached]
         reason = shown[0].cause.note if shown else "no address reaches the copy"
         return Proof(Verdict.UNPROVEN, reason, _chains(shown), f"scan the code that calls it too; {_ASSUME_ADVICE}")
-    dead = dict.fromkeys(f"{each.cause.note} ({each.cause.span})" for each in origins if each.value is Mark.UNCALLED)
+    dead = dict.fromkeys(f"{each.cause.note} ({each.cause.span})" for each in origins if each.value is Mark.UNREACHED)
     reason = "the destination and the barrier are the running CTA's shared memory"
     return Proof(Verdict.LOCAL, reason, _chains(local), assumptions=tuple(dead))
 

@@ -13,13 +13,13 @@ _BATCHES_FOR_A_TYPE = 12  # a template used in more files than this is not worth
 
 
 class Shapes:
-    def __init__(self, program: Program, frames: Frames) -> None:
+    def __init__(self, program: Program, frames: Frames, *, guesses: bool) -> None:
         self._program = program
         self._frames = frames
         self._resolved: dict[tuple[ir.Type, Frame], Shape] = {}
         self._variables: dict[tuple[ir.Variable, Frame], Shape] = {}
         self._depth = 0
-        self.names = Names(program, frames, self)
+        self.names = Names(program, frames, self, guesses=guesses)
 
     def resolve(self, declared: ir.Type, frame: Frame) -> Shape:
         key = (declared, frame.whole)
@@ -54,7 +54,10 @@ class Shapes:
         if name.alias:
             return self.resolve(name.alias, frame)
         if name.parameter:
-            return self._of_parameter(name.parameter, frame) if name.parameter.type is ir.DEDUCED else None
+            # A parameter that a concept constrains looks like a value of a type that nothing declares.
+            declared = name.parameter.type
+            is_type = declared is ir.DEDUCED or self.resolve(declared, frame).kind is Kind.OUTSIDE
+            return self._of_parameter(name.parameter, frame) if is_type else None
         meanings = self.names.meanings(name, frame)
         types = [each for each in meanings.found if isinstance(each.declaration, ir.Record | ir.Alias)]
         if not types:
@@ -71,10 +74,17 @@ class Shapes:
         for each in name.arguments or ():
             if isinstance(each.extent, ir.Expansion):
                 return (*shapes, UNKNOWN_SHAPE)
-            shape, node = self.resolve(each, frame), each.extent or each.name
-            is_type = shape.kind not in (Kind.UNKNOWN, Kind.OUTSIDE) or (each.name and self.as_type(each.name, frame))
-            shapes.append(shape if is_type or node is None else shape._replace(value=(node, frame.whole)))
+            shapes.append(self._argument(each, frame))
         return tuple(shapes)
+
+    def _argument(self, given: ir.Type, frame: Frame) -> Shape:
+        """In a form that does not depend on the frame unless it must, so that instances are shared."""
+        shape, node, parameter = self.resolve(given, frame), given.extent or given.name, given.name and given.name.parameter
+        if parameter and not parameter.is_pack and (passed_on := frame.argument(parameter)):
+            return passed_on
+        if shape.kind not in (Kind.UNKNOWN, Kind.OUTSIDE) or node is None or (given.name and self.as_type(given.name, frame)):
+            return shape
+        return UNKNOWN_SHAPE._replace(value=(node, self._frames.get(frame.function) if isinstance(node, ir.Integer) else frame.whole))
 
     def static(self, node: ir.Node, frame: Frame, depth: int = 0) -> Shape:
         """An expression's type where it is plain to see."""
@@ -131,7 +141,8 @@ class Shapes:
             own = [shape for each in parameters if (shape := frame.argument(each))]
             is_known = parameters and len(own) == len(parameters) and declaration.pattern is None
             return Shape(Kind.RECORD, records=(declaration,), arguments=tuple(own) if is_known else None)
-        is_template = parameters or declaration.pattern is not None
+        is_recursive = any(each.name == declaration.name for each in enclosing_records(name.owner))
+        is_template = (parameters or declaration.pattern is not None) and not is_recursive
         return Shape(Kind.RECORD, records=(declaration,), arguments=arguments if is_template else None)
 
     def _is_given(self, parameter: ir.Variable, home: Frame) -> bool:

@@ -46,6 +46,11 @@ class Solver:
             self._answers[question] = grown
             self._urgent.update(self._askers.get(question, {}))
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether all that is left is new ground."""
+        return bool(self._waiting) and not self._urgent
+
     def advance(self) -> bool:
         """Do one piece of the work that is left, if any is."""
         if self._urgent:
@@ -62,7 +67,7 @@ class Solver:
     def _run(self, question: Question) -> None:
         self.steps += 1
         if self.steps > self.limit:
-            raise LimitError("it reached its limit on steps")
+            raise LimitError(f"it reached its limit of {_limits.TRACE_STEPS:,} steps")
         self._stack.append(question)
         try:
             self.tell(question, question[0](*question[1:]))

@@ -34,19 +34,20 @@ Effects = Iterator[tuple[Effect, Trail]]
 
 class Spread(Part):
     @question
-    def effects(self, cell: Cell) -> Effects:
+    def effects(self, cell: Cell, trusts_const: bool) -> Effects:
+        """`trusts_const` skips const references and braced arguments, which is most of the work for a counter."""
         variable = cell.variable
         if variable.type.const and self._is_scalar(variable, cell.frame):
             for store in variable.owner.links.initialisers.get(variable, ()):
                 yield from self.trace.stores.effects(store, cell.frame).items()
             return
-        walk = _Walk(self, variable)
+        walk = _Walk(self, variable, trusts_const)
         walk.hold(cell)
         yield from walk.run()
 
     @question
     def of_code(self, function: ir.Function, node: ir.Node, frame: Frame) -> Effects:
-        walk = _Walk(self, function)
+        walk = _Walk(self, function, trusts_const=False)
         walk.visit(node, frame)
         yield from walk.run()
 
@@ -67,7 +68,8 @@ class _Visit(NamedTuple):
 class _Walk:
     """Climbs from each use for as long as the expression can still lead to the watched variable or function."""
 
-    def __init__(self, spread: Spread, watched: ir.Variable | ir.Function) -> None:
+    def __init__(self, spread: Spread, watched: ir.Variable | ir.Function, trusts_const: bool) -> None:
+        self._trusts_const = trusts_const
         self._trace = spread.trace
         self._watched = watched
         self._is_shared = isinstance(watched, ir.Variable) and watched.storage is Storage.SHARED
@@ -193,7 +195,7 @@ class _Walk:
         for write in effects:
             if isinstance(write, Write) and write.value in (node, carrier.node):
                 self._write(write, visit, carries)
-        if carries and any(isinstance(each, Number | Mark) and each not in (Mark.NULL, Mark.UNCALLED) for each, _ in stores.targets(store, frame)):
+        if carries and any(isinstance(each, Number | Mark) and each not in (Mark.NULL, Mark.UNREACHED) for each, _ in stores.targets(store, frame)):
             self._escape(Mark.DOUBT, origin(store.span, "the variable's address is stored in unknown memory"))
 
     def _may_bind(self, store: ir.Store, frame: Frame, is_list: bool) -> bool:
@@ -215,7 +217,9 @@ class _Walk:
             self.hold(place.cell)
 
     def _call(self, visit: _Visit, call: ir.Call) -> None:
-        node, frame, _ = visit
+        node, frame, carrier = visit
+        if self._trusts_const and isinstance(node, ir.Braces) and not self._carries(*carrier):
+            return
         entries = self._trace.calls.entries(call, frame)
         if node in entries:  # the expression that stands for the call
             self.visit(call, frame)
@@ -237,12 +241,16 @@ class _Walk:
             self._found.append((entry, trail))
             self._enter_object(entry, trail)
             for binding in self._trace.callers.bindings(entry):
-                if binding.site is site:
+                if binding.site is site and binding.caller.whole is visit.frame.whole:
                     self._enter_parameters(visit, entry, binding)
 
     def _enter_parameters(self, visit: _Visit, entry: Frame, binding) -> None:  # type: ignore[no-untyped-def]
+        carries = self._carries(*visit.carrier)
         node = visit.node.pattern if isinstance(visit.node, ir.Expansion) else visit.node
         for parameter in entry.function.parameters:
+            is_copy = parameter.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.POINTER) and not parameter.type.reference
+            if (is_copy or (self._trusts_const and parameter.type.is_read_only)) and not carries:
+                continue
             count = len(binding.arguments.each) - len(entry.function.parameters) + 1
             for element in range(count) if parameter.is_pack and binding.arguments.known is None else [None]:
                 frame = entry if element is None else self._trace.frames.at_element(entry, element)

@@ -15,11 +15,14 @@ from ptxfix._proof.templates import Templates
 
 
 class Trace:
-    def __init__(self, program: Program) -> None:
+    """One that `hunts` follows only the links that are certain. It can show a peer's address, and prove nothing."""
+
+    def __init__(self, program: Program, *, hunts: bool = False) -> None:
+        self.hunts = hunts
         self.program = program
         self.solver = Solver()
         self.frames = Frames()
-        self.shapes = Shapes(program, self.frames)
+        self.shapes = Shapes(program, self.frames, guesses=not hunts)
         self.expressions = Expressions(self)
         self.places = Places(self)
         self.memory = Memory(self)

@@ -34,6 +34,11 @@ class Trail(NamedTuple):
         """This trail, as sure as it can be given that the value also depends on `other`."""
         return self._replace(guess=other.guess) if other.guess and not self.guess else self
 
+    @property
+    def cause(self) -> Step:
+        *_, first = self.steps()
+        return first
+
     def steps(self) -> Iterator[Step]:
         trail: Trail | None = self
         while trail:
@@ -141,7 +146,7 @@ class Mark(Enum):
     NULL = auto()
     DOUBT = auto()  # anything at all
     PEER = auto()  # a peer's address, of no known object
-    UNCALLED = auto()  # a parameter of a function that nothing calls
+    UNREACHED = auto()  # no run gives it to a copy: a parameter of a function that nothing calls, or null
 
 
 RUNTIME = Number()

@@ -191,6 +191,8 @@ class Expressions:
     def _assignment_(self, node: Node) -> ir.Node:
         symbol, span = self._operator(node), self.syntax.span(node)
         value, target = self._field(node, "right"), self._field(node, "left")
+        if isinstance(target, ir.Operation):
+            return self.unmodelled(node, "a declaration was read as an expression")
         if symbol != "=":
             old = ir.Operation(span, ir.VARYING, (target,)) if self._loops or not self.is_ordered else target
             value = ir.Operation(span, symbol[:-1], (old, value))

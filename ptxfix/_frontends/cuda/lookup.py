@@ -1,7 +1,7 @@
 """Which declarations a name can mean. It may say too many, never too few."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
@@ -68,6 +68,7 @@ class Names:
         self._read: dict[tuple[str, Source | None, bool], Step | None] = {}
         self._own_imports: dict[Source, Imports] = {}
         self._imports: dict[Source, Imports] = {}
+        self._lookups: dict[tuple[object, ...], Lookup] = {}
         self._has_classes: dict[tuple[str, Source], bool] = {}
 
     def near(self, source: Source) -> list[Source]:
@@ -87,18 +88,36 @@ class Names:
         key = (name, viewpoint, in_classes)
         if key not in self._read:
             self._read[key] = None
-            sources = self.near(viewpoint) if viewpoint else self._includes.sources
+            sources = self._search.files_with("operator" if ir.is_operator(name) else name)
+            sources = [each for each in sources if each in self._includes.near(viewpoint)] if viewpoint else sources
             troubles = [self._parse_declarations(name, source, in_classes) for source in sources]
             self._read[key] = next(filter(None, troubles), None)
-        near = self._includes.near(viewpoint) if viewpoint else None
-        found = [each for each in self._units.declared.get(name, ()) if near is None or home(each).span.source in near]
-        return sorted(found, key=lambda each: (home(each).span.path, home(each).span.start)), self._read[key]
+        return self._parsed(name, self._includes.near(viewpoint) if viewpoint else None), self._read[key]
+
+    def _parsed(self, name: str, among: Collection[Source] | None) -> list[ir.Declaration]:
+        found = [each for each in self._units.declared.get(name, ()) if among is None or home(each).span.source in among]
+        return sorted(found, key=lambda each: (home(each).span.path, home(each).span.start))
+
+    def _own_class(self, name: ir.Name) -> Lookup | None:
+        """A plain class in the user's own file and namespace is the only thing that its name can mean."""
+        source = name.owner.span.source
+        if name.qualifier or self._keep is None or self._parse_declarations(name.name, source, False):
+            return None
+        found = _at_namespace_level(self._parsed(name.name, (source,)))
+        record = found[0] if len(found) == 1 and isinstance(found[0], ir.Record) else None
+        is_plain = record and not record.home.template_parameters and record.pattern is None
+        return Lookup(tuple(found)) if is_plain and home(found[0]).scope == name.owner.scope and self._is_unconditional(found[0]) else None
+
+    def _is_unconditional(self, declaration: ir.Declaration) -> bool:
+        span = home(declaration).span
+        arm = self._preprocessor.file(span.source).arm_at(span.start)
+        return all(map(self._preprocessor.is_certain, arm.with_ancestors() if arm else ()))
 
     def _parse_declarations(self, name: str, source: Source, in_classes: bool) -> Step | None:
         key = (name, source, in_classes)
         if key not in self._in_file:
             self._in_file[key] = None
-            word = "operator" if name.startswith("operator") else name
+            word = "operator" if ir.is_operator(name) else name
             keep = _operator_test(name) if word == "operator" else self._keep
             troubles = [self.parse_at(name, each, in_classes) for each in self._search.in_code(word, source, keep)]
             self._in_file[key] = next(filter(None, troubles), None)
@@ -118,11 +137,21 @@ class Names:
         return next((unit.unreadable[name] for unit in units if name in unit.undeclared), None)
 
     def lookup(self, name: ir.Name, *, is_known_outside: bool) -> Lookup:
+        qualifier = name.qualifier and (name.qualifier.name, name.qualifier.qualifier and name.qualifier.qualifier.name)
+        source = name.owner.span.source
+        parsed = self._units.declared.get(name.name, ())
+        earlier = sum(home(each).span.source is source and home(each).span.start < name.span.start for each in parsed)
+        key = (name.name, qualifier, source, name.owner.scope, len(parsed), earlier)
+        if key not in self._lookups:
+            self._lookups[key] = self._own_class(name) or self._lookup(name, is_known_outside)
+        return self._lookups[key]
+
+    def _lookup(self, name: ir.Name, is_known_outside: bool) -> Lookup:
         source = name.owner.span.source
         found, trouble = self.declared(name.name, source, in_classes=False)
         found = _at_namespace_level(found)
-        if not found and not is_known_outside and not name.name.startswith("operator"):
-            for each in self._search.pasted(name.name, self.near(source)):
+        if not found and not is_known_outside and not ir.is_operator(name.name):
+            for each in self._search.pasted(name.name, source, from_any_pieces=False):
                 self.parse_at(name.name, each, in_classes=False)
             found = _at_namespace_level(self.declared(name.name, source, in_classes=False)[0])
         if not found and is_known_outside:
@@ -180,7 +209,7 @@ class Names:
             return False
         namespace = (_scope(declaration) or ("",))[-1]
         if (namespace, source) not in self._has_classes:
-            holders = (each for each in self.near(source) if not namespace or self._search.offsets(namespace, each))
+            holders = [each for each in self.near(source) if b"namespace" in each.text and namespace.encode() in each.text] if namespace else self.near(source)
             outlines = (self._units.outline(self._preprocessor.file(each)) for each in holders)
             self._has_classes[namespace, source] = any(
                 chunk.keyword and (chunk.scope or ("",))[-1] == namespace for each in outlines for chunk in each.chunks
@@ -196,7 +225,8 @@ class Names:
         pattern = re.compile(rb"\b(?:struct|class|union|enum|using|typedef\b[^;]*?)\s*%b\s*[={;:]" % re.escape(word.encode("latin-1")))
         return any(
             pattern.search(source.text, max(start - _LOOK_BACK, 0), start + len(word) + 16)
-            for source in self._includes.near(viewpoint)
+            for source in self._search.files_with(word)
+            if source in self._includes.near(viewpoint)
             for start in self._search.offsets(word, source)
         )
 
@@ -234,7 +264,7 @@ def _is_called(text: bytes, end: int) -> bool:
     return re.match(rb"[^;{}()]*>\s*[(=]", text[end : end + _LOOK_BACK]) is not None
 
 
-def _operator_test(name: str):  # type: ignore[no-untyped-def]
+def _operator_test(name: str) -> Callable[[bytes, int, int], bool]:
     symbol = name.removeprefix("operator").encode()
     pattern = re.compile(rb"\s*" + rb"\s*".join(re.escape(bytes([each])) for each in symbol) + rb"\s*[(<]" if name != ir.CONVERSION else rb"\s+\w")
     return lambda text, _, end: pattern.match(text, end) is not None

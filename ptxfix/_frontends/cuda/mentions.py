@@ -30,18 +30,27 @@ class MentionFinder:
         self._preprocessor = preprocessor
         self._search = search
         self._units = units
-        self._batches: dict[tuple[str, ir.Function], list[Callable[[], Mentions]]] = {}
+        self._batches: dict[tuple[str, Source, bool, str], list[Callable[[], Mentions]]] = {}
 
-    def batches(self, name: str, home: ir.Function) -> list[Callable[[], Mentions]]:
-        """One for each file that holds the word, and a last one for pasted names, strings and templates."""
-        if (name, home) not in self._batches:
-            includes, own = self._preprocessor.includes, home.span.source
-            near, owner = includes.near(own), home.record.name.encode("latin-1") if home.record else b""
-            sources = [each for each in includes.sources if (each in near or not home.defines) and self._search.offsets(name, each)]
-            sources.sort(key=lambda each: (each is not own, b"::%b(" % name.encode("latin-1") not in each.text, owner not in each.text, each not in near))
+    def batches(self, name: str, home: ir.Function, spelled: str = "") -> list[Callable[[], Mentions]]:
+        """One for each file that holds the word, and a last one for pasted names, strings and templates.
+
+        `spelled` narrows the search to the home's own file and those that hold this text.
+        """
+        key = (name, home.span.source, bool(home.defines), spelled)
+        if key not in self._batches:
+            own, includes = home.span.source, self._preprocessor.includes
+            sources = self._search.files_with(name)
+            if home.defines:
+                sources = [each for each in sources if each in includes.near(own)]
+            if spelled:
+                sources = [each for each in sources if each is own or spelled.encode("latin-1") in each.text]
+            # A forwarded pack is the caller most likely to end a trace, and so to spare it the other files.
+            forwards = re.compile(rb"::%b\([^;]*\.\.\.\)" % re.escape(name.encode("latin-1")))
+            sources = sorted(sources, key=lambda each: (not forwards.search(each.text), each is not own))
             batches = [partial(self._in_file, name, home, each) for each in sources]
-            self._batches[name, home] = [cache(each) for each in (*batches, partial(self._elsewhere, name, home))]
-        return self._batches[name, home]
+            self._batches[key] = [cache(each) for each in (*batches, *[partial(self._elsewhere, name, home)] * (not spelled))]
+        return self._batches[key]
 
     def _in_file(self, name: str, home: ir.Function, source: Source) -> Mentions:
         mentions = self._at(name, home, self._search.in_code(name, source))
@@ -50,9 +59,9 @@ class MentionFinder:
 
     def outside_code(self, name: str, source: Source) -> Iterator[Step]:
         """Where a macro's name is pasted together, or stands in text that may become code."""
-        for each in self._search.pasted(name, self._preprocessor.includes.near(source)):
+        for each in self._search.pasted(name, source):
             yield Step(each.span, f"`##` may make the name `{name}`")
-        for each in self._preprocessor.includes.sources:
+        for each in self._search.files_with(name):
             yield from self._in_literals(name, each)
         yield from self._in_other_files(name)
 
@@ -67,8 +76,7 @@ class MentionFinder:
                     yield _in_text(name, source, start, "a string")
 
     def _elsewhere(self, name: str, home: ir.Function) -> Mentions:
-        includes = self._preprocessor.includes
-        mentions = self._at(name, home, self._search.pasted(name, sorted(includes.near(home.span.source), key=lambda each: each.name)))
+        mentions = self._at(name, home, self._search.pasted(name, home.span.source))
         mentions.unreadable += self._in_other_files(name)
         return mentions
 

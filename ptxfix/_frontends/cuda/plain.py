@@ -30,7 +30,10 @@ _STARTS_DECLARATION = frozenset(
 )
 _ATTRIBUTE_MACRO = re.compile(r"_*[A-Z][A-Z\d]*_[A-Z\d_]+")
 _OPERATORS = re.compile(r"[-+*/%&|^~!=<>,]+")
-_TAKE_PARENTHESES = frozenset("if while for switch sizeof decltype alignof noexcept".split())
+_PARENTHESISED_DECLARATOR = re.compile(
+    r"(?:typename |:: |\w+ (?:< [^;=]*? >+ )?:: )*(?P<type>\w+) (?:< [^;=]*? >+ )?\( [&*] (?P<name>\w+) \) (?:\[ [^;]*? \] )*= "
+)
+_STARTS_STATEMENT = frozenset({"if", "while", "switch", "return", "else", "do"})
 
 
 @dataclass
@@ -85,6 +88,10 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
         elif text == "(" and _would_read_as_cast(tokens, texts, index) and not is_type(texts[index + 1]):
             result.add(tokens[index + 1])
             index += 2
+        elif texts[index - 1] in (";", "{", "}") and _would_read_as_call(texts, index, is_type):
+            result.add(token.respelled("register"))
+            if text != "typename":
+                result.add(token)
         elif token.kind is not TokenKind.WORD or not _is_noise(tokens, texts, index):
             result.add(token)
         index += 1
@@ -122,6 +129,14 @@ def _would_read_as_cast(tokens: Sequence[Token], texts: Sequence[str], index: in
     before = tokens[index - 1] if index else None
     is_call = before and (before.text in (")", "]", ">") or (before.kind is TokenKind.WORD and before.text != "return"))
     return tokens[index + 1].kind is TokenKind.WORD and not is_call
+
+
+def _would_read_as_call(texts: Sequence[str], index: int, is_type: Callable[[str], bool]) -> bool:
+    """`Tile (&tiles)[2] = ...`, which a specifier in front makes a declaration for sure."""
+    found = _PARENTHESISED_DECLARATOR.match(" ".join(texts[index : index + 64]))
+    if not found or texts[index] in _STARTS_STATEMENT:
+        return False
+    return texts[index] == "typename" or found["name"] not in texts[:index] or is_type(found["type"])
 
 
 def _operator_length(texts: Sequence[str], index: int) -> int:

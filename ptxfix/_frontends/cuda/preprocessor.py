@@ -13,7 +13,7 @@ from ptxfix._frontends.cuda import conditions
 from ptxfix._frontends.cuda.files import Arm, Directive, File
 from ptxfix._frontends.cuda.includes import Includes
 from ptxfix._frontends.cuda.macros import Expander, Macro
-from ptxfix._frontends.cuda.targets import BEFORE_SM_12X, Known, Target
+from ptxfix._frontends.cuda.targets import EACH_ARCH, Known, Target
 from ptxfix._frontends.cuda.tokens import Token, TokenKind
 from ptxfix._source import Source
 
@@ -35,6 +35,7 @@ class Preprocessor:
         self._directives: dict[tuple[str, Source], list[Directive]] = {}
         self._macros: dict[Directive, Macro | None] = {}
         self._holds: dict[tuple[Arm, Target | None], Truth] = {}
+        self._live: dict[tuple[Arm | None, int], bool] = {}
         self._in_effect: dict[tuple[str, File, int], tuple[Macro | None, ...]] = {}
         self._depends_on_target = False
 
@@ -59,7 +60,10 @@ class Preprocessor:
 
     def is_live(self, arm: Arm | None, targets: Sequence[Target] = ()) -> bool:
         """Whether some build may compile the arm."""
-        return any(self._liveness(arm, target) is not False for target in targets or self.targets)
+        key = (arm, id(targets))  # each set of targets is one constant
+        if arm and key not in self._live:
+            self._live[key] = any(self._liveness(arm, target) is not False for target in targets or self.targets)
+        return arm is None or self._live[key]
 
     def is_certain(self, arm: Arm) -> bool:
         """Whether every build that reaches the arm's `#if` takes this arm."""
@@ -229,7 +233,7 @@ class Preprocessor:
                 return (True if all(possible) else None if macros else False), macros
         # One that is defined only for other architectures is not one that the build's flags set.
         arms = [directive.arm for directive, _ in candidates]
-        is_for_others = not possible and any(self.is_live(arm, (*BEFORE_SM_12X[::4], *self.targets)) for arm in arms)
+        is_for_others = not possible and any(self.is_live(arm, EACH_ARCH) for arm in arms)
         return (False if is_for_others else None), ()
 
     def _is_surely_included(self, goal: Source, where: Directive, target: Target) -> bool:

@@ -40,12 +40,7 @@ class CudaProgram(Program):
         self._with_peers: dict[Source, bool] = {}
         self._known_calls: dict[ir.Call, ir.Node | None] = {}
 
-    @property
-    def bytes_parsed(self) -> int:
-        return self.units.bytes_parsed
-
     def may_hold_peers(self, source: Source) -> bool:
-        """Whether anything that surely makes a peer's address is spelled in a unit with this file."""
         if self._reads_everything:
             return True
         if source not in self._near_peers:
@@ -68,12 +63,14 @@ class CudaProgram(Program):
     def functions_named(self, name: str) -> list[ir.Function]:
         return [each for each in self.names.declared(name, None, in_classes=False)[0] if isinstance(each, ir.Function)]
 
-    def mentions(self, declaration: ir.Function | ir.Record) -> Sequence[Callable[[], Mentions]]:
-        if isinstance(declaration, ir.Function) and declaration.name.startswith(("operator", ir.CONSTRUCTOR, ir.DESTRUCTOR)):
+    def mentions(self, declaration: ir.Function | ir.Record, *, only_plain_calls: bool = False) -> Sequence[Callable[[], Mentions]]:
+        if isinstance(declaration, ir.Function) and not declaration.name.replace("$", "_").isidentifier() and declaration.name.isascii():
             return ()
         if not declaration.name:
             return ()
-        found = self._finder.batches(declaration.name, home(declaration))
+        is_static = isinstance(declaration, ir.Function) and declaration.record and not declaration.this
+        spelled = f"{home(declaration).record.name}::{declaration.name}" if only_plain_calls and is_static else ""  # type: ignore[union-attr]
+        found = self._finder.batches(declaration.name, home(declaration), spelled)
         return [*found, *super().mentions(declaration)] if declaration in self._mentions else found
 
     def users(self, home: ir.Function) -> Mentions:

@@ -13,8 +13,9 @@ from ptxfix._source import Source, Span
 
 _WORD = re.compile(rb"[\w$]+")
 _WORD_BYTES = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$")
-_SEARCHES_BEFORE_INDEXING = 400
+_SEARCHES_BEFORE_INDEXING = 600
 _LONGEST_USE = 2048
+_ANY_PIECE = r"\w*"
 
 
 class Occurrence(NamedTuple):
@@ -32,27 +33,44 @@ class Search:
     def __init__(self, preprocessor: Preprocessor, *, reads_everything: bool) -> None:
         self._preprocessor = preprocessor
         self._reads_everything = reads_everything
-        self._searches: dict[Source, int] = {}
-        self._indexes: dict[Source, dict[bytes, list[int]]] = {}
+        self._files_with: dict[str, list[Source]] = {}
+        self._pastes: dict[Macro, list[tuple[Occurrence, frozenset[str], bool]]] = {}
         self._uses: dict[Macro, list[Occurrence]] = {}
 
-    def offsets(self, word: str, source: Source) -> list[int]:
+    def files_with(self, word: str) -> list[Source]:
+        """In the order of their names."""
+        if word not in self._files_with:
+            needle = word.encode("latin-1")
+            if self._is_indexed and needle.isascii():
+                self._files_with[word] = list(self._index.get(needle, ()))
+            else:
+                holders = (each for each in self._preprocessor.includes.sources if needle in each.text)
+                self._files_with[word] = [each for each in holders if next(_offsets(needle, each.text), None) is not None]
+        return self._files_with[word]
+
+    def offsets(self, word: str, source: Source) -> Iterable[int]:
         """Of the whole word, in comments and literals too."""
-        needle, text = word.encode("latin-1"), source.text
-        self._searches[source] = count = self._searches.get(source, 0) + 1
-        if source not in self._indexes and (count > _SEARCHES_BEFORE_INDEXING or self._reads_everything):
-            index = self._indexes[source] = {}
-            for each in _WORD.finditer(text):
-                index.setdefault(each[0], []).append(each.start())
-        if source in self._indexes and needle.isascii():
-            return self._indexes[source].get(needle, [])
-        found, at = [], text.find(needle)
-        while at >= 0:
-            end = at + len(needle)
-            if (at == 0 or text[at - 1] not in _WORD_BYTES) and (end == len(text) or text[end] not in _WORD_BYTES):
-                found.append(at)
-            at = text.find(needle, end)
-        return found
+        needle = word.encode("latin-1")
+        if self._is_indexed and needle.isascii() and source in self._indexed:
+            return self._index.get(needle, {}).get(source, ())
+        return _offsets(needle, source.text)
+
+    @property
+    def _is_indexed(self) -> bool:
+        """An index costs as much as a few hundred searches."""
+        return self._reads_everything or len(self._files_with) > _SEARCHES_BEFORE_INDEXING
+
+    @cached_property
+    def _indexed(self) -> frozenset[Source]:
+        return frozenset(self._preprocessor.includes.sources)
+
+    @cached_property
+    def _index(self) -> dict[bytes, dict[Source, list[int]]]:
+        index: dict[bytes, dict[Source, list[int]]] = {}
+        for source in self._preprocessor.includes.sources:
+            for each in _WORD.finditer(source.text):
+                index.setdefault(each[0], {}).setdefault(source, []).append(each.start())
+        return index
 
     def in_code(self, word: str, source: Source, keep: Callable[[bytes, int, int], bool] | None = None) -> Iterator[Occurrence]:
         """The live places in one file that hold the word, and those anywhere that use a macro of it that does."""
@@ -81,40 +99,52 @@ class Search:
             file_of, name = self._preprocessor.file, macro.name
             self._uses[macro] = [
                 Occurrence(file_of(source), start, start + len(name))
-                for source in self._preprocessor.includes.sources
+                for source in self.files_with(name)
                 for start in self.offsets(name, source)
                 if file_of(source).context_at(start) is Context.CODE
             ]
         return self._uses[macro]
 
-    def pasted(self, word: str, near: Iterable[Source]) -> Iterator[Occurrence]:
-        """The uses of macros that may make the word with `##`."""
-        for source in near:
-            for macro, pattern in self._pasting(source):
-                if pattern.fullmatch(word):
-                    paste = next(token for token in macro.body if token.text == "##")
-                    uses = self.followed(Occurrence(macro.directive.file, *paste.span[1:]))
-                    yield from (use for use in uses if self._has_pieces(word, use))
+    def pasted(self, word: str, viewpoint: Source, *, from_any_pieces: bool = True) -> Iterator[Occurrence]:
+        """The uses of macros that may make the word with `##`. Some join any two pieces that they are given."""
+        near = self._preprocessor.includes.near(viewpoint)
+        for macro, pattern in self._pasting:
+            is_open = pattern.pattern == _ANY_PIECE
+            if (from_any_pieces or not is_open) and pattern.fullmatch(word) and macro.directive.file.source in near:
+                yield from (use for use, pieces, names_a_macro in self._pasting_uses(macro) if _can_make(word, pieces, names_a_macro))
 
     @cached_property
-    def _pastes(self) -> dict[Source, list[tuple[Macro, re.Pattern[str]]]]:
-        return {}
+    def _pasting(self) -> list[tuple[Macro, re.Pattern[str]]]:
+        files = (self._preprocessor.file(each) for each in self._preprocessor.includes.sources if b"##" in each.text)
+        macros = (self._preprocessor.macro(each) for file in files for each in file.directives if _pastes(each))
+        return [(macro, pattern) for macro in macros if macro for pattern in set(_paste_patterns(macro))]
 
-    def _pasting(self, source: Source) -> list[tuple[Macro, re.Pattern[str]]]:
-        if source not in self._pastes:
-            directives = self._preprocessor.file(source).directives if b"##" in source.text else ()
-            macros = (self._preprocessor.macro(each) for each in directives if _pastes(each))
-            self._pastes[source] = [(macro, pattern) for macro in macros if macro for pattern in _paste_patterns(macro)]
-        return self._pastes[source]
+    def _pasting_uses(self, macro: Macro) -> list[tuple[Occurrence, frozenset[str], bool]]:
+        """Each with the words at hand there, and whether one is a macro that may give more."""
+        if macro not in self._pastes:
+            self._pastes[macro] = []
+            paste = next(token for token in macro.body if token.text == "##")
+            for use in self.followed(Occurrence(macro.directive.file, *paste.span[1:])):
+                text = use.file.masked[use.start : use.start + _LONGEST_USE].partition(b";")[0]
+                pieces = {each.decode() for each in _WORD.findall(text)} | {token.text for each in use.via for token in each.body}
+                pieces -= {each.name for each in use.via}
+                self._pastes[macro].append((use, frozenset(pieces), not pieces.isdisjoint(self._preprocessor.defined_in)))
+        return self._pastes[macro]
 
-    def _has_pieces(self, word: str, use: Occurrence) -> bool:
-        """Whether both ends of the word are at hand in a macro's use, or in a macro that the use names."""
-        text = use.file.masked[use.start : use.start + _LONGEST_USE]
-        pieces = {each.decode() for each in _WORD.findall(text.partition(b";")[0])}
-        pieces |= {token.text for macro in use.via for token in macro.body}
-        names_a_macro = any(each in self._preprocessor.defined_in for each in pieces - {macro.name for macro in use.via})
-        starts, ends = (any(test(each) for each in pieces if each != word) for test in (word.startswith, word.endswith))
-        return (starts and ends) or ((starts or ends) and names_a_macro)
+
+def _offsets(needle: bytes, text: bytes) -> Iterator[int]:
+    at = text.find(needle)
+    while at >= 0:
+        end = at + len(needle)
+        if (at == 0 or text[at - 1] not in _WORD_BYTES) and (end == len(text) or text[end] not in _WORD_BYTES):
+            yield at
+        at = text.find(needle, end)
+
+
+def _can_make(word: str, pieces: frozenset[str], names_a_macro: bool) -> bool:
+    starts = not pieces.isdisjoint(word[:cut] for cut in range(1, len(word)))
+    ends = not pieces.isdisjoint(word[cut:] for cut in range(1, len(word)))
+    return (starts and ends) or ((starts or ends) and names_a_macro)
 
 
 def _is_in_body(occurrence: Occurrence, macro: Macro) -> bool:
@@ -132,7 +162,7 @@ def _paste_patterns(macro: Macro) -> Iterator[re.Pattern[str]]:
         if token.text == "##":
             continue
         is_word = token.kind in (TokenKind.WORD, TokenKind.NUMBER)
-        run.append(r"\w*" if token.text in (macro.parameters or ()) else re.escape(token.text) if is_word else "(?!)")
+        run.append(_ANY_PIECE if token.text in (macro.parameters or ()) else re.escape(token.text) if is_word else "(?!)")
         if macro.body[index + 1 : index + 2] == () or macro.body[index + 1].text != "##":
             if len(run) > 1:
                 yield re.compile(re.sub(r"(\\w\*)+", r"\\w*", "".join(run)))

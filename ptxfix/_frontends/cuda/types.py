@@ -149,7 +149,9 @@ class Types:
                 declared = ir.UNKNOWN
             elif kind in ("reference_declarator", "parenthesized_declarator", "variadic_declarator", "init_declarator"):
                 is_pack |= kind == "variadic_declarator"
-                declared = replace(declared, reference=True, const=False) if kind == "reference_declarator" else declared
+                if kind == "reference_declarator":
+                    needs_lvalue = self._syntax.text(node) == "&" and not declared.const and declared.kind is not Kind.ARRAY
+                    declared = replace(declared, reference=True, const=False, needs_lvalue=needs_lvalue, is_read_only=declared.const)
                 inner = inner or next(iter(node.named_children), None)
             else:
                 break

@@ -33,12 +33,10 @@ class Units:
         self._bases: dict[Source, tuple[str, ...]] = {}
         self._openers: dict[Source, frozenset[bytes]] = {}
         self.declared: dict[str, list[ir.Declaration]] = {}  # of all that was parsed so far
-        self.bytes_parsed = 0
 
     def outline(self, file: File) -> Outline:
         if file not in self._outlines:
             self._outlines[file] = Outline(file, self._preprocessor.is_live)
-            self.bytes_parsed += len(file.source.text) // 64
         return self._outlines[file]
 
     def variants(self, chunk: Chunk) -> list[list[Token]]:
@@ -58,7 +56,6 @@ class Units:
             texts = [plain(tokens, self._type_test(tokens, chunk)) for tokens in self.variants(chunk)]
             units = self._units[chunk] = []
             for text in filter(lambda each: each.tokens, texts):
-                self.bytes_parsed += 4 * len(text.tokens)
                 unit = self._make_unit()
                 Declarations(Syntax(text), unit).read(self.scope(chunk))
                 units.append(unit)
