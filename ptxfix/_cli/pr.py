@@ -71,7 +71,7 @@ class _Job:
         message = commit_message(plan, as_text)
         words = str(signed_off(message, checkout)) if self.signoff else f"{message}\n"  # the seal is a trailer too
         commit = checkout.commit_tree(base, against_commit(plan, checkout, base), without_local_paths(words, plan))
-        description = Description(plan, evidence_report.as_markdown(evidence) if evidence else None, self._steps(base))
+        description = Description(plan, evidence, self._steps(base))
         return _Fix(plan, Proposal(checkout.load(commit), description.render(body_limit)), passed)
 
     def _options_in(self, top: Path, base: str) -> Options:

@@ -1,20 +1,23 @@
 """The description of a pull request."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ptxfix import __version__
 from ptxfix._model import ASSUMPTIONS, Basis, Plan, Site, Step
-from ptxfix._report.markdown import block, code, table, text
+from ptxfix._report.evidence import as_markdown
+from ptxfix._report.markdown import block, code, text
 from ptxfix._report.message import GUARDS, still_costs
 from ptxfix._report.text import BASES, counted, exemption_note, shortened
 from ptxfix._source import readable
+from ptxfix._verify.evidence import Evidence
 
 T = TypeVar("T")
 
-TITLE = "Use .shared::cta for bulk copies, to save memory on sm_12x"  # true of every update, and names no file
+# It is set once, so it must be true of every update. It names no file, since a title has no way to quote one.
+TITLE = "Use .shared::cta for bulk copies, to avoid a driver call on sm_12x"
 _FAULT = (
     "On sm_120 and sm_121, ptxas compiles a bulk copy into `.shared::cluster` to a branch that calls the driver. "
     "At the first launch of a kernel with that call, taken or not, the driver raises every thread's stack limit and "
@@ -39,7 +42,7 @@ _DETAILS = (_Detail(None, None), _Detail(20, 200), _Detail(10, 50), _Detail(3, 2
 @dataclass(frozen=True)
 class Description:
     plan: Plan
-    evidence: str | None  # in Markdown; None if nothing was compiled
+    evidence: Evidence | None  # None if nothing was compiled
     commands: str  # that make the same change
 
     def render(self, limit: int) -> str:
@@ -59,7 +62,7 @@ class Description:
             "## What changes",
             *self._changes(detail),
             "## Evidence",
-            *(_fitted(self.evidence, detail, limit // 2) if self.evidence else ["None: nothing was compiled."]),
+            *self._evidence(detail, limit // 2),
             "## What is left",
             *self._left(detail),
             "## What was not checked",
@@ -81,13 +84,20 @@ class Description:
     def _changes(self, detail: _Detail) -> list[str]:
         sites = sorted(self.plan.fixes, key=lambda site: site.basis not in _DOUBTS)
         shown = sites[: detail.proofs]
-        paragraphs = [paragraph for site in shown for paragraph in _proof(site)]
+        paragraphs = ["The proof follows every caller. One path is shown here, and `ptxfix explain` shows more."]
+        paragraphs += [paragraph for site in shown for paragraph in _proof(site)]
         if rest := sites[len(shown) :]:
             paragraphs.append(
                 f"For want of room, the proof of {counted(len(rest), 'site')} is left to `ptxfix explain`:"
             )
             paragraphs.append(_listed(rest, lambda site: f"{_name(site)}: {_basis(site)}", detail))
         return paragraphs
+
+    def _evidence(self, detail: _Detail, room: int) -> list[str]:
+        if self.evidence is None:
+            return ["None: nothing was compiled."]
+        in_builds = tuple(each for each in self.evidence.left if each.kernels)  # the others have their own section
+        return _fitted(as_markdown(replace(self.evidence, left=in_builds)), detail, room)
 
     def _left(self, detail: _Detail) -> list[str]:
         wrong = [site for site in self.plan.sites if site.is_error]
@@ -98,6 +108,8 @@ class Description:
         if left:
             lead = "A kernel that holds one of these copies still takes the whole reservation:"
             return [*paragraphs, lead, _listed(left, _why_left, detail)]
+        if self.evidence and any(unit.affected.after for unit in self.evidence.units):
+            return [*paragraphs, "The builds above still hold a copy that makes the call, from outside these files."]
         return [*paragraphs, "The files that were checked hold no other copy that makes the call."]
 
     def _unchecked(self, detail: _Detail) -> str:
@@ -129,17 +141,15 @@ def _proof(site: Site) -> list[str]:
     headline = f"**{_name(site)}**: {_basis(site)}."
     if site.basis is not Basis.PROOF:
         headline += f" The source alone says: {_prose(site.reason).rstrip('.')}."
-    rows = [
-        [chain.operand if index == 0 else "", *_step(step)]
-        for chain in shortened(site)
-        for index, step in enumerate(chain.steps)
-    ]
-    return [headline, table(["Address", "Traced back through", "At", "Step"], rows)] if rows else [headline]
+    lines = []
+    for chain in shortened(site):
+        lines += [f"- The {chain.operand}, traced back:", *(f"  1. {_step(step)}" for step in chain.steps)]
+    return [headline, "\n".join(lines)] if lines else [headline]
 
 
-def _step(step: Step) -> list[str]:
+def _step(step: Step) -> str:
     source = _clipped(" ".join(readable(step.span.text[: 8 * _CODE_CHARACTERS]).split()), _CODE_CHARACTERS)
-    return [code(source), code(f"{Path(step.span.path).name}:{step.span.line}"), _prose(step.note)]
+    return f"{code(source)} at {code(f'{Path(step.span.path).name}:{step.span.line}')}: {_prose(step.note)}"
 
 
 def _name(site: Site) -> str:

@@ -69,7 +69,7 @@ def serve(folder):
         account = [f"--username={user}", f"--email={user}@example.com", "--must-change-password=false"]
         create = [*command, "admin", "user", "create", *account, "--random-password"]
         subprocess.run(create, env=variables, check=True, capture_output=True)
-        scopes = "write:repository,write:user" if user == "owner" else "write:repository,read:user"
+        scopes = "all" if user == "owner" else "write:repository,read:user"
         grant = [*command, "admin", "user", "generate-access-token", account[0], f"--scopes={scopes}", "--raw"]
         tokens[user] = subprocess.check_output(grant, env=variables, text=True).split()[-1]
     url = f"http://127.0.0.1:{port}"

@@ -10,13 +10,14 @@ import pytest
 from markdown_it import MarkdownIt
 
 from ptxfix._model import Basis, Chain, Exemption, Skipped, Step, Verdict
-from ptxfix._report import github, markdown, sarif
+from ptxfix._report import github, sarif
 from ptxfix._report.pull_request import Description
 from ptxfix._source import Source
+from ptxfix._verify.evidence import EditResult, Evidence, Outcome
 from tests.bot.kernels import LOCAL, PEER_CALLER, plan, site, span
 from tests.packages import unpacked
 
-ODD = "@alice #1 <img src=x> [a](b) {0} `` | 100%,:\n/close\n::error::x \x1b"
+ODD = "@owner www.example.com #1 <img src=x> [a](b) {0} `` | 100%,:\n/close\n::error::x \x1b"
 SECTIONS = ["What changes", "Evidence", "What is left", "What was not checked", "To reproduce"]
 
 
@@ -145,16 +146,24 @@ def test_nothing_from_the_repository_acts_in_the_description():
     assert body.startswith("**Not proved: 1 of 1 edit.**")
 
 
+def test_gitea_itself_makes_no_link_of_it(gitea):
+    def rendered(text):
+        return gitea.call("POST", "markup", {"Text": text, "Mode": "comment", "Context": f"/{gitea.name}"}).text
+
+    assert "<a " in rendered(ODD)
+    assert not re.search("<(a|img) ", rendered(Description(odd_everywhere(), None, ODD).render(65_536)))
+
+
 @pytest.mark.parametrize("count", [1, 150, 3000])
 def test_the_description_fits_and_keeps_every_section(count):
     names = [f"{'é' * 100}/{number}.cu" for number in range(count)]
     sites = [*map(site, names), *(site(name, verdict=Verdict.REMOTE) for name in names)]
     made = plan(*sites, site("last.cu", verdict=Verdict.UNPROVEN, basis=Basis.TRAP))
-    evidence = "Built with nvcc.\n\n" + markdown.table(["Unit"], [[markdown.code(name)] for name in names])
+    evidence = Evidence("nvcc 13", tuple(EditResult(name, 6, 3, Outcome.UNIT) for name in names))
     body = Description(made, evidence, "ptxfix apply").render(65_536)
     assert len(body.encode()) <= 65_536
     assert re.findall("(?m)^## (.*)", body) == SECTIONS
-    assert all(words in body for words in ("`last.cu:6`", "Built with nvcc.", "| Unit |", "A tool, ptxfix"))
+    assert all(words in body for words in ("`last.cu:6`", "with nvcc 13", "| Edit |", "A tool, ptxfix"))
     assert ("For want of room" in body) == (count > 1)
 
 
