@@ -28,6 +28,14 @@ ROUTES = {
     "keywords": ("copy(barrier=full, destination=x)", True),
     "spread": ("copy(*(x, full))", True),
     "spread keywords": ("copy(**{'destination': x, 'barrier': full})", True),
+    "optional keyword": (
+        "kw = {}\nif A.flag:\n    kw['d'] = good\ndef f(d=x):\n    copy(d, full)\nf(**kw)",
+        True,
+    ),
+    "object in a loop": (
+        "for i in range(2):\n    ds = [good]\n    copy(ds[0], full)\n    ds[0] = x\n    copy(ds[0], full)",
+        True,
+    ),
     "offset": ("copy(x + lane * 16 + 128, full)", True),
     "aligned": ("copy((x + 127) // 128 * 128, full)", True),
     "select": ("copy(T.Select(lane == 0, good, x), full)", True),

@@ -121,8 +121,10 @@ class _Program(cuda.CudaProgram):
     def lookup(self, name: ir.Name) -> Lookup:
         return Lookup(unreadable=Step(name.span, _HOLE)) if HOLE_NAME in name.name else super().lookup(name)
 
-    def mentions(self, declaration: ir.Function | ir.Record) -> Sequence[Callable[[], Mentions]]:
-        found = super().mentions(declaration)
+    def mentions(
+        self, declaration: ir.Function | ir.Record, *, only_plain_calls: bool = False
+    ) -> Sequence[Callable[[], Mentions]]:
+        found = super().mentions(declaration, only_plain_calls=only_plain_calls)
         if not declaration.name or (isinstance(declaration, ir.Function) and declaration.is_kernel):
             return found
         known = self._host_calls.get(declaration, Mentions())

@@ -1,5 +1,6 @@
 """PTX that Python code issues: its effect on the operands, and the copies in it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,9 +9,12 @@ from ptxfix._frontends.embedded.opcodes import copy_of, has_hole
 from ptxfix._frontends.embedded.text import Text
 from ptxfix._frontends.ptx_lowering import PtxLowering
 from ptxfix._frontends.python.machine import Machine, Use
+from ptxfix._frontends.python.tensors import shared_memory
 from ptxfix._ptx.bulk import BulkCopy
-from ptxfix._ptx.instructions import Instruction, statements
+from ptxfix._ptx.instructions import Instruction, Other, statements
 from ptxfix._source import Edit
+
+_SHARED = re.compile(r"(?:\.extern\s+)?\.shared(?:::cta)?\s+(?:\.\w+\s+(?:\d+\s+)?)+([\w$]+)")
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,12 @@ class Issue:
 
 def lower(run: Machine, ptx: str, operand: Callable[[str], ir.Node | None]) -> list[tuple[BulkCopy, ir.Operands]]:
     span = run.span
-    lowering, copies = PtxLowering(run.function, lambda start, end: span, lambda name, _: operand(name)), []
+    shared: dict[str, ir.Node] = {}
+    lowering = PtxLowering(run.function, lambda start, end: span, lambda name, _: shared.get(name) or operand(name))
+    copies = []
     for statement in statements(ptx):
+        if isinstance(statement, Other) and (declared := _SHARED.match(statement.text)):
+            shared[declared[1]] = shared_memory(run, declared[1])
         if isinstance(statement, Instruction) and (copy := copy_of(statement)):
             copies.append((copy, lowering.operands_of(copy)))
         lowering.lower(statement)

@@ -122,7 +122,7 @@ class Fields:
     """Slots by key, for a dictionary or an object."""
 
     def __init__(self, run: Machine) -> None:
-        self._origin, self._born = run.syntax, run.now
+        self._origin, self._born = run.syntax, run.clock
         self._slots: dict[Hashable, Slot] = {}
         self._any_key = Slot(run, (run.syntax, "any key"))  # what was written under an unknown key
         self._every = Slot(run, (run.syntax, "every"))

@@ -246,8 +246,9 @@ class Expressions(ABC):
                 keywords |= {str(key): spread.fields.read(self.run, key) for key in spread.fields.keys}
             else:
                 unnamed.append(spread.fields.read(self.run, None))
+        optional = frozenset(keywords.keys() - {keyword.arg for keyword in node.keywords})
         self.run.visible = self.scope
-        return self._at(node).call(callee, Arguments(items, keywords, union(*unnamed)))
+        return self._at(node).call(callee, Arguments(items, keywords, union(*unnamed), optional))
 
 
 def _is_flag(atom: Atom) -> bool:

@@ -16,6 +16,7 @@ from ptxfix._frontends.embedded.virtual import is_cuda
 from ptxfix._frontends.finding import Finding
 from ptxfix._frontends.python import sites
 from ptxfix._frontends.python.assembly import Issue
+from ptxfix._frontends.python.filters import checks_cta_copies, may_hold_a_copy
 from ptxfix._frontends.python.interpreter import LIBRARY, interpret
 from ptxfix._frontends.python.machine import Machine, Use
 from ptxfix._frontends.python.modules import Module, Modules
@@ -25,18 +26,11 @@ from ptxfix._ptx.bulk import CTA
 from ptxfix._source import Source
 from ptxfix._workspace import Workspace
 
-_OPCODE_WORD = re.compile(
-    rb"async\w?\W+bulk|\bbulk\b\W+(?:tensor|shared)|cp_async_bulk\w*(?:global|\s*[(<])|[\"'.]bulk[\"'.]"
-)
-_WORD = re.compile(r"(?<![\w ])bulk\b|cp_async_bulk")
+_UNFINISHED = re.compile(r"(?:^\.?|\basync\.)bulk(?:\.tensor|\.\dd|\.tile|\.shared\S*)*\.?$")
 _NO_LOAD = re.compile(r"bulk(?:\.tensor|\.\w+d)*\.(?:commit_group|wait_group|prefetch|global\.shared)")
 _DROPS_A_MODIFIER = re.compile(
     rb"""\.(?:replace|removesuffix|r?partition|r?split)\(\s*["'][^"']*(?:multicast|cta_group)"""
 )
-_PEER = re.compile(
-    rb"(?i)mapa|remote_view|leader_smem|map_dsmem|map_shared_rank|<< ?24|0x1000000\b|0xFEFFFFFF|16777216"
-)
-_WRAPPER = re.compile(r"cp_async_bulk\w*_shared_cluster_global")
 
 
 class Seed(NamedTuple):
@@ -49,31 +43,29 @@ class Seed(NamedTuple):
 def findings_in(workspace: Workspace, options: Options, sources: list[Source]) -> Iterator[Finding | Skipped]:
     modules = Modules(workspace)
     for source in sources:
-        if not options.parse_everything and not _OPCODE_WORD.search(source.text):
-            continue
         if module := modules.parsed(source):
             yield from _findings(modules, module, options)
-            yield from _wrappers(module)
             modules.release()
             gc.collect(0)  # a run is full of cycles, and the engine keeps the collector off
-        elif _OPCODE_WORD.search(source.text):
+        elif may_hold_a_copy(source.text):
             yield Skipped(source.name, modules.errors[source])
 
 
 def _follow(modules: Modules, module: Module, seeds: list[Seed]) -> tuple[Machine, str]:
     """The run, and why a seed that it never used has no proof."""
+    unfollowed = Machine(module, LIBRARY, frozenset())
     why = "no call that ptxfix can follow issues this opcode"
     if _DROPS_A_MODIFIER.search(module.source.text) or not all(map(_needs_no_proof, seeds)):
         try:
             return interpret(modules, module, reach(modules, module, [seed.statement for seed in seeds])), why
         except LimitError as error:
-            why = str(error)
-    return Machine(module, LIBRARY, frozenset()), why
+            why, unfollowed.is_complete = str(error), False
+    return unfollowed, why
 
 
 def _findings(modules: Modules, module: Module, options: Options) -> Iterator[Finding | Skipped]:
     seeds = list(_seeds(module))
-    if not options.parse_everything and not _PEER.search(module.source.text):
+    if not options.parse_everything and not checks_cta_copies(module.source.text):
         seeds = [seed for seed in seeds if not _is_cta_form(seed.text)]
     if not seeds:
         return
@@ -132,9 +124,9 @@ def _is_part(text: Text, whole: Text) -> bool:
 
 def _seeds(module: Module) -> Iterator[Seed]:
     for string in module.strings_with(b"bulk"):
-        literal = module.literal(string)
-        if len(_WORD.findall(literal.value)) > len(_NO_LOAD.findall(literal.value)):
-            yield Seed(Text.of(literal), module.statement_at(string))
+        text = Text.of(module.literal(string))
+        if written_copies(text.string) or _UNFINISHED.search(text.string) or is_cuda(text):
+            yield Seed(text, module.statement_at(string))
     for path in module.paths_to(b".bulk"):
         if isinstance(node := path[-1], ast.Attribute) and node.attr == "bulk":
             chain = [node]
@@ -190,12 +182,3 @@ def _keep_what_is_needed(run: Machine, uses: list[Use]) -> None:
                 stores = [ir.Store(variable.span, ir.Use(variable.span, variable), unset)]
             body += stores
             pending += stores
-
-
-def _wrappers(module: Module) -> Iterator[Skipped]:
-    """A library function that emits the cluster form leaves no opcode in the source to edit."""
-    for *around, node in module.paths_to(b"_shared_cluster_global"):
-        if isinstance(node, ast.Attribute) and _WRAPPER.fullmatch(node.attr) and isinstance(around[-1], ast.Call):
-            reason = f"`{node.attr}` (line {node.lineno}) emits its copy inside the library; audit what the file builds"
-            yield Skipped(module.source.name, reason)
-            return

@@ -96,7 +96,9 @@ class Closure(Atom):
         parameters = {}
         for position, name in enumerate(names):
             value = arguments.get(position if position < len(positional) else None, name)
-            is_given = name in arguments.keywords or position < min(len(items.head), len(positional))
+            is_given = name in arguments.keywords.keys() - arguments.optional or position < min(
+                len(items.head), len(positional)
+            )
             parameters[name] = value if is_given else union(value, self.defaults.get(name, ()))
         if signature.vararg:
             parameters[signature.vararg.arg] = (Tuple(run, items.after(len(positional))),)
@@ -128,7 +130,10 @@ class Partial(Atom):
     def call(self, run: Machine, arguments: Arguments) -> Value:
         given = self.given
         keywords, unnamed = given.keywords | arguments.keywords, given.unnamed + arguments.unnamed
-        return run.call(self.callee, Arguments(given.items.then(arguments.items), keywords, unnamed))
+        return run.call(
+            self.callee,
+            Arguments(given.items.then(arguments.items), keywords, unnamed, given.optional | arguments.optional),
+        )
 
     def escape(self, run: Machine) -> None:
         run.escape(self.callee + self.given.every)

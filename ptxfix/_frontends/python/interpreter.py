@@ -52,10 +52,8 @@ class Interpreter:
     def follow(self) -> None:
         for module in self.reach.statements:
             self.scope_of(module)
-        for module, name in self.reach.unreadable:
-            self._leak_name(module, name)
         for module, name in self.reach.exposed:
-            if _is_called_in_a_string(module, name):
+            if (module, name) in self.reach.unreadable or _is_called_in_a_string(module, name):
                 self._leak_name(module, name)
         # Callers come first, so that a helper that they call is never taken for one that nobody calls.
         for _ in self._uncalled():
@@ -98,13 +96,15 @@ class Interpreter:
         if module not in self._scopes:
             run = self.run
             scope = self._scopes[module] = Scope()
-            saved = run.module, run.syntax, run.on_device, run.is_importing, run.repeats
-            run.module, run.on_device, run.is_importing, run.repeats = module, False, True, []
+            saved, repeats = (run.module, run.syntax, run.on_device), run.repeats
+            run.module, run.on_device, run.repeats = module, False, []
             patched = {key[1] for key in run.unstable if key[0] is module}
             scope.share(run, module, module.rebound_globals | patched)
             Statements(run, self, scope).block(module.tree.body)
             scope.has_ended = True
-            run.module, run.syntax, run.on_device, run.is_importing, run.repeats = saved
+            run.module, run.syntax, run.on_device = saved
+            run.step()
+            run.repeats = [(start, run.clock) for start, _ in repeats]  # a module's objects are older than any loop
         return self._scopes[module]
 
     def _exported(self, modules: Value, name: str) -> Value:

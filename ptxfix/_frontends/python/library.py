@@ -99,6 +99,7 @@ def decorator(**marks: bool | str) -> Model:
         if not decorated or any(atom.is_plain or isinstance(atom, String) for atom in decorated):
             run.escape(arguments.every)
             return (Native(decorate),)
+        run.escape(arguments.items.after(1).every)
         for atom in decorated:
             if isinstance(atom, Closure):
                 vars(atom).update(marks)

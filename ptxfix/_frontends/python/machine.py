@@ -62,6 +62,7 @@ class Arguments(NamedTuple):
     items: Items = Items()
     keywords: dict[str, Value] = {}  # noqa: RUF012 - never changed
     unnamed: Value = ()  # values of `**keywords` whose names are unknown
+    optional: frozenset[str] = frozenset()  # keywords that a `**dictionary` may or may not hold
 
     @classmethod
     def of(cls, *values: Value) -> "Arguments":
@@ -239,7 +240,7 @@ class Slot(Deferred):
 
     def __init__(self, run: "Machine", key: Key, born: int | None = None) -> None:
         self._key = key
-        self._born = run.now if born is None else born
+        self._born = run.clock if born is None else born
         self._read_at = -1
         self._has_leaked = False
         self._value: Value = ()
@@ -331,8 +332,8 @@ class Machine:
         self.visible: Scope | None = None  # where the current call is written
         self.newest: ir.Variable | None = None  # an allocation that awaits its name
         self.shortcut: Callable[[Closure, dict[str, Value]], Value | None] = lambda closure, parameters: None
+        self.is_complete = True  # whether `uses` lists every use
         self.on_device = False
-        self.is_importing = False
         self.unstable = unstable
         self.stale: set[Key] = set()
         self.clock = 0
@@ -347,11 +348,6 @@ class Machine:
         if self._span[0] is not self.syntax:
             self._span = self.syntax, self.module.span(self.syntax)
         return self._span[1]
-
-    @property
-    def now(self) -> int:
-        """The age of a new object. A module's own are older than any loop, whenever the run imports it."""
-        return 0 if self.is_importing else self.clock
 
     def step(self) -> None:
         self.clock += 1

@@ -156,7 +156,8 @@ class Modules:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.errors: dict[Source, str] = {}
-        self._mentions: dict[bytes, list[Source]] = {}
+        self._resolved: dict[tuple[Path, str, int], list[Path]] = {}
+        self._naming: dict[bytes, dict[Source, bytes]] = {}
         self._parsed: dict[Source, Module | None] = {}
 
     @cached_property
@@ -181,20 +182,34 @@ class Modules:
                 self.errors[source] = f"does not parse as Python{where}: {getattr(error, 'msg', error)}"
         return self._parsed[source]
 
-    def mentioning(self, text: bytes) -> list[Source]:
-        """The files that hold this text, of those that could call Python code."""
-        if text not in self._mentions:
-            word = re.compile(rb"%b\b(?<!\w%b)" % (re.escape(text), re.escape(text)))
-            kinds, kind = (FileKind.PYTHON, FileKind.OTHER), self.workspace.kind
-            self._mentions[text] = [
-                each
-                for each in self.workspace.sources
-                if kind(each) in kinds and text in each.text and word.search(each.text)
-            ]
-        return self._mentions[text]
+    def naming(self, stem: bytes) -> dict[Source, bytes]:
+        """The files that may name a module, with their text."""
+        if stem not in self._naming:
+            word = re.escape(stem)
+            in_a_path = re.compile(
+                rb"""%b\b(?:(?<=[."'/]%b)|\.|\s+import\b|\s*(?:as\s|[,)#;]|$))""" % (word, word), re.M
+            )
+            texts = self._texts.items()
+            self._naming[stem] = {each: text for each, text in texts if stem in text and in_a_path.search(text)}
+        return self._naming[stem]
+
+    @cached_property
+    def _texts(self) -> dict[Source, bytes]:
+        """Of the files that could call Python code. In a large tree, `Source.text` reads the disk each time."""
+        kind = self.workspace.kind
+        texts = (
+            (each, each.text) for each in self.workspace.sources if kind(each) in (FileKind.PYTHON, FileKind.OTHER)
+        )
+        return {each: text for each, text in texts if b"import" in text}
 
     def resolve(self, importer: Source, name: str, level: int = 0) -> list[Path]:
         """The paths in the tree that an import may name."""
+        key = (importer.path.parent, name, level)
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(importer, name, level)
+        return self._resolved[key]
+
+    def _resolve(self, importer: Source, name: str, level: int) -> list[Path]:
         parts = name.split(".") if name else []
         if level:
             return [parent.joinpath(*parts) for parent in list(importer.path.parents)[level - 1 : level]]

@@ -4,12 +4,14 @@ import ast
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from ptxfix._frontends.python.modules import Module, Modules, bound_names, import_path, statements_in
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 
 _KERNEL = re.compile(rb"\w\.(?:function|prim_func|kernel)\s*[(\r\n]")
+_REFLECTION = rb"""(?:getattr|vars)\(\s*(?:\w+\.)*(?:%b)\s*(?:\)|,\s*+[^"'])"""
 _MODULES = 24  # files parsed for the callers of one file
 
 
@@ -25,7 +27,7 @@ class Role(IntEnum):
 class Reach:
     statements: dict[Module, dict[ast.AST, Role]] = field(default_factory=dict)
     exposed: dict[tuple[Module, str], Role] = field(default_factory=dict)
-    unreadable: dict[tuple[Module, str], str] = field(default_factory=dict)  # who else names it
+    unreadable: set[tuple[Module, str]] = field(default_factory=set)  # names that code out of reach may use
     functions: set[ast.AST] = field(default_factory=set)  # the top-level functions and the methods among all this
 
 
@@ -63,10 +65,31 @@ def _leading_functions(found: Reach) -> set[ast.AST]:
     return leading
 
 
+class _Importers(NamedTuple):
+    """The files that may import one module, going by their bytes."""
+
+    texts: dict[Source, bytes]
+    starring: set[Source]
+    reflect: bool  # whether one of them looks its names up at run time
+
+    @classmethod
+    def of(cls, modules: Modules, stem: bytes) -> "_Importers":
+        texts, word = dict(modules.naming(stem)), re.escape(stem)
+        starred, renamed = re.compile(rb"%b\s+import\s+\*" % word), re.compile(rb"%b\s+as\s+(\w+)" % word)
+        reflect = False
+        for source, text in list(texts.items()):
+            aliases = renamed.findall(text)
+            if aliases and source.path.stem == "__init__":  # a package passes the module on under another name
+                texts |= {each: text for alias in aliases for each, text in modules.naming(alias).items()}
+            reflect |= re.search(_REFLECTION % b"|".join([word, *aliases]), text) is not None
+        return cls(texts, {source for source, text in texts.items() if starred.search(text)}, reflect)
+
+
 class _Search:
     def __init__(self, modules: Modules) -> None:
         self.modules = modules
         self.found = Reach()
+        self._importers: dict[Module, _Importers] = {}
         self._parsed: set[Source] = set()
         self.pending: list[tuple[Module, str, Role]] = []
 
@@ -87,23 +110,15 @@ class _Search:
     def follow(self, module: Module, name: str, role: Role) -> None:
         self._follow_within(module, name, role)
         word, stem = name.encode(), import_path(module.source).name.encode()
-        importers = self.modules.mentioning(stem)
-        aliases = {
-            alias for each in importers for alias in re.findall(rb"%b\s+as\s+(\w+)" % re.escape(stem), each.text)
-        }
-        for source in [
-            *importers,
-            *(each for alias in aliases for each in self.modules.mentioning(alias + b"." + word)),
-        ]:
-            if source is not module.source and (word in source.text or b"import *" in source.text):
-                self._follow_into(source, module, name, role, stem)
-        reflected = re.compile(
-            rb"(?:getattr|vars)\(\s*[\w.]*\b(?:%b)\s*(?:\)|,\s*+[^\"'])" % b"|".join({re.escape(stem), *aliases})
-        )
-        if role is Role.HELPER and (reader := next((each for each in importers if reflected.search(each.text)), None)):
-            self.found.unreadable[module, name] = reader.name
-        if role is Role.HELPER and (unread := self.modules.workspace.unread_mentioning(word)):
-            self.found.unreadable[module, name] = unread[0].path
+        if module not in self._importers:
+            self._importers[module] = _Importers.of(self.modules, stem)
+        importers = self._importers[module]
+        for source, text in importers.texts.items():
+            is_named = word in text and re.search(rb"\b%b\b" % re.escape(word), text) is not None
+            if source is not module.source and (is_named or source in importers.starring):
+                self._follow_into(source, module, name, role, is_named=is_named)
+        if role is Role.HELPER and (importers.reflect or self.modules.workspace.unread_mentioning(word)):
+            self.found.unreadable.add((module, name))
 
     def _expose(self, module: Module, name: str, role: Role) -> None:
         if self.found.exposed.get((module, name), 0) < role:
@@ -120,10 +135,7 @@ class _Search:
                 is_function = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
                 self.add(module, statement, Role.HOST if role is Role.KERNEL and is_function else role)
 
-    def _follow_into(self, source: Source, owner: Module, name: str, role: Role, stem: bytes) -> None:
-        is_named = re.search(rb"\b%s\b" % re.escape(name.encode()), source.text) is not None
-        if not is_named and not re.search(rb"%b\s+import\s+\*" % re.escape(stem), source.text):
-            return
+    def _follow_into(self, source: Source, owner: Module, name: str, role: Role, *, is_named: bool) -> None:
         is_readable = (
             self.modules.workspace.kind(source) is FileKind.PYTHON and len(self._parsed | {source}) <= _MODULES
         )
@@ -131,10 +143,12 @@ class _Search:
         self._parsed |= {source} if importer else set()
         if importer and self._imports(importer, owner, starred=True):
             self._expose(importer, name, role)
-        elif importer and is_named and (self._imports(importer, owner) or stem not in source.text):
+        elif importer and is_named and self._imports(importer, owner):
             self._follow_within(importer, name, role)
-        elif is_named and role is Role.HELPER and not (importer and self._imports_a_namesake(importer, name)):
-            self.found.unreadable[owner, name] = source.name
+        elif is_named and not (importer and self._imports_a_namesake(importer, name)):
+            subclass = rb"\bclass\s+\w+\([^)]*\b%b\b" % re.escape(name.encode())
+            if role is Role.HELPER or re.search(subclass, source.text):
+                self.found.unreadable.add((owner, name))
 
     def _imports(self, importer: Module, owner: Module, *, starred: bool = False) -> bool:
         target = import_path(owner.source)

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ptxfix._frontends.embedded.opcodes import has_hole
@@ -11,7 +12,7 @@ from ptxfix._frontends.python.assembly import Issue
 from ptxfix._frontends.python.machine import Machine, Use
 from ptxfix._frontends.python.modules import Module, statements_in
 from ptxfix._frontends.spelling import Spelling
-from ptxfix._model import Language
+from ptxfix._model import Language, Site
 from ptxfix._program import Program
 from ptxfix._ptx.bulk import CLUSTER, BulkCopy
 from ptxfix._source import Edit, Span
@@ -117,6 +118,8 @@ class _Sites:
                 return ()
             if place is None or place.literal in self._run.inspected:
                 return ()
+            if not self._run.is_complete and not issued.issue.copy.instruction.operands:
+                return ()  # some use may add `.multicast::cluster` to it
         if any(other.token in tokens and other not in issues for other in self._everything):
             return ()
         return tuple(Edit(token, b"cta") for token in tokens if token)
@@ -144,6 +147,7 @@ class _Sites:
             function=name,
             function_span=function_span,
             calls=calls,
+            relocate=_in_python_terms,
         )
 
     def _function_around(self, span: Span) -> tuple[str, Span | None]:
@@ -154,6 +158,11 @@ class _Sites:
                 if isinstance(node, ast.FunctionDef) and self._module.span(node).encloses(span):
                     found = node.name, self._module.span(node)
         return found
+
+
+def _in_python_terms(site: Site) -> Site:
+    advice = site.advice.replace("// ptxfix:", "# ptxfix:").replace(", or use --unproven trap", "")
+    return replace(site, advice=advice)
 
 
 def _by_call(issues: list[Issued]) -> dict[Span, list[Issued]]:

@@ -93,6 +93,7 @@ class Statements(Expressions):
             or definition in self._importer.reach.functions
         )
         closure = Closure(definition, run.module, defaults, evaluate, run.on_device, _is_generator(definition), leads)
+        closure.is_parsed = self._is_script
         self._importer.closures.append(closure)
         return closure
 

@@ -28,10 +28,10 @@ _DESCRIPTORS = frozenset({"mma_desc", "encode"})
 _ADDRESS_OF_INDICES = frozenset({"ptr_to", "m8n8", "m8n8x4"})
 
 
-def shared_memory(run: Machine) -> ir.Node:
+def shared_memory(run: Machine, name: str = "") -> ir.Node:
     """The address of a new object in the running CTA's shared memory."""
-    span, variable = run.span, run.variable("shared", _BYTE, ir.Storage.SHARED)
-    run.newest = variable
+    span, variable = run.span, run.variable(name or "shared", _BYTE, ir.Storage.SHARED)
+    run.newest = None if name else variable
     return ir.Operation(span, ir.TO_WINDOW, (ir.AddressOf(span, ir.Use(span, variable)),))
 
 

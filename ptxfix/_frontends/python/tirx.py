@@ -78,6 +78,10 @@ class Helper(Atom):
             return (Native(no_effect),)
         return self._fields.read(run, name) or run.unmodelled(f"`{self._kind}.{name}` is not modelled")
 
+    def escape(self, run: Machine) -> None:
+        if self._kind != "SMEMPool":  # whatever else is allocated from a pool, what comes out of it stays in it
+            self._fields.escape(run, f"a `{self._kind}` that is handed to code")
+
     def assign_attribute(self, run: Machine, name: str, value: Value) -> None:
         tensors.rebound(run, self._fields.read(run, name), value)
         self._fields.write(run, name, value)

@@ -1,0 +1,97 @@
+"""Inline PTX in CuTe DSL and Triton."""
+
+import pytest
+
+from ptxfix import fix_source
+
+OPCODE = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+CUTE = f"""
+import cutlass
+import cutlass.cute as cute
+from cutlass._mlir.dialects import llvm
+from cutlass.cutlass_dsl import T, dsl_user_op
+
+@dsl_user_op
+def load(tile, source, bar, *, loc=None, ip=None):
+    operands = [tile.toint().ir_value(), source.toint().ir_value(), cutlass.Int32(bar.toint()).ir_value()]
+    llvm.inline_asm(T.i32(), operands, "{{ {OPCODE} [$1], [$2], 16, [$3];\\n mov.u32 $0, 0; }}", "=r,r,l,r")
+
+@dsl_user_op
+def mapa(pointer):
+    address = llvm.inline_asm(T.i32(), [pointer.toint().ir_value()], "mapa.shared::cluster.u32 $0, $1, 1;", "=r,r")
+    return cute.make_ptr(cutlass.Int64, address, cute.AddressSpace.smem)
+
+@cute.struct
+class Storage:
+    bars: cute.struct.MemRange[cutlass.Int64, 2]
+
+class Gemm:
+    @cute.jit
+    def __call__(self, a):
+        self.kernel(a).launch(grid=(1, 1, 1), block=(32, 1, 1))
+
+    @cute.kernel
+    def kernel(self, a):
+        smem = cutlass.utils.SmemAllocator()
+        tile = smem.allocate_tensor(cutlass.Float32, cute.make_layout((4, 32)), 128)
+        bars = smem.allocate(Storage).bars.data_ptr()
+        for stage in cutlass.range(2):
+            self.fetch(tile[stage, None].iterator, a.iterator, BARRIER)
+
+    @cute.jit
+    def fetch(self, tile, source, bar):
+        with cute.arch.elect_one():
+            load(tile, source, bar)
+"""
+
+
+@pytest.mark.parametrize(
+    ("barrier", "verdict"),
+    [
+        ("bars + stage", "local"),
+        ("cute.arch.alloc_smem(cutlass.Int64, 1)", "local"),
+        ("mapa(bars)", "remote"),
+        ("cute.arch.map_dsmem_ptr(bars, 1)", "remote"),
+        ("bars + (1 << 21)", "remote"),
+        ("a.iterator", "unproven"),
+    ],
+)
+def test_cute(barrier, verdict):
+    code = CUTE.replace("BARRIER", barrier)
+    result = fix_source(code, language="python", guard="none")
+    assert [site.verdict for site in result.sites] == [verdict]
+    assert result.text == (code.replace("cluster.global", "cta.global") if verdict == "local" else code)
+    assert fix_source(code, language="python").text == code
+
+
+def test_named_operands():
+    code = f"""
+import cutlass.cute as cute
+@cute.kernel
+def k(a):
+    p = cute.arch.get_dyn_smem(cute.Int8).toint()
+    cute.arch.inline_ptx("{OPCODE} [{{$r0}}], [{{$r1}}], 16, [{{$r2}}];", read_only_args=[p, a, p + 16])
+"""
+    assert [site.verdict for site in fix_source(code, language="python").sites] == ["local"]
+
+
+@pytest.mark.parametrize(
+    ("before", "verdict"),
+    [
+        (".shared .b8 pool[64]; mov.u32 to, pool;", "local"),
+        (".shared .b8 pool[64]; mov.u32 to, pool; mapa.shared::cluster.u32 to, to, 1;", "remote"),
+        ("mov.u32 to, $2;", "unproven"),
+    ],
+)
+def test_triton(before, verdict):
+    code = f"""
+import triton
+import triton.language as tl
+@triton.jit
+def k(source, n):
+    tl.inline_asm_elementwise(
+        asm="{{ .reg .b32 to; {before} {OPCODE} [to], [$1], 16, [to + 32]; }}",
+        constraints="=r,l,r", args=[source, n], dtype=tl.int32, is_pure=False, pack=1,
+    )
+"""
+    assert [(site.line, site.verdict) for site in fix_source(code, language="python").sites] == [(7, verdict)]
