@@ -65,6 +65,10 @@ class Program:
         """False only where nothing that surely makes a peer's address is spelled in a unit with this file."""
         return True
 
+    def is_crowded(self, name: str) -> bool:
+        """Whether so many files may declare a name that a use of it is hardly ever a certain link."""
+        return False
+
     def is_namespace(self, name: Name) -> bool:
         return False
 

@@ -104,7 +104,7 @@ class Callers(Part):
     def _mention(self, frame: Frame, caller: ir.Function, node: ir.Node) -> Ways:
         home, function = self.frames.get(caller), frame.function
         calls = [each for each in caller.links.parents[node] if isinstance(each, ir.Call) and each.callee is node]
-        ways = [way for call in calls for way in self._entering(function, self.trace.calls.entries(call, home)) if way[0].caller is home]
+        ways = [way for call in calls for way in self._entering(function, self.trace.calls.entries_toward(function, call, home)) if way[0].caller is home]
         if not calls and self.trace.spread.refers_to(node, home, function):
             ways += self._through_value(function, node, home)
         for way, trail in ways:

@@ -71,7 +71,7 @@ class Calls(Part):
         for entry, way in self.entries(node, frame).items():
             if isinstance(entry, Number | Mark):
                 yield entry, way
-                yield from self._passed_through(node, frame)
+                yield from () if self.trace.hunts else self._passed_through(node, frame)
                 continue
             if isinstance(entry, ir.Node):
                 found = expressions.evaluate(entry, frame).items()
@@ -98,6 +98,16 @@ class Calls(Part):
                 yield from self._call(node, node.callee, frame, arguments)
         else:
             yield from self._operator(node, frame)
+
+    def entries_toward(self, function: ir.Function, call: ir.Call, frame: Frame) -> dict[Entry, Trail]:
+        """Like `entries`, for a search that cares about one function: `T::f(...)` need not meet every other `f`."""
+        qualifier = call.callee.qualifier if isinstance(call.callee, ir.Name) else None
+        owner = self.shapes.as_type(qualifier, frame) if qualifier and function.record and not function.this else None
+        if not (owner and owner.is_vague and function.record):
+            return self.entries(call, frame)
+        meanings = [Meaning(each, is_certain=False) for each in self.program.members(function.record, function.name)]
+        lists = () if self.trace.hunts else self.argument_lists(call.arguments, frame)
+        return {entry: way for arguments in lists for entry, way in self.enter(meanings, call, frame, arguments, None)}
 
     def argument_lists(self, nodes: Sequence[ir.Node], frame: Frame) -> Iterator[Arguments]:
         """The arguments with their packs expanded, once for each length that the packs can have."""
@@ -187,7 +197,7 @@ class Calls(Part):
         viable = self._viable(meanings.found, arguments, call)
         yield from self.enter(meanings.found, call, frame, arguments, receiver)
         defined = [(each, function) for each, function in viable if function.is_defined]
-        is_covered = all(any(_same_signature(function, other) for _, other in defined) for _, function in viable)
+        is_covered = all(function.is_defined or any(_same_signature(function, other) for _, other in defined) for _, function in viable)
         if is_covered and any(each.is_certain for each, _ in defined):
             return
         if known := self.program.outside_call(call, frame.function):

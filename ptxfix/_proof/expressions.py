@@ -57,7 +57,8 @@ class Expressions(Part):
             case ir.Operation(operator=symbol) if symbol in TRUTH_OPERATORS:
                 yield RUNTIME, origin(node.span, "a truth value")
             case ir.Operation() | ir.Index() | ir.Dereference() | ir.AddressOf():
-                yield from calls.results(node, frame)
+                if self._has_class_operand(node, frame):
+                    yield from calls.results(node, frame)
                 yield from self._operation(node, frame) if isinstance(node, ir.Operation) else places.of(node, frame)
             case _:
                 yield from self._leaf(node, frame)
@@ -110,6 +111,11 @@ class Expressions(Part):
     @question
     def operand(self, node: ir.Node, frame: Frame) -> Found:
         return self.scalars(node, frame)
+
+    def _has_class_operand(self, node: ir.Node, frame: Frame) -> bool:
+        operands = [node.base] if isinstance(node, ir.Index) else node.children()
+        values = (value for each in operands for value in self.trace.places.objects(each, frame))
+        return any(isinstance(each, Place) and (each.shape.records or each.shape.is_vague) for each in values)
 
     def _operation(self, node: ir.Operation, frame: Frame) -> Found:
         if node.operator == ir.OVERLOAD:

@@ -84,14 +84,7 @@ class Memory(Part):
 
     @question
     def contents(self, place: Place, read: ir.Use | None) -> Found:
-        is_number = not place.path and place.shape.kind in (Kind.INTEGER, Kind.DEDUCED) and not place.is_shared
-        found = list(self._contents(place, read, trusts_const=is_number))
-        yield from found
-        if is_number and not all(isinstance(value, Constant | Number) for value, _ in found):
-            yield from self._contents(place, read, trusts_const=False)
-
-    def _contents(self, place: Place, read: ir.Use | None, *, trusts_const: bool) -> Found:
-        effects = self.trace.spread.effects(place.cell, trusts_const)
+        effects = self.trace.spread.effects(place.cell)
         writes = [effect for effect in effects if isinstance(effect, Write) and _overlap(effect.place, place)]
         for write in _reaching(writes, read):
             for value, trail in self._written(write, place):
@@ -207,7 +200,7 @@ class Memory(Part):
             values = (self.trace.expressions.value(item, whole.frame) for item in whole.braces.items)
             found = [each for held in values for each in held.items()]
         elif whole.place.cell.variable.storage is Storage.PRIVATE:
-            writes = self.trace.spread.effects(whole.place.cell, False)
+            writes = self.trace.spread.effects(whole.place.cell)
             inside = (each for each in writes if isinstance(each, Write) and _overlap(each.place, whole.place))
             found = [each for write in inside for each in self.trace.expressions.value(write.value, write.frame).items()]
         else:

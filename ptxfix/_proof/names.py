@@ -53,6 +53,8 @@ class Names:
         key = (name, frame.whole)
         if key not in self._meanings:
             self._meanings[key] = Meanings()
+            if not self._guesses and not name.qualifier and self._program.is_crowded(name.name):
+                return self._meanings[key]
             self._meanings[key] = self._qualified(name, name.qualifier, frame.whole) if name.qualifier else self._unqualified(*key)
         return self._meanings[key]
 

@@ -25,6 +25,7 @@ from ptxfix._proof.values import (
     Place,
     Trail,
     Value,
+    Values,
     doubt,
     origin,
 )
@@ -113,13 +114,12 @@ class Places(Part):
         return self.frames.get(variable.owner, bound=given + meaning.bound)
 
     def of_member(self, node: ir.Member, frame: Frame) -> Found:
-        for value, trail in self.slots(node, frame).items():
+        for value, trail in self.slots(node, frame):
             if isinstance(value, Place) and value.shape.is_reference:
                 yield from self.trace.memory.load(value, trail, node)
             else:
                 yield value, trail
 
-    @question
     def slots(self, node: ir.Member, frame: Frame) -> Found:
         """The member itself, even where it is a reference."""
         for value, trail in self.objects(node.base, frame).items():
@@ -141,9 +141,14 @@ class Places(Part):
         in_union = variable.owner.record is not None and variable.owner.record.is_union
         return place.part(UNION + variable.name if in_union else variable.name, self.shapes.of_field(variable, meaning))
 
-    @question
-    def objects(self, node: ir.Node, frame: Frame) -> Found:
+    def objects(self, node: ir.Node, frame: Frame) -> Values:
         """Like `evaluate`, but a place of a deduced type takes the class of what it holds."""
+        values = self.trace.expressions.evaluate(node, frame)
+        is_plain = not any(isinstance(each, Object) or (isinstance(each, Place) and each.shape.is_vague) for each in values)
+        return values if is_plain else self._objects(node, frame)
+
+    @question
+    def _objects(self, node: ir.Node, frame: Frame) -> Found:
         for value, trail in self.trace.expressions.evaluate(node, frame).items():
             if not (isinstance(value, Place) and value.shape.is_vague and not value.is_shared):
                 yield (value.place if isinstance(value, Object) else value), trail

@@ -1,6 +1,6 @@
 """Types, resolved as far as a calling context allows. Where several fit, all count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
@@ -148,7 +148,7 @@ class Shapes:
     def _is_given(self, parameter: ir.Variable, home: Frame) -> bool:
         if home.calls:
             return bool(given_arguments(parameter, template_arguments(home.calls[-1].site)))
-        return any(given_arguments(parameter, each.arguments) for each in self._uses(parameter.owner) or ())
+        return any(each and given_arguments(parameter, each.arguments) for each in self._uses(parameter.owner))
 
     def _of_parameter(self, parameter: ir.Variable, frame: Frame) -> Shape:
         if shape := frame.argument(parameter):
@@ -160,9 +160,15 @@ class Shapes:
             site, caller = home.calls[-1].site, self._frames.caller(home)
             given = given_arguments(parameter, template_arguments(site))
             return self.resolve(given[0], caller) if given else self._deduced(parameter, site, caller, home)
-        uses = self._uses(parameter.owner.defines or parameter.owner) or ()
-        given_at = ((given_arguments(parameter, use.arguments), self._frames.get(use.owner)) for use in uses)
-        return joined([self.resolve(given[0], at) if given else self._default(parameter, home) for given, at in given_at])
+        shapes = []
+        for use in self._uses(parameter.owner.defines or parameter.owner):
+            given = given_arguments(parameter, use.arguments) if use else ()
+            if use is None or (given and _depends_on_parameter(given[0])):
+                return UNKNOWN_SHAPE
+            shapes.append(self.resolve(given[0], self._frames.get(use.owner)) if given else self._default(parameter, home))
+            if shapes[-1].is_vague:
+                return UNKNOWN_SHAPE
+        return joined(shapes)
 
     def _deduced(self, parameter: ir.Variable, site: ir.Node, caller: Frame, home: Frame) -> Shape:
         arguments = site.arguments if isinstance(site, ir.Call) else ()
@@ -181,16 +187,25 @@ class Shapes:
             return self.resolve(parameter.default.type, home)
         return UNKNOWN_SHAPE
 
-    def _uses(self, template: ir.Function | ir.Record) -> list[ir.Name] | None:
-        """Every place that names a template, or None where they cannot all be read."""
+    def _uses(self, template: ir.Function | ir.Record) -> Iterator[ir.Name | None]:
+        """Every place that names a template. None stands for those that cannot be read."""
         batches = self._program.mentions(template)
         if len(batches) > _BATCHES_FOR_A_TYPE:
-            return None
-        mentions = [batch() for batch in batches]
-        if any(each.unreadable for each in mentions):
-            return None
-        names = (name for each in mentions for name in each.template_ids)
-        return [name for name in names if name.arguments is not None or template not in enclosing_records(name.owner)]
+            yield None
+            return
+        for batch in batches:
+            mentions = batch()
+            yield from [None] * bool(mentions.unreadable)
+            for name in mentions.template_ids:
+                if name.arguments is not None or template not in enclosing_records(name.owner):
+                    yield name
+
+
+def _depends_on_parameter(given: ir.Type) -> bool:
+    name = given.name
+    while name and name.qualifier:
+        name = name.qualifier
+    return bool(name and name.parameter)
 
 
 def joined(shapes: Sequence[Shape]) -> Shape:

@@ -17,6 +17,7 @@ from ptxfix._proof.values import (
     Address,
     Cell,
     Code,
+    Constant,
     Mark,
     Number,
     Object,
@@ -34,20 +35,19 @@ Effects = Iterator[tuple[Effect, Trail]]
 
 class Spread(Part):
     @question
-    def effects(self, cell: Cell, trusts_const: bool) -> Effects:
-        """`trusts_const` skips const references and braced arguments, which is most of the work for a counter."""
+    def effects(self, cell: Cell) -> Effects:
         variable = cell.variable
         if variable.type.const and self._is_scalar(variable, cell.frame):
             for store in variable.owner.links.initialisers.get(variable, ()):
                 yield from self.trace.stores.effects(store, cell.frame).items()
             return
-        walk = _Walk(self, variable, trusts_const)
+        walk = _Walk(self, variable)
         walk.hold(cell)
         yield from walk.run()
 
     @question
     def of_code(self, function: ir.Function, node: ir.Node, frame: Frame) -> Effects:
-        walk = _Walk(self, function, trusts_const=False)
+        walk = _Walk(self, function)
         walk.visit(node, frame)
         yield from walk.run()
 
@@ -68,8 +68,7 @@ class _Visit(NamedTuple):
 class _Walk:
     """Climbs from each use for as long as the expression can still lead to the watched variable or function."""
 
-    def __init__(self, spread: Spread, watched: ir.Variable | ir.Function, trusts_const: bool) -> None:
-        self._trusts_const = trusts_const
+    def __init__(self, spread: Spread, watched: ir.Variable | ir.Function) -> None:
         self._trace = spread.trace
         self._watched = watched
         self._is_shared = isinstance(watched, ir.Variable) and watched.storage is Storage.SHARED
@@ -218,7 +217,7 @@ class _Walk:
 
     def _call(self, visit: _Visit, call: ir.Call) -> None:
         node, frame, carrier = visit
-        if self._trusts_const and isinstance(node, ir.Braces) and not self._carries(*carrier):
+        if isinstance(node, ir.Braces) and self._is_plain_number(carrier):
             return
         entries = self._trace.calls.entries(call, frame)
         if node in entries:  # the expression that stands for the call
@@ -228,6 +227,10 @@ class _Walk:
         for entry, trail in entries.items():
             if (entry is Mark.DOUBT or entry == RUNTIME) and not self._is_copied(visit):
                 self._escape(entry, trail)  # type: ignore[arg-type]
+
+    def _is_plain_number(self, argument: Argument) -> bool:
+        """One is not followed into a const reference or a braced argument, which is most of the work for a counter."""
+        return all(isinstance(each, Constant | Number) for each in self._trace.expressions.value(*argument))
 
     def _is_copied(self, visit: _Visit) -> bool:
         """Whether unseen code can get no more than the value of this argument."""
@@ -249,7 +252,7 @@ class _Walk:
         node = visit.node.pattern if isinstance(visit.node, ir.Expansion) else visit.node
         for parameter in entry.function.parameters:
             is_copy = parameter.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.POINTER) and not parameter.type.reference
-            if (is_copy or (self._trusts_const and parameter.type.is_read_only)) and not carries:
+            if (is_copy and not carries) or (parameter.type.is_read_only and self._is_plain_number(visit.carrier)):
                 continue
             count = len(binding.arguments.each) - len(entry.function.parameters) + 1
             for element in range(count) if parameter.is_pack and binding.arguments.known is None else [None]:

@@ -31,7 +31,7 @@ class Stores(Part):
         """Where a store writes. One that binds a reference to a place writes nothing."""
         target, places = store.target, self.trace.places
         if store.initialises and isinstance(target, ir.Member):
-            yield from places.slots(target, frame).items()
+            yield from places.slots(target, frame)
         elif store.initialises and isinstance(target, ir.Use):
             own = places.own_place(target.variable, frame)
             for value, trail in places.of_variable(target.variable, frame):

@@ -29,7 +29,8 @@ class Includes:
             self._by_name.setdefault(source.name.rpartition("/")[2], []).append(source)
         self._searched: dict[str, tuple[Source, ...]] = {}
         self._of: dict[Source, list[Include]] = {}
-        self._below: dict[Source, frozenset[Source]] = {}
+        self._targets: dict[Source, set[Source]] = {}
+        self._above: dict[Source, set[Source]] = {}
         self._near: dict[Source, frozenset[Source]] = {}
 
     @cached_property
@@ -60,21 +61,26 @@ class Includes:
     def into(self, source: Source) -> Sequence[Include]:
         return self._includers.get(source, ())
 
-    def below(self, source: Source) -> frozenset[Source]:
-        """The file and all that it includes."""
-        if source not in self._below:
-            self._below[source] = frozenset(_reachable([source], self._included_by))
-        return self._below[source]
+    def above(self, source: Source) -> set[Source]:
+        """The file and all that include it."""
+        if source not in self._above:
+            self._above[source] = _reachable([source], lambda each: self._parents.get(each, set()))
+        return self._above[source]
+
+    @cached_property
+    def _parents(self) -> dict[Source, set[Source]]:
+        return {source: {each.includer for each in includes} for source, includes in self._includers.items()}
 
     def near(self, source: Source) -> frozenset[Source]:
         """All that any translation unit with this file holds."""
         if source not in self._near:
-            above = _reachable([source], lambda each: (include.includer for include in self.into(each)))
-            self._near[source] = frozenset(_reachable(above, self._included_by))
+            self._near[source] = frozenset(_reachable(self.above(source), self._included_by))
         return self._near[source]
 
-    def _included_by(self, source: Source) -> Iterable[Source]:
-        return (target for include in self.of(source) for target in include.targets)
+    def _included_by(self, source: Source) -> set[Source]:
+        if source not in self._targets:
+            self._targets[source] = {target for include in self.of(source) for target in include.targets}
+        return self._targets[source]
 
     def _resolve(self, name: str, folder: str | None) -> tuple[Source, ...]:
         name = name.replace("\\", "/")
@@ -98,12 +104,11 @@ def _may_exist(path: str) -> bool:
     return "\0" not in path and os.access(path, os.F_OK)
 
 
-def _reachable(start: Iterable[Source], following: Callable[[Source], Iterable[Source]]) -> set[Source]:
+def _reachable(start: Iterable[Source], following: Callable[[Source], set[Source]]) -> set[Source]:
     seen = set(start)
     pending = list(seen)
     while pending:
-        for each in following(pending.pop()):
-            if each not in seen:
-                seen.add(each)
-                pending.append(each)
+        new = following(pending.pop()) - seen
+        seen |= new
+        pending += new
     return seen

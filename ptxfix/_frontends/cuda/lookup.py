@@ -1,6 +1,7 @@
 """Which declarations a name can mean. It may say too many, never too few."""
 
 import re
+from itertools import islice
 from collections.abc import Callable, Collection, Iterable
 
 from ptxfix import _ir as ir
@@ -19,6 +20,7 @@ _ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn)\s*$")
 _USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
 _NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*[\w:\s]*?(\w+)\s*;")
 _NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*\{")
+_CROWD = 12
 _LOOK_BACK = 200
 
 Found = tuple[list[ir.Declaration], Step | None]
@@ -68,6 +70,7 @@ class Names:
         self._read: dict[tuple[str, Source | None, bool], Step | None] = {}
         self._own_imports: dict[Source, Imports] = {}
         self._imports: dict[Source, Imports] = {}
+        self._crowded: dict[str, bool] = {}
         self._lookups: dict[tuple[object, ...], Lookup] = {}
         self._has_classes: dict[tuple[str, Source], bool] = {}
 
@@ -93,6 +96,16 @@ class Names:
             troubles = [self._parse_declarations(name, source, in_classes) for source in sources]
             self._read[key] = next(filter(None, troubles), None)
         return self._parsed(name, self._includes.near(viewpoint) if viewpoint else None), self._read[key]
+
+    def is_crowded(self, name: str) -> bool:
+        if name not in self._crowded:
+            declarers = (
+                source
+                for source in self._search.files_with(name)
+                if any(_is_after_type(source.text, start, start + len(name)) for start in self._search.offsets(name, source))
+            )
+            self._crowded[name] = next(islice(declarers, _CROWD, None), None) is not None
+        return self._crowded[name]
 
     def _parsed(self, name: str, among: Collection[Source] | None) -> list[ir.Declaration]:
         found = [each for each in self._units.declared.get(name, ()) if among is None or home(each).span.source in among]
@@ -192,10 +205,11 @@ class Names:
         nearest = [each for each in enclosing if len(_scope(each)) == depth]
         is_unsure = name.name in imports.names or UNSURE in name.owner.scope
         imported = [each for each in found if each not in nearest and not imports.namespaces.isdisjoint(_scope(each)[-1:])]
-        if not nearest:
-            return (imported, [each for each in found if each not in imported]) if imported or not is_unsure else (found, [])
+        if not nearest and not imported:
+            return [], found
+        nearest = nearest or imported
         # A nearer declaration hides the others only if it surely comes first.
-        hides = any(each in before or home(each).span.source in self._includes.below(source) - {source} for each in nearest)
+        hides = nearest is imported or any(each in before or source in self._includes.above(home(each).span.source) - {home(each).span.source} for each in nearest)
         return nearest, [
             each
             for each in found
@@ -254,6 +268,12 @@ def _may_declare(text: bytes, start: int, end: int) -> bool:
     tail = before.rstrip()
     last_line = tail.rpartition(b"\n")[2]
     return b"//" in last_line or b"#" in last_line or tail.endswith(b"\\") or not _ONLY_USES.search(tail[-8:]) or _may_be_macro_argument(tail)
+
+
+def _is_after_type(text: bytes, start: int, end: int) -> bool:
+    before = text[max(start - 40, 0) : start].rstrip()
+    is_word = before[-1:].isalnum() and not before.endswith((b"return", b"else")) and b"//" not in before
+    return is_word and _ENDS_DECLARATOR.match(text, end) is not None
 
 
 def _may_be_macro_argument(before: bytes) -> bool:

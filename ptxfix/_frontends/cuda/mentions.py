@@ -49,7 +49,7 @@ class MentionFinder:
             forwards = re.compile(rb"::%b\([^;]*\.\.\.\)" % re.escape(name.encode("latin-1")))
             sources = sorted(sources, key=lambda each: (not forwards.search(each.text), each is not own))
             batches = [partial(self._in_file, name, home, each) for each in sources]
-            self._batches[key] = [cache(each) for each in (*batches, *[partial(self._elsewhere, name, home)] * (not spelled))]
+            self._batches[key] = [cache(each) for each in (*batches, partial(self._elsewhere, name, home))]
         return self._batches[key]
 
     def _in_file(self, name: str, home: ir.Function, source: Source) -> Mentions:

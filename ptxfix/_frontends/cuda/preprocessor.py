@@ -4,7 +4,7 @@ A file is read apart from any translation unit, so what its includers or the bui
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from ptxfix._frontends.cuda import conditions
 from ptxfix._frontends.cuda.files import Arm, Directive, File
 from ptxfix._frontends.cuda.includes import Includes
 from ptxfix._frontends.cuda.macros import Expander, Macro
-from ptxfix._frontends.cuda.targets import EACH_ARCH, Known, Target
+from ptxfix._frontends.cuda.targets import Known, Target
 from ptxfix._frontends.cuda.tokens import Token, TokenKind
 from ptxfix._source import Source
 
@@ -36,6 +36,7 @@ class Preprocessor:
         self._macros: dict[Directive, Macro | None] = {}
         self._holds: dict[tuple[Arm, Target | None], Truth] = {}
         self._live: dict[tuple[Arm | None, int], bool] = {}
+        self._candidates_at: dict[tuple[str, File, int], list[tuple[Directive, bool]]] = {}
         self._in_effect: dict[tuple[str, File, int], tuple[Macro | None, ...]] = {}
         self._depends_on_target = False
 
@@ -89,7 +90,7 @@ class Preprocessor:
         found: list[Macro | None] = []
         is_sure = is_in_reach = False
         for directive, is_included in self._candidates(name, file, offset):
-            if not self.is_live(directive.arm):
+            if not self.is_live(directive.arm) or self._needs_missing_flag(directive):
                 continue
             found.append(self.macro(directive))
             is_in_reach |= is_included
@@ -108,16 +109,31 @@ class Preprocessor:
         distinct = {each.spelling if each else None: each for each in reversed(found)}
         return tuple(distinct.values()) if any(found) else ()
 
+    def _needs_missing_flag(self, directive: Directive) -> bool:
+        """`#ifdef FLAG` around a definition that spells out FLAG's value is for a build that gives one with -D."""
+        guard = directive.arm.directive if directive.arm else None
+        words = [each.text for each in guard.tokens if each.kind is TokenKind.WORD] if guard else []
+        if not guard or (guard.name, *words[:-1]) not in (("ifdef",), ("if", "defined")) or "!" in (each.text for each in guard.tokens):
+            return False
+        is_missing = words[-1] not in self._given and words[-1] not in self.defined_in and not self.targets[0].macro(words[-1])
+        return is_missing and directive.tokens[0].text.islower() and any(each.text == words[-1] for each in directive.tokens[1:])
+
     def _candidates(self, name: str, file: File, offset: int) -> list[tuple[Directive, bool]]:
         """The directives that may decide a macro here, latest first, and whether this file itself leads to each."""
+        key = (name, file, file.directives_before(offset - 1))
+        if key not in self._candidates_at:
+            self._candidates_at[key] = self._find_candidates(name, file, offset)
+        return self._candidates_at[key]
+
+    def _find_candidates(self, name: str, file: File, offset: int) -> list[tuple[Directive, bool]]:
         source, includes = file.source, self.includes
         placed = [(each.start, each) for each in self._in(name, source) if each.start < offset]
         outside = []
         for other in self.defined_in.get(name, ()):
             if other is source or other not in includes.near(source):
                 continue
-            ways_in = [each.offset for each in includes.of(source) if each.offset < offset and any(other in includes.below(target) for target in each.targets)]
-            ways_out = [each.offset for each in includes.of(other) if any(source in includes.below(target) for target in each.targets)]
+            ways_in = [each.offset for each in includes.of(source) if each.offset < offset and not includes.above(other).isdisjoint(each.targets)]
+            ways_out = [each.offset for each in includes.of(other) if not includes.above(source).isdisjoint(each.targets)]
             for directive in _lasting(self._in(name, other), () if ways_in else ways_out):
                 if ways_in:
                     placed.append((ways_in[-1], directive))
@@ -177,40 +193,28 @@ class Preprocessor:
         self._depends_on_target = True
         return self._holds[arm, target]
 
-    def _evaluate(self, arm: Arm, target: Target) -> Truth:
+    def _evaluate(self, arm: Arm, target: Target, missing: str = "") -> Truth:
         directive = arm.directive
+
+        def known(name: str) -> tuple[Truth, Sequence[Macro]]:
+            return (False, ()) if name == missing else self._known(name, directive, target)
+
         if directive.name == "else" or _is_include_guard(arm):
             return True
         if directive.name.endswith("def"):
-            is_defined = self._known(directive.tokens[0].text, directive, target)[0] if directive.tokens else None
+            is_defined = known(directive.tokens[0].text)[0] if directive.tokens else None
             return None if is_defined is None else is_defined != directive.name.endswith("ndef")
 
         def definitions(token: Token) -> Sequence[Macro | None]:
-            is_defined, macros = self._known(token.text, directive, target)
+            is_defined, macros = known(token.text)
             return macros if is_defined and len(macros) == 1 and not target.macro(token.text) else ()
 
         try:
-            words = self._words(Expander(definitions, lambda *_: []).expand(_protected(directive.tokens)), directive, target)
+            words = _words(Expander(definitions, lambda *_: []).expand(_protected(directive.tokens)), lambda name: known(name)[0], target)
         except (LimitError, RecursionError):
             return None
         value = conditions.evaluate(words)
         return None if value is None else bool(value)
-
-    def _words(self, tokens: Sequence[Token], where: Directive, target: Target) -> list[str]:
-        words: list[str] = []
-        pending = list(reversed(tokens))
-        while pending:
-            token = pending.pop()
-            if token.text == "defined":
-                operand = [pending.pop() for _ in range(min(3 if pending and pending[-1].text == "(" else 1, len(pending)))]
-                is_defined = self._known(operand[len(operand) // 2].text, where, target)[0] if operand else None
-                words.append(_UNKNOWN if is_defined is None else str(int(is_defined)))
-            elif token.kind is TokenKind.WORD and token.text not in ("and", "or", "not", "true", "false"):
-                known = target.macro(token.text) or Known(self._known(token.text, where, target)[0])
-                words += _value_words(known)
-            else:
-                words.append(token.text)
-        return words
 
     def _known(self, name: str, where: Directive, target: Target) -> tuple[Truth, Sequence[Macro]]:
         """Whether a macro is defined at a directive in one build, and as what."""
@@ -231,10 +235,20 @@ class Preprocessor:
             if liveness and is_included and self._is_surely_included(directive.file.source, where, target):
                 macros = list({each.spelling: each for each in possible if each}.values())
                 return (True if all(possible) else None if macros else False), macros
-        # One that is defined only for other architectures is not one that the build's flags set.
-        arms = [directive.arm for directive, _ in candidates]
-        is_for_others = not possible and any(self.is_live(arm, EACH_ARCH) for arm in arms)
+            if liveness is None and is_included and self._defines_if_missing(name, directive, target):
+                if all(possible) and self._is_surely_included(directive.file.source, where, target):
+                    return True, ()
+        # One that is defined only for other targets is not one that the build's flags set.
+        arms = (arm for directive, _ in candidates if directive.arm for each in directive.arm.with_ancestors() for arm in each.group)
+        is_for_others = not possible and any((arm, target) in self._holds and (arm, None) not in self._holds for arm in arms)
         return (False if is_for_others else None), ()
+
+    def _defines_if_missing(self, name: str, directive: Directive, target: Target) -> bool:
+        """After `#ifndef X` and `#define X`, it is defined either way."""
+        arm = directive.arm
+        if arm is None or arm is not arm.group[0] or not any(each.text == name for each in arm.directive.tokens):
+            return False
+        return bool(self._liveness(arm.parent, target) and self._evaluate(arm, target, missing=name))
 
     def _is_surely_included(self, goal: Source, where: Directive, target: Target) -> bool:
         pending, seen = [(where.file.source, where.start)], {where.file.source}
@@ -246,13 +260,30 @@ class Preprocessor:
                 if include.offset >= offset or len(include.targets) != 1:
                     continue
                 (included,) = include.targets
-                if included in seen or goal not in self.includes.below(included):
+                if included in seen or included not in self.includes.above(goal):
                     continue
                 directive = self.file(source).directive_at(include.offset)
                 if directive and directive.name == "include" and self._liveness(self.file(source).arm_at(include.offset), target):
                     seen.add(included)
                     pending.append((included, len(included.text)))
         return False
+
+
+def _words(tokens: Sequence[Token], is_defined: Callable[[str], Truth], target: Target) -> list[str]:
+    words: list[str] = []
+    pending = list(reversed(tokens))
+    while pending:
+        token = pending.pop()
+        if token.text == "defined":
+            operand = [pending.pop() for _ in range(min(3 if pending and pending[-1].text == "(" else 1, len(pending)))]
+            truth = is_defined(operand[len(operand) // 2].text) if operand else None
+            words.append(_UNKNOWN if truth is None else str(int(truth)))
+        elif token.kind is TokenKind.WORD and token.text not in ("and", "or", "not", "true", "false"):
+            known = Known(is_defined(token.text), (target.macro(token.text) or Known(None)).value)
+            words += _value_words(known)
+        else:
+            words.append(token.text)
+    return words
 
 
 def _value_words(known: Known) -> list[str]:

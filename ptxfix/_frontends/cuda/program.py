@@ -70,7 +70,9 @@ class CudaProgram(Program):
             return ()
         is_static = isinstance(declaration, ir.Function) and declaration.record and not declaration.this
         spelled = f"{home(declaration).record.name}::{declaration.name}" if only_plain_calls and is_static else ""  # type: ignore[union-attr]
-        found = self._finder.batches(declaration.name, home(declaration), spelled)
+        if only_plain_calls and not spelled and self.is_crowded(declaration.name):
+            return ()
+        found = self._finder.batches(declaration.name, home(declaration), spelled)[: -1 if only_plain_calls else None]
         return [*found, *super().mentions(declaration)] if declaration in self._mentions else found
 
     def users(self, home: ir.Function) -> Mentions:
@@ -93,6 +95,9 @@ class CudaProgram(Program):
 
     def members_named(self, name: str, viewpoint: ir.Function) -> Lookup:
         return self._with_unread(self.names.members_named(name, viewpoint.span.source), name, viewpoint.span)
+
+    def is_crowded(self, name: str) -> bool:
+        return self.names.is_crowded(name)
 
     def is_namespace(self, name: ir.Name) -> bool:
         imports = self.names.imports(name.owner.span.source)

@@ -34,7 +34,8 @@ class Search:
         self._preprocessor = preprocessor
         self._reads_everything = reads_everything
         self._files_with: dict[str, list[Source]] = {}
-        self._pastes: dict[Macro, list[tuple[Occurrence, frozenset[str], bool]]] = {}
+        self._pastes: dict[Macro, list[tuple[Occurrence, set[str]]]] = {}
+        self._bodies: dict[str, set[str]] = {}
         self._uses: dict[Macro, list[Occurrence]] = {}
 
     def files_with(self, word: str) -> list[Source]:
@@ -111,7 +112,7 @@ class Search:
         for macro, pattern in self._pasting:
             is_open = pattern.pattern == _ANY_PIECE
             if (from_any_pieces or not is_open) and pattern.fullmatch(word) and macro.directive.file.source in near:
-                yield from (use for use, pieces, names_a_macro in self._pasting_uses(macro) if _can_make(word, pieces, names_a_macro))
+                yield from (use for use, pieces in self._pasting_uses(macro) if _can_make(word, pieces))
 
     @cached_property
     def _pasting(self) -> list[tuple[Macro, re.Pattern[str]]]:
@@ -119,17 +120,28 @@ class Search:
         macros = (self._preprocessor.macro(each) for file in files for each in file.directives if _pastes(each))
         return [(macro, pattern) for macro in macros if macro for pattern in set(_paste_patterns(macro))]
 
-    def _pasting_uses(self, macro: Macro) -> list[tuple[Occurrence, frozenset[str], bool]]:
-        """Each with the words at hand there, and whether one is a macro that may give more."""
+    def _pasting_uses(self, macro: Macro) -> list[tuple[Occurrence, set[str]]]:
+        """Each with the words at hand there, those of the macros that it names included."""
         if macro not in self._pastes:
             self._pastes[macro] = []
             paste = next(token for token in macro.body if token.text == "##")
             for use in self.followed(Occurrence(macro.directive.file, *paste.span[1:])):
                 text = use.file.masked[use.start : use.start + _LONGEST_USE].partition(b";")[0]
-                pieces = {each.decode() for each in _WORD.findall(text)} | {token.text for each in use.via for token in each.body}
-                pieces -= {each.name for each in use.via}
-                self._pastes[macro].append((use, frozenset(pieces), not pieces.isdisjoint(self._preprocessor.defined_in)))
+                pieces = {each.decode() for each in _WORD.findall(text)}
+                pending = [each for each in pieces if each in self._preprocessor.defined_in]
+                while pending:
+                    new = self._words_of(pending.pop()) - pieces
+                    pieces |= new
+                    pending += [each for each in new if each in self._preprocessor.defined_in]
+                self._pastes[macro].append((use, pieces))
         return self._pastes[macro]
+
+    def _words_of(self, macro: str) -> set[str]:
+        if macro not in self._bodies:
+            definition = re.compile(rb"#\s*define\s+%b\b((?:[^\n\\]++|\\\r?\n|\\)*+)" % macro.encode())
+            bodies = (body for source in self._preprocessor.defined_in[macro] for body in definition.findall(source.text))
+            self._bodies[macro] = {each.decode() for body in bodies for each in _WORD.findall(body)}
+        return self._bodies[macro]
 
 
 def _offsets(needle: bytes, text: bytes) -> Iterator[int]:
@@ -141,10 +153,12 @@ def _offsets(needle: bytes, text: bytes) -> Iterator[int]:
         at = text.find(needle, end)
 
 
-def _can_make(word: str, pieces: frozenset[str], names_a_macro: bool) -> bool:
-    starts = not pieces.isdisjoint(word[:cut] for cut in range(1, len(word)))
-    ends = not pieces.isdisjoint(word[cut:] for cut in range(1, len(word)))
-    return (starts and ends) or ((starts or ends) and names_a_macro)
+def _can_make(word: str, pieces: set[str]) -> bool:
+    cuts = [0]
+    for end in range(1, len(word) + 1):
+        if any(word[start:end] in pieces and (start, end) != (0, len(word)) for start in cuts):
+            cuts.append(end)
+    return cuts[-1] == len(word)
 
 
 def _is_in_body(occurrence: Occurrence, macro: Macro) -> bool:

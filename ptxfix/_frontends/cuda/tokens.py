@@ -58,6 +58,9 @@ class Token:
         """The text of the file that gives this token, with any macro use taken whole."""
         return self.use or self.span
 
+    def as_conditional(self) -> "Token":
+        return Token(self.text, self.kind, self.span, self.follows_space, self.definition, self.use, self.hidden, True, self.parts)
+
     def respelled(self, text: str, kind: TokenKind = TokenKind.MARK) -> "Token":
         return Token(text, kind, self.span, True, self.definition, self.use, self.hidden, self.is_conditional)
 

@@ -5,7 +5,6 @@ Any other difference makes a variant of its own.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 
 from ptxfix import _limits
 from ptxfix._errors import LimitError
@@ -98,7 +97,7 @@ class _Variant:
             start = len(tokens)
             for option in options:
                 self._select(option, tokens)
-            tokens[start:] = [replace(each, is_conditional=True) for each in tokens[start:]]
+            tokens[start:] = [each.as_conditional() for each in tokens[start:]]
             return
         if self._preprocessor.may_skip(group):
             options.append([])
@@ -111,7 +110,7 @@ class _Variant:
     def _choose(self, name: Token, options: list[list[Token]], is_statement: bool) -> list[Token]:
         distinct = list({_essence(each): each for each in sorted(options, key=len, reverse=True)}.values())
         if len(distinct) == 1:
-            return [replace(each, is_conditional=True) for each in distinct[0]]
+            return [each.as_conditional() for each in distinct[0]]
         if is_statement and all(_are_statements([*each, name.respelled(";")]) for each in distinct):
             joined = [token for each in distinct for token in (*each, name.respelled(";"))][:-1]
         elif all(len(each) == 1 and each[0].kind is TokenKind.NUMBER for each in distinct):
@@ -119,7 +118,7 @@ class _Variant:
             joined = [name.respelled("("), *tests, *distinct[0], name.respelled(")")]
         else:
             joined = distinct[self._decide((name.text, len(distinct)), len(distinct))]
-        return [replace(each, is_conditional=True) for each in joined]
+        return [each.as_conditional() for each in joined]
 
 
 def _essence(tokens: list[Token]) -> tuple[str, ...]:
