@@ -49,8 +49,10 @@ class Table:
             raise PtxfixError(f"{path}:1: not valid TOML: nested too deeply") from error
         except ValueError as error:
             position = _POSITION.search(str(error))
-            line = (position and position[1]) or len(text.rstrip().splitlines())
-            raise PtxfixError(f"{path}:{line}: not valid TOML: {_POSITION.sub('', str(error))}") from error
+            lines = text.split("\n")
+            line = int(position[1]) if position and position[1] else text.rstrip().count("\n") + 1
+            problem = f"{_POSITION.sub('', str(error))}, in {lines[line - 1][:80]!r}"  # shows what is invisible
+            raise PtxfixError(f"{path}:{line}: not valid TOML: {problem}") from error
 
     def error(self, key: str, message: str) -> PtxfixError:
         return PtxfixError(f"{self.path}:{self._line(key)}: {message}")

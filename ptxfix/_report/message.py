@@ -41,12 +41,13 @@ def commit_message(plan: Plan, evidence: str | None) -> Message:
     paragraphs += [_fill(GUARDS[plan.options.guard]), _listing("Changed:", [_fixed(site) for site in plan.fixes])]
     if any(site.basis is Basis.PROOF for site in plan.fixes):
         assumptions = dict.fromkeys([*ASSUMPTIONS, *(each for site in plan.fixes for each in site.assumptions)])
-        heading = "The proof traces destination and barrier back to __shared__ objects,\nand assumes that:"
+        heading = "The proof that destination and barrier are local assumes that:"
         paragraphs.append(_listing(heading, list(assumptions)))
-    if left := [_left(site) for site in plan.sites if still_costs(site)]:
+    # The evidence, where there is any, lists what is left itself.
+    if not evidence and (left := [_left(site) for site in plan.sites if still_costs(site)]):
         paragraphs.append(_listing("Not changed (a kernel that holds one keeps the whole reservation):", left))
-    paragraphs.append(_verbatim(evidence) if evidence else "Not verified: nothing was compiled (--no-verify).")
-    paragraphs.append(f"Made by ptxfix {__version__}, which runs nothing on an sm_12x GPU.")
+    paragraphs.append(_verbatim(evidence) if evidence else "Not verified: nothing was compiled or run.")
+    paragraphs.append(f"Made by ptxfix {__version__}.")
     return Message(_subject(plan), "\n\n".join(paragraphs))
 
 

@@ -1,5 +1,6 @@
 """A line of source with a mark under one part of it, as rustc shows one."""
 
+import textwrap
 import unicodedata
 
 import click
@@ -30,15 +31,18 @@ class Gutter:
         return self._blue(f"{label:>{self._width}} |")
 
     def note(self, kind: str, text: str) -> str:
-        return f"{self._blue(' ' * self._width + ' =')} {click.style(kind, bold=True)}: {printable(text)}"
+        lines = textwrap.wrap(printable(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
+        indent = "\n" + " " * (self._width + len(f" = {kind}: "))
+        return f"{self._blue(' ' * self._width + ' =')} {click.style(kind, bold=True)}: {indent.join(lines)}"
 
     def snippet(self, span: Span, label: str, mark: str, colour: str) -> list[str]:
+        """The line of code, and then the lines that mark the span in it."""
         before, marked, after = _split_line(span)
-        underline = click.style(f"{mark * max(_columns(marked), 1)} {printable(label)}".rstrip(), fg=colour, bold=True)
-        return [
-            f"{self.bar(span.line)} {before}{marked}{after}".rstrip(),
-            f"{self.bar()} {' ' * _columns(before)}{underline}",
-        ]
+        indent, marks, label = " " * _columns(before), mark * max(_columns(marked), 1), printable(label)
+        fits = len(indent + marks + label) < _WIDTH or len(marks) < _CONTEXT or not label
+        under = [f"{marks} {label}".rstrip()] if fits else [marks, label]
+        code = f"{self.bar(span.line)} {before}{marked}{after}".rstrip()
+        return [code, *(f"{self.bar()} {indent}{click.style(line, fg=colour, bold=True)}" for line in under)]
 
     @staticmethod
     def _blue(text: str) -> str:

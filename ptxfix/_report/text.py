@@ -122,12 +122,15 @@ def _diagnostic(site: Site, gutter: Gutter, chains: Iterable[Chain]) -> list[str
     lines += gutter.snippet(site.span, "", "^", _colour(site))
     source = site.span.source
     for chain in chains:
-        lines += [gutter.bar(), gutter.note(chain.operand, "traced back")]
+        lines += [gutter.bar(), gutter.note("trace", f"where the {chain.operand} comes from")]
+        shown = ""
         for span, note in chain.steps:
             if span.source is not source:
                 lines.append(gutter.place(span, ":::"))
-                source = span.source
-            lines += gutter.snippet(span, note, "-", "blue")
+                source, shown = span.source, ""
+            code, *marks = gutter.snippet(span, note, "-", "blue")
+            lines += marks if code == shown else [code, *marks]
+            shown = code
     notes = _notes(site, gutter)
     return [*lines, gutter.bar(), *notes] if notes else lines
 

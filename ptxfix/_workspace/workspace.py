@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from ptxfix._errors import PtxfixError
@@ -31,6 +32,7 @@ class Workspace:
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._selection = selection  # None in memory
         self._reader = Reader()
+        self._folder = cache(Path)  # parsing each whole path would take a third of the time
         self._by_path: dict[str, Source] = {}
         self._kinds: dict[Source, FileKind] = {}
         self._unread: dict[str, Unread] = {}
@@ -176,7 +178,8 @@ class Workspace:
 
     def _read(self, seen: str, real: str, hint: FileKind | Hint) -> None:
         name = self._name(seen)
-        self._keep(real, name, self._reader.read(Path(real), name, hint))
+        folder, _, file = real.rpartition(os.sep)
+        self._keep(real, name, self._reader.read(self._folder(folder or os.sep) / file, name, hint))
 
     def _add(self, path: str, data: bytes | None, hint: FileKind | Hint) -> None:
         if data is not None:

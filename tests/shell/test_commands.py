@@ -64,7 +64,7 @@ def test_the_json_fields(project):
     assert (report["version"], report["skipped"]) == (1, [])
     promised = {"path": "copy.cuh", "line": 8, "rule": "cluster-copy", "verdict": "local", "fixable": True}
     assert promised.items() <= site.items()
-    assert kernels.HELPER.splitlines()[7][site["column"] - 1 :].startswith("cp.async.bulk")
+    assert kernels.HELPER.splitlines()[7][site["column"] - 1 :].startswith("asm volatile")
     assert {chain["operand"] for chain in site["chains"]} == {"destination", "barrier"}
 
 
@@ -72,7 +72,7 @@ def test_the_text_marks_each_step_under_its_code(project):
     lines = project(REMOTE).run("check").stdout.splitlines()
     assert lines[0].startswith("remote[cluster-copy]: ")
     assert lines[1].startswith(" --> copy.cuh:8:")
-    assert lines[4].index("^") == lines[3].index("cp.async.bulk")
+    assert lines[4].index("^") == lines[3].index("asm volatile")
     assert any(line.startswith(" ::: peer.cu:6:") for line in lines)
 
 
