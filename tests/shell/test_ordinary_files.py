@@ -122,3 +122,14 @@ def test_control_characters_never_reach_the_terminal(project, arguments):
     result = project({"k\x1b[2J.cu": text}).run(*arguments)
     assert "\\x1b]0;title\\x07" in result.output
     assert not {"\x1b", "\x07"} & set(result.output)
+
+
+@pytest.mark.parametrize(("content", "verdict"), [(b"int other;", "local"), (b"load_tile(a, b, c);", "unproven")])
+def test_an_oversized_header_is_named_and_blocks_only_what_it_may_call(project, content, verdict):
+    made = project({"k.cu": CLEAN}, git=False)
+    with (made.root / "huge.h").open("wb") as file:
+        file.seek(200 * 2**20)
+        file.write(content)
+    report = made.check()
+    assert [site["verdict"] for site in report["sites"]] == [verdict]
+    assert [each["path"] for each in report["skipped"]] == ["huge.h"]

@@ -120,3 +120,15 @@ def test_the_table_in_the_docs_is_current():
     page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
     for table in ("\n".join(rows), "\n".join(guard_rows)):
         assert f"\n\n{table}\n\n" in page, table
+
+
+def test_the_examples_in_the_docs_work(project):
+    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
+    rule = page.partition("```toml\n")[2].partition("```")[0]
+    hinted = kernels.whole().replace("::bytes", "::bytes.L2::cache_hint")
+    assert project({"k.cu": hinted, "more/a.toml": rule}).check("--rules", "more")["sites"][0]["rule"] == "keep-hinted"
+
+    ignore, assume = re.findall(r"^// ptxfix: .*$", page, re.MULTILINE)
+    for name, comment, expected in (("ignore", ignore, ("suppressed", False)), ("assume", assume, (None, True))):
+        made = project({"copy.cuh": kernels.HELPER.replace("  asm", f"  {comment}\n  asm")}, git=False, name=name)
+        assert [(site["exemption"], site["fixable"]) for site in made.check()["sites"]] == [expected]
