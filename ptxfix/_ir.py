@@ -22,6 +22,7 @@ class Kind(Enum):
     ARRAY = auto()
     NAMED = auto()  # an alias, a class or a template parameter, which the program resolves
     RECORD = auto()
+    CONCEPT = auto()  # one that only a class can meet
     OUTSIDE = auto()  # named, but declared in code that cannot be read
     UNKNOWN = auto()
 
@@ -281,7 +282,7 @@ class Record:
     home: Function  # holds its scope and its template parameters
     is_union: bool = False
     pattern: tuple[Type, ...] | None = None  # the arguments that a specialisation is for
-    has_known_layout: bool = True  # so that values in braces can be matched to fields
+    first_unsure: int | None = None  # from this field on, values in braces cannot be matched to fields
     inherits_constructors: bool = False
     is_open: bool = False  # has virtual methods, or members that were not read
     bases: list[Type] = field(default_factory=list)
@@ -291,6 +292,9 @@ class Record:
     @cached_property
     def type(self) -> Type:
         return Type(Kind.RECORD, record=self)
+
+    def lose_layout(self) -> None:
+        self.first_unsure = len(self.fields) if self.first_unsure is None else self.first_unsure
 
     def position_of(self, parameter: Variable) -> int | None:
         """Which of the template's arguments a parameter is, if it is a whole one."""

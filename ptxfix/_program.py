@@ -72,6 +72,10 @@ class Program:
     def is_namespace(self, name: Name) -> bool:
         return False
 
+    def may_be_type(self, name: Name) -> bool:
+        """A quick test, which may say yes too often."""
+        return True
+
     def outside_type(self, name: Name) -> Type | None:
         """What is known of a type that the program does not declare."""
         return None

@@ -1,5 +1,6 @@
 """The command line. Each command lives in its own module, which is imported only when it runs."""
 
+import gc
 import importlib
 from typing import Any
 
@@ -32,6 +33,15 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             ctx.exit(130)
+
+
+def run() -> None:
+    """The program's entry. What a scan makes stays alive, so looking for garbage in it would double the time."""
+    gc.set_threshold(2_000_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 @click.group(cls=_Commands)

@@ -1,6 +1,5 @@
 """From paths to a `Plan`. Nothing here prints or writes."""
 
-import gc
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -54,13 +53,10 @@ def _order(site: Site) -> tuple[str, int, str]:
 
 @contextmanager
 def _room_for_deep_code() -> Iterator[None]:
-    """Lowering recurses as deep as code nests, and a trace makes many objects that all stay alive."""
-    limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+    """Lowering recurses as deep as code nests."""
+    limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, 16 * _limits.NESTING))
-    gc.disable()
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
-        if was_collecting:
-            gc.enable()

@@ -277,6 +277,9 @@ class Calls(Part):
         if declared.needs_lvalue and _is_scalar_rvalue(argument.node) and not parameter.is_pack:
             if declared.name is None or (deduces and deduces.owner is parameter.owner and not given_arguments(deduces, template_arguments(site))):
                 return self.shapes.static(*argument).is_scalar
+        if deduces and not parameter.is_pack and deduces.type.name:
+            needs_class = self.shapes.resolve(deduces.type, self.frames.get(deduces.owner)).kind is Kind.CONCEPT
+            return needs_class and self.shapes.static(*argument).is_scalar and not given_arguments(deduces, template_arguments(site))
         if parameter.is_pack or deduces:
             return False
         given = self.shapes.static(*argument)

@@ -115,19 +115,18 @@ class Names:
         return Meanings().add(self._program.lookup(name))
 
     def _qualified(self, name: ir.Name, qualifier: ir.Name, frame: Frame) -> Meanings:
-        owner = self._shapes.as_type(qualifier, frame)
+        is_named = not (qualifier.parameter or qualifier.alias or qualifier.arguments is not None)
+        is_namespace = is_named and self._program.is_namespace(qualifier)
+        owner = None if is_namespace and not self._program.may_be_type(qualifier) else self._shapes.as_type(qualifier, frame)
         if owner is None or owner.kind is Kind.OUTSIDE:
             found = Meanings().add(self._program.lookup(name))
-            # The qualifier may be a class that lookup missed.
-            return found if found.found or owner is None and not qualifier.name else self._if_a_class(found, name, qualifier)
+            may_be_a_missed_class = not found.found and qualifier.name and not is_namespace
+            return found.add(self._by_name(name.name, name.owner)) if may_be_a_missed_class else found
         found = self.members(owner if owner.kind is Kind.RECORD else UNKNOWN_SHAPE, name.name, name.owner)
-        if (qualifier.parameter or qualifier.alias or qualifier.arguments is not None) and owner.kind is not Kind.INTEGER:
+        if not is_namespace and owner.kind is not Kind.INTEGER:
             return found
         as_namespace = self._program.lookup(name)
         return found.add(Lookup(as_namespace.certain, () if found.found else as_namespace.possible, as_namespace.unreadable))
-
-    def _if_a_class(self, found: Meanings, name: ir.Name, qualifier: ir.Name) -> Meanings:
-        return found if self._program.is_namespace(qualifier) else found.add(self._by_name(name.name, name.owner))
 
 
 def bound_by(record: ir.Record, shape: Shape) -> Bound:

@@ -154,6 +154,8 @@ class _Walk:
         if self._meets_class(visit, parent):
             self._enter(visit, self._trace.calls.entries(parent, frame), parent)
         if isinstance(parent, ir.Operation) and parent.operator in TRUTH_OPERATORS:
+            if isinstance(self._watched, ir.Function) and parent.operator == "<":
+                self._escape(Mark.DOUBT, origin(parent.span, "a call that was read as a comparison"))
             return
         is_index = isinstance(parent, ir.Index) and parent.index is node
         if names_it or self._carries(node, frame) or (not is_index and self._is_vague_shared(node, frame)):

@@ -109,16 +109,13 @@ class Stores(Part):
         bound = bound_by(record, place.shape)
         fields = [each for name in designators for each in record.fields if each.name == name] or record.fields
         parts = [self.trace.places.field(place, Meaning(field, bound)) for field in fields]
-        pairs = list(zip(parts, arguments.each, strict=False))
-        elides_braces = len(arguments.each) > len(parts) or any(
-            part.shape.kind is Kind.ARRAY and not part.shape.is_reference and not isinstance(argument.node, ir.Braces)
-            for part, argument in pairs
-        )
-        if elides_braces or (not record.has_known_layout and not designators) or arguments.known is not None or (record.bases and not designators):
-            pairs = [(Place(place.cell, (*place.path, PUNNED), UNKNOWN_SHAPE), each) for each in arguments.each]
+        sure = _matched(record, parts, arguments) if not designators else len(parts)
+        pairs = list(zip(parts[:sure], arguments.each, strict=False))
+        rest = [place.part(PUNNED, UNKNOWN_SHAPE)] if record.bases else [each.part(PUNNED, UNKNOWN_SHAPE) for each in parts[sure:]]
+        pairs += [(part, argument) for argument in arguments.each[sure:] for part in rest]
         for part, argument in pairs:
             yield from self._assigned(Write(part, *argument, write.site), True, depth + 1)
-        yield from self._defaults(write, record, bound, {field.name for field in fields[: len(pairs)]}, depth)
+        yield from self._defaults(write, record, bound, {field.name for field in fields[: min(sure, len(arguments.each))]}, depth)
 
     def _constructed(self, write: Write, arguments: Arguments, depth: int, *, is_copy: bool) -> Effects:
         place, calls = write.place, self.trace.calls
@@ -148,6 +145,18 @@ class Stores(Part):
         for base in self.names.bases(record, bound) if depth <= _NESTED_OBJECTS else ():
             if base.kind is Kind.RECORD and not any(each.name in given for each in base.records):
                 yield from self._from_list(write._replace(place=write.place.seen_as(base)), Arguments(()), (), depth + 1)
+
+
+def _matched(record: ir.Record, parts: list[Place], arguments: Arguments) -> int:
+    """How many of the values in braces surely go to the field at the same position."""
+    elided = (
+        position
+        for position, (part, argument) in enumerate(zip(parts, arguments.each, strict=False))
+        if not part.shape.is_reference and not isinstance(argument.node, ir.Braces)
+        if part.shape.kind is Kind.ARRAY or (not part.shape.is_scalar and len(arguments.each) > len(parts))
+    )
+    limits = (record.first_unsure, arguments.known, next(elided, None), 0 if record.bases else None)
+    return min((each for each in limits if each is not None), default=len(parts))
 
 
 def _initialised_fields(constructor: ir.Function) -> set[str]:

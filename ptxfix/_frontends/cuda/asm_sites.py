@@ -30,6 +30,7 @@ _NEEDLES = {
 }
 _KEYWORD = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?![^;]*?\b(?:asm|__asm__|__asm)\b)[^;]*$")
 _BEGINS_COPY = re.compile(r"cp\.async\.bulk(?![\w.:]*\.(?:global|shared|prefetch|commit_group|wait_group))[\w.:%]*\?")
+_SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _LONGEST_STATEMENT = 2**16
 
 
@@ -79,7 +80,7 @@ class AsmSites:
         if (is_whole and not copies) or not (directive or self._workspace.is_selected(file.source) or not is_whole):
             return end
         is_live = self._preprocessor.is_live(file.arm_at(start), FIXABLE_SM_12X)
-        is_api = is_live and is_whole and not directive and self._promises_cluster_form(file, start, copies)
+        is_api = is_live and is_whole and not directive and self._names_its_space(file, start, copies)
         trouble = ""
         if is_live and not is_api and (not is_whole or any(map(self._needs_proof, copies))):
             trouble = self._follow(Occurrence(file, start, start + 1), directive)
@@ -95,11 +96,12 @@ class AsmSites:
         is_cluster = written.copy.destination_space == CLUSTER
         return written.copy.is_unicast_load and (is_cluster or self._program.may_hold_peers(written.anchor.source))
 
-    def _promises_cluster_form(self, file: File, start: int, copies: Sequence[Written]) -> bool:
-        if not any(each.copy.is_unicast_load for each in copies) or b"space_cluster_t" not in file.source.text:
+    def _names_its_space(self, file: File, start: int, copies: Sequence[Written]) -> bool:
+        """Whether callers choose the state space by a tag, as in libcu++. Their calls are then the sites to judge."""
+        if not any(each.copy.is_unicast_load for each in copies) or b"space_global_t" not in file.source.text:
             return False
         chunk = self._program.units.outline(file).chunk_at(start)
-        return chunk is not None and b"space_cluster_t" in chunk.head.partition(b"(")[2].partition(b",")[0]
+        return chunk is not None and _SPACE_PARAMETER.search(chunk.head) is not None
 
     def _follow(self, occurrence: Occurrence, directive: Directive | None) -> str:
         """Read every declaration that the text ends up in. Returns what went wrong, if anything."""

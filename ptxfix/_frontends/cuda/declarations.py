@@ -12,7 +12,7 @@ from ptxfix._frontends.cuda.types import SPECIFIERS, Declarator, may_be_class
 from ptxfix._ir import Kind, Storage
 from ptxfix._model import Step
 
-_NO_EFFECT = ("access_specifier", "namespace_alias_definition", "concept_definition", "requires_clause")
+_NO_EFFECT = ("access_specifier", "namespace_alias_definition", "requires_clause")
 _SIGNED_INT = ir.Type(Kind.INTEGER, 32, signed=True, const=True)
 
 
@@ -69,7 +69,8 @@ class Declarations:
             self._unit.unreadable.setdefault(token.text, Step(token.place, f"`{token.text}` is named in code that does not parse"))
         self._unit.undeclared |= self._syntax.words(node)
         if where.record:
-            where.record.is_open, where.record.has_known_layout = True, False
+            where.record.is_open = True
+            where.record.lose_layout()
 
     def _declaration(self, node: Node, where: _Where) -> None:
         kind = node.type
@@ -87,6 +88,8 @@ class Declarations:
             self._add(name, ir.Alias(name, home.types.of(descend(node, "type") or node), home.function), where)
         elif kind in ("function_definition", "declaration", "field_declaration", "type_definition"):
             self._declarators(node, where)
+        elif kind == "concept_definition":
+            self._concept(node, where)
         elif kind == "template_instantiation":
             types = self._home("", node, where).types
             if named := types.declarator(descend(node, "declarator"), types.specified(node)).name:
@@ -96,6 +99,14 @@ class Declarations:
             where.record.inherits_constructors |= words[-2] in words[:-2]
         elif kind not in (*_NO_EFFECT, "using_declaration") and self._syntax.words(node):
             self._give_up(node, where)
+
+    def _concept(self, node: Node, where: _Where) -> None:
+        """All that matters is whether it asks for a nested type, which rules out pointers and numbers."""
+        function, name = self._home("", node, where).function, self._syntax.text(descend(node, "name") or node)
+        text = " ".join(token.text for token in self._syntax.tokens(node))
+        subject = function.template_parameters[0].name if function.template_parameters else ""
+        needs_class = text.startswith(f"concept {name} = requires {{ {subject} :: ") and "||" not in text and " or " not in text
+        self._add(name, ir.Alias(name, ir.Type(Kind.CONCEPT if needs_class else Kind.OUTSIDE), function), where)
 
     def _has_broken_head(self, node: Node) -> bool:
         """An error inside a body or a class is dealt with where it is."""
@@ -188,7 +199,7 @@ class Declarations:
 
     def _adopt(self, inner: ir.Record, outer: ir.Record) -> None:
         """The members of an anonymous union or struct are members of the class around it."""
-        outer.has_known_layout = False
+        outer.lose_layout()
         outer.fields += inner.fields
         for name, members in inner.members.items():
             outer.members.setdefault(name, []).extend(members)
@@ -307,8 +318,9 @@ class Declarations:
         if where.record and not specifiers:
             variable.is_field, function.is_home = True, False
             variable.type = ir.Type(Kind.INTEGER, 16) if width else replace(variable.type, const=False)
+            if self._syntax.token(own).is_conditional:
+                where.record.lose_layout()
             where.record.fields.append(variable)
-            where.record.has_known_layout &= not self._syntax.token(own).is_conditional
             if value or may_be_class(variable.type):
                 function.this = ir.Variable("this", name.span, function)
                 target = ir.Member(name.span, ir.Dereference(name.span, ir.Use(name.span, function.this)), name.name)

@@ -23,6 +23,8 @@ from ptxfix._source import Edit, Source, Span
 _CALL = re.compile(rb"cp_async_bulk(?:_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared)?(?=\s*(?:<[^;()]*>\s*)?\()")
 _MEMCPY = re.compile(rb"memcpy_async(?:_tx)?(?=\s*(?:<[^;()]*>\s*)?\()")
 _QUALIFIER = re.compile(rb"(?:(?:::\s*)?\w+\s*::\s*|::\s*)*$")
+_OPENS_LIBCUDACXX = re.compile(rb"_BEGIN_NAMESPACE_CUDA")
+_IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _HAS_SPACE_SHARED = "CCCL_VERSION >= 2008000"
 _LONGEST_CALL = 8192
 
@@ -59,7 +61,10 @@ class CallSites:
         for source in sources:
             for call in self._calls(source, b"cp_async_bulk", _CALL):
                 copy = _copy(call)
-                if copy and not (call.is_experimental and self._is_the_programs_own(call)):
+                if copy and _OPENS_LIBCUDACXX.search(source.text):
+                    finding = Finding(call.span, copy, Language.CUDA, self._program, (), self._is_live(call))
+                    yield replace(finding, exemption=Exemption.CLUSTER_API, advice=_IS_THE_LIBRARY)
+                elif copy and not (call.is_experimental and self._is_the_programs_own(call)):
                     yield from self._finding(call, copy)
             for call in self._calls(source, b"memcpy_async", _MEMCPY):
                 if self._can_take_bulk_path(call):

@@ -16,7 +16,7 @@ from ptxfix._source import Source
 _ENDS_DECLARATOR = re.compile(rb"\s*(?:[(=;\[{,}/)\\]|:(?!:)|__attribute__|__align__|alignas)")
 _INTRODUCES_TYPE = re.compile(rb"\b(?:struct|class|union|enum)\b(?:\s|/\*.*?\*/|\w+\s*\([^;{}]*\)|[A-Z_]{3,}|\[\[.*?\]\]|\w+::)*$")
 _SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
-_ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn)\s*$")
+_ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace)\s*$")
 _USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
 _NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*[\w:\s]*?(\w+)\s*;")
 _NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*\{")
@@ -71,6 +71,7 @@ class Names:
         self._own_imports: dict[Source, Imports] = {}
         self._imports: dict[Source, Imports] = {}
         self._crowded: dict[str, bool] = {}
+        self._type_declarers: dict[str, list[Source]] = {}
         self._lookups: dict[tuple[object, ...], Lookup] = {}
         self._has_classes: dict[tuple[str, Source], bool] = {}
 
@@ -102,7 +103,7 @@ class Names:
             declarers = (
                 source
                 for source in self._search.files_with(name)
-                if any(_is_after_type(source.text, start, start + len(name)) for start in self._search.offsets(name, source))
+                if any(_is_after_type(source.text, start, start + len(name)) for start in self._search.offsets(name, source, as_declared=True))
             )
             self._crowded[name] = next(islice(declarers, _CROWD, None), None) is not None
         return self._crowded[name]
@@ -236,13 +237,13 @@ class Names:
         return Lookup(possible=tuple(members), unreadable=trouble)
 
     def names_a_type(self, word: str, viewpoint: Source) -> bool:
-        pattern = re.compile(rb"\b(?:struct|class|union|enum|using|typedef\b[^;]*?)\s*%b\s*[={;:]" % re.escape(word.encode("latin-1")))
-        return any(
-            pattern.search(source.text, max(start - _LOOK_BACK, 0), start + len(word) + 16)
-            for source in self._search.files_with(word)
-            if source in self._includes.near(viewpoint)
-            for start in self._search.offsets(word, source)
-        )
+        if word not in self._type_declarers:
+            self._type_declarers[word] = [
+                source
+                for source in self._search.files_with(word)
+                if any(_declares_type(source.text, start) for start in self._search.offsets(word, source, as_declared=True))
+            ]
+        return not self._includes.near(viewpoint).isdisjoint(self._type_declarers[word])
 
 
 def home(declaration: ir.Declaration) -> ir.Function:
@@ -270,9 +271,17 @@ def _may_declare(text: bytes, start: int, end: int) -> bool:
     return b"//" in last_line or b"#" in last_line or tail.endswith(b"\\") or not _ONLY_USES.search(tail[-8:]) or _may_be_macro_argument(tail)
 
 
+def _declares_type(text: bytes, start: int) -> bool:
+    before = text[max(start - _LOOK_BACK, 0) : start]
+    tail = before.rstrip()
+    if tail.endswith((b"namespace", b"/", b"<", b'"')) and not tail.endswith(b"*/"):
+        return False
+    return tail.endswith((b"using", b"}")) or b"typedef" in before.rpartition(b";")[2] or bool(_INTRODUCES_TYPE.search(before))
+
+
 def _is_after_type(text: bytes, start: int, end: int) -> bool:
     before = text[max(start - 40, 0) : start].rstrip()
-    is_word = before[-1:].isalnum() and not before.endswith((b"return", b"else")) and b"//" not in before
+    is_word = (before[-1:].isalnum() or before.endswith((b"auto)", b"&", b">"))) and not before.endswith((b"return", b"else", b"->", b"&&", b"namespace")) and b"//" not in before
     return is_word and _ENDS_DECLARATOR.match(text, end) is not None
 
 

@@ -76,6 +76,7 @@ def plain(tokens: Sequence[Token], is_type: Callable[[str], bool]) -> Plain:
 
 def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool]) -> None:
     texts = [token.text for token in tokens] + [""] * 4
+    variables = {text for before, text, after in zip(texts, texts[1:], texts[2:], strict=False) if after in ("=", ",", ")", ";", ":") and _is_scalar_type(before)}
     index = 0
     while index < len(tokens):
         token, text = tokens[index], texts[index]
@@ -88,6 +89,9 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
         elif text == "(" and _would_read_as_cast(tokens, texts, index) and not is_type(texts[index + 1]):
             result.add(tokens[index + 1])
             index += 2
+        elif texts[index + 1] == "<" and token.kind is TokenKind.WORD and _would_read_as_template(texts, index, variables):
+            for each in (token.respelled("("), token, token.respelled(")")):
+                result.add(each)
         elif texts[index - 1] in (";", "{", "}") and _would_read_as_call(texts, index, is_type):
             result.add(token.respelled("register"))
             if text != "typename":
@@ -137,6 +141,22 @@ def _would_read_as_call(texts: Sequence[str], index: int, is_type: Callable[[str
     if not found or texts[index] in _STARTS_STATEMENT:
         return False
     return texts[index] == "typename" or found["name"] not in texts[:index] or is_type(found["type"])
+
+
+def _is_scalar_type(word: str) -> bool:
+    return word in ("int", "auto", "unsigned", "long", "short", "float") or word.endswith("_t")
+
+
+def _would_read_as_template(texts: Sequence[str], index: int, variables: set[str]) -> bool:
+    """`i < limit<T>`, where `i` is a variable. Anything that could be a call of a template is left alone."""
+    if texts[index] not in variables or texts[index - 1] in (".", "->", "::", "template"):
+        return False
+    depth = 0
+    for at in range(index + 1, len(texts) - 1):
+        depth += {"<": 1, ">": -1, ">>": -2}.get(texts[at], 0)
+        if depth <= 0 or texts[at] in (";", "{"):
+            return depth > 0 or texts[at + 1] not in ("(", "::", "{")
+    return False
 
 
 def _operator_length(texts: Sequence[str], index: int) -> int:

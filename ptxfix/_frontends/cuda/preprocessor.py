@@ -78,13 +78,19 @@ class Preprocessor:
         name = token.text
         if name in self._given:
             return (self._given[name],)
+        if name in self._fallbacks and self._is_left_to_library(name):
+            return (self._fallbacks[name],)
         if name not in self.defined_in:
-            return (self._fallbacks[name],) if name in self._fallbacks else ()
+            return ()
         file = self.file(token.extent.source)
         key = (name, file, file.directives_before(token.extent.start))
         if key not in self._in_effect:
             self._in_effect[key] = self._possible(name, file, token.extent.start)
         return self._in_effect[key]
+
+    def _is_left_to_library(self, name: str) -> bool:
+        """Portability macros have a definition for each compiler, and the library says what they come to."""
+        return sum(len(self._in(name, source)) for source in self.defined_in.get(name, ())) != 1
 
     def _possible(self, name: str, file: File, offset: int) -> tuple[Macro | None, ...]:
         found: list[Macro | None] = []
@@ -102,7 +108,7 @@ class Preprocessor:
         if not found and looks_like_one:  # a generated unit or `-include` may supply it
             elsewhere = (each for source in self.defined_in[name] if self.is_header(source) and source is not file.source for each in self._in(name, source))
             found = [macro for each in elsewhere if (macro := self.macro(each)) and self.is_live(each.arm)]
-        if name in self._fallbacks and not any(each and "nv/detail/" not in each.directive.span.path for each in found):
+        if name in self._fallbacks and not any(found):
             return (self._fallbacks[name],)
         if not is_sure and not looks_like_one and not (is_in_reach and name.isupper()):
             found.append(None)

@@ -103,6 +103,9 @@ class CudaProgram(Program):
         imports = self.names.imports(name.owner.span.source)
         return name.name in imports.declared or name.name in imports.aliases or name.name in self._library.namespaces
 
+    def may_be_type(self, name: ir.Name) -> bool:
+        return self.names.names_a_type(name.name, name.owner.span.source)
+
     def outside_type(self, name: ir.Name) -> ir.Type | None:
         return self._library.type(name, self._namespace_of(name))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ptxfix._frontends.cuda.files import Context, Directive, File
@@ -14,6 +14,7 @@ from ptxfix._source import Source, Span
 _WORD = re.compile(rb"[\w$]+")
 _WORD_BYTES = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$")
 _SEARCHES_BEFORE_INDEXING = 600
+_NO_DECLARATOR = rb"::|[.>*&+]|->| [-+*&]|/\w"
 _LONGEST_USE = 2048
 _ANY_PIECE = r"\w*"
 
@@ -49,12 +50,12 @@ class Search:
                 self._files_with[word] = [each for each in holders if next(_offsets(needle, each.text), None) is not None]
         return self._files_with[word]
 
-    def offsets(self, word: str, source: Source) -> Iterable[int]:
-        """Of the whole word, in comments and literals too."""
+    def offsets(self, word: str, source: Source, *, as_declared: bool = False) -> Iterable[int]:
+        """Of the whole word, in comments and literals too. `as_declared` may leave out plain uses."""
         needle = word.encode("latin-1")
         if self._is_indexed and needle.isascii() and source in self._indexed:
             return self._index.get(needle, {}).get(source, ())
-        return _offsets(needle, source.text)
+        return _offsets(needle, source.text, _NO_DECLARATOR if as_declared else b"")
 
     @property
     def _is_indexed(self) -> bool:
@@ -76,7 +77,7 @@ class Search:
     def in_code(self, word: str, source: Source, keep: Callable[[bytes, int, int], bool] | None = None) -> Iterator[Occurrence]:
         """The live places in one file that hold the word, and those anywhere that use a macro of it that does."""
         file = self._preprocessor.file(source)
-        for start in self.offsets(word, source):
+        for start in self.offsets(word, source, as_declared=keep is not None and word != "operator"):
             end = start + len(word)
             if (keep is None or keep(source.text, start, end)) and file.context_at(start) is Context.CODE:
                 yield from self.followed(Occurrence(file, start, end))
@@ -144,13 +145,14 @@ class Search:
         return self._bodies[macro]
 
 
-def _offsets(needle: bytes, text: bytes) -> Iterator[int]:
-    at = text.find(needle)
-    while at >= 0:
-        end = at + len(needle)
-        if (at == 0 or text[at - 1] not in _WORD_BYTES) and (end == len(text) or text[end] not in _WORD_BYTES):
-            yield at
-        at = text.find(needle, end)
+def _offsets(needle: bytes, text: bytes, unless_followed_by: bytes = b"") -> Iterator[int]:
+    starts = (each.start() for each in _word_pattern(needle, unless_followed_by).finditer(text, max(text.find(needle), 0)))
+    return (at for at in starts if at == 0 or text[at - 1] not in _WORD_BYTES)
+
+
+@lru_cache(maxsize=4096)
+def _word_pattern(needle: bytes, unless_followed_by: bytes) -> re.Pattern[bytes]:
+    return re.compile(rb"%b(?![\w$]%b)" % (re.escape(needle), unless_followed_by and b"|" + unless_followed_by))
 
 
 def _can_make(word: str, pieces: set[str]) -> bool:
