@@ -71,6 +71,13 @@ def test_a_python_string_gets_the_edit_that_its_cuda_would(spelling, guard, newl
     assert fix_source(result.text, language="python", guard=guard).text == result.text
 
 
+def test_a_string_that_is_written_line_by_line_stays_so():
+    assert (
+        fix_source(f"S = (\n{by_line(CUDA)}\n)", language="python").text
+        == f"S = (\n{by_line(fix_source(CUDA).text)}\n)"
+    )
+
+
 def test_fields_stay_fields_in_the_new_arm():
     code = f"SIZE = 64\nSOURCE = {PYTHON_SPELLINGS['f-string']}\n"
     assert fix_source(code, language="python").text.count("[%1], {SIZE}, [%2]") == 2

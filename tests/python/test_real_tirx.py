@@ -37,7 +37,8 @@ TENSOR = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::
 SPELLINGS = {
     "attribute": "T.ptx.cp.async_.bulk.shared__cluster.global_.mbarrier__complete_tx__bytes" + OPERANDS,
     "indexed": "T.ptx[OP]" + OPERANDS,
-    "tile": f"T.cuda.tile.apply(T.ptx['{TENSOR}'], tile[:, :], A[:, :], box=(8, 32), coords=(0, 0), mbar=bar.ptr_to([0]))",
+    "tile": f"T.cuda.tile.apply(T.ptx['{TENSOR}'], tile[:, :], A[:, :],"
+    " box=(8, 32), coords=(0, 0), mbar=bar.ptr_to([0]))",
     "func_call": "T.cuda.func_call('load', tile.ptr_to([0, 0]), A.ptr_to([0, 0]), bar.ptr_to([0]), SOURCE)",
 }
 TO_PEER = """mapped = T.local_scalar("uint64")

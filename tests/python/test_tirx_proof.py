@@ -216,6 +216,23 @@ def test_a_caller_that_cannot_be_read(project, other):
     assert made.verdicts() == ["unproven"]
 
 
+@pytest.mark.parametrize(
+    "loader",
+    [
+        LOADER.replace("def load", "from registry import register\n@register\ndef load"),
+        LOADER + "def by_name(name, *operands):\n    globals()[name](*operands)\n",
+    ],
+)
+def test_a_helper_that_is_found_without_its_name(project, loader):
+    registry = "ALL = []\ndef register(function):\n    ALL.append(function)\n    return function\n"
+    files = {
+        "registry.py": registry,
+        "loader.py": loader,
+        "first.py": CALLER.format("from loader import load", "load", ""),
+    }
+    assert project(files).verdicts() == ["unproven"]
+
+
 @pytest.mark.parametrize(("offset", "verdict"), [("16", "local"), ("1 << 24", "remote")])
 def test_what_host_code_passes_to_a_kernel_counts(project, offset, verdict):
     factory = """

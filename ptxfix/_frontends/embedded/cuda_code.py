@@ -127,10 +127,11 @@ class _Program(cuda.CudaProgram):
         found = super().mentions(declaration, only_plain_calls=only_plain_calls)
         if not declaration.name or (isinstance(declaration, ir.Function) and declaration.is_kernel):
             return found
+        is_method = isinstance(declaration, ir.Function) and declaration.record is not None
         known = self._host_calls.get(declaration, Mentions())
-        return [*found, lambda: known, partial(self._outside, declaration.name)]
+        return [*found, lambda: known, partial(self._outside, declaration.name, is_method)]
 
-    def _outside_the_strings(self, name: str) -> Mentions:
+    def _outside_the_strings(self, name: str, is_method: bool) -> Mentions:
         steps = list(self._unknown_calls)
         for virtual in self._virtuals.values():
             steps += [
@@ -138,7 +139,7 @@ class _Program(cuda.CudaProgram):
             ]
         inside = {literal.span for virtual in self._virtuals.values() for literal in virtual.text.literals}
         word = name.encode("latin-1")
-        called = re.compile(rb"(?<![\w$])%b\s*(?:<[^;()]*>\s*)?\(" % re.escape(word))
+        called = re.compile(rb"(?<![\w$%b])%b\s*(?:<[^;()]*>\s*)?\(" % (b"" if is_method else b".", re.escape(word)))
         defined = re.compile(rb"(?<!return)(?<!else)(?<=[\w*&])\s+%b[^;{}]*\)\s*\{" % called.pattern)
         hosts = {span.source for span in inside}
         for source in self._outer.sources:

@@ -21,6 +21,7 @@ _PLACEHOLDER = re.compile(
 _LEXEME = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*+"|^[ \t]*#(?:\\\n|[^\n])*|[^\s]', re.DOTALL | re.MULTILINE)
 _DECLARES = re.compile(r"[ \t]*[\w*&]|\w")
 _POSITIONAL = re.compile(rb"\{(?:[:!][^{}]*)?\}|%[sdi]")
+_LINE_BY_LINE = re.compile(rb"""(?P<opening>[ \t]*\w{0,2}(?P<quote>["']))(?:\\.|(?!(?P=quote)).)*(?P=quote)[),;\s]*""")
 _NO_EDIT = "the edit cannot be written in this string's quoting; make it by hand"
 
 
@@ -144,15 +145,25 @@ class Virtual:
         is_contiguous = first and last and self._is_written(span) and first.quoting == last.quoting
         return self.in_host(span) if is_contiguous else None
 
+    def _spans_lines(self, index: int) -> bool:
+        """Whether the literal is adjacent strings on several lines, with no backslash to join them."""
+        place = self.text.place(index)
+        written = place.literal.span.text if place else b""
+        return b"\n" in written and not re.search(rb"\\\r?\n", written)
+
     def _quoted(self, code: bytes, index: int) -> bytes | None:
         index = min(index, len(self.text.string) - 1)
         character, text = self._character(index), code.decode().replace("\r\n", "\n")
         for special in "".join(self.text.slice(index, index + 1).pieces[0].escapes):
             text = text.replace(special, special * 2)
-        quoted = character.quoting(text) if character else None
-        if character is None or quoted is None:
+        if character is None or (quoted := character.quoting(text)) is None:
             return None
-        is_windows = self.host.line(self.host.line_of(character.start)).endswith(b"\r\n")
+        line = self.host.line(self.host.line_of(character.start))
+        if "\n" not in quoted and (style := _LINE_BY_LINE.fullmatch(line)) and self._spans_lines(index):
+            next_line = f"{style['quote'].decode()}\n{style['opening'].decode()}"
+            newline = character.quoting("\n") or ""
+            quoted = (newline + next_line).join(character.quoting(each) or "" for each in text.split("\n"))
+        is_windows = line.endswith(b"\r\n")
         return (quoted.replace("\n", "\r\n") if is_windows else quoted).encode()
 
 

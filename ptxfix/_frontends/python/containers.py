@@ -122,7 +122,7 @@ class Fields:
     """Slots by key, for a dictionary or an object."""
 
     def __init__(self, run: Machine) -> None:
-        self._origin, self._born = run.syntax, run.clock
+        self._origin, self._birth = run.syntax, run.birth
         self._slots: dict[Hashable, Slot] = {}
         self._any_key = Slot(run, (run.syntax, "any key"))  # what was written under an unknown key
         self._every = Slot(run, (run.syntax, "every"))
@@ -147,7 +147,7 @@ class Fields:
 
     def _slot(self, run: Machine, key: Hashable) -> Slot:
         if key not in self._slots:
-            self._slots[key] = Slot(run, ((self._origin, key), "field"), self._born)
+            self._slots[key] = Slot(run, ((self._origin, key), "field"), self._birth)
         return self._slots[key]
 
 

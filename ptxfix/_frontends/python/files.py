@@ -51,16 +51,20 @@ def findings_in(workspace: Workspace, options: Options, sources: list[Source]) -
             yield Skipped(source.name, modules.errors[source])
 
 
-def _follow(modules: Modules, module: Module, seeds: list[Seed]) -> tuple[Machine, str]:
+def _follow(modules: Modules, module: Module, seeds: list[Seed], *, thorough: bool = False) -> tuple[Machine, str]:
     """The run, and why a seed that it never used has no proof."""
     unfollowed = Machine(module, LIBRARY, frozenset())
     why = "no call that ptxfix can follow issues this opcode"
-    if _DROPS_A_MODIFIER.search(module.source.text) or not all(map(_needs_no_proof, seeds)):
-        try:
-            return interpret(modules, module, reach(modules, module, [seed.statement for seed in seeds])), why
-        except LimitError as error:
-            why, unfollowed.is_complete = str(error), False
-    return unfollowed, why
+    if not _DROPS_A_MODIFIER.search(module.source.text) and all(map(_needs_no_proof, seeds)):
+        return unfollowed, why
+    across_files = thorough or bool(_DROPS_A_MODIFIER.search(module.source.text))
+    across_files |= not all(_needs_no_proof(seed) or _is_cta_form(seed.text) for seed in seeds)
+    try:
+        found = reach(modules, module, [seed.statement for seed in seeds], across_files=across_files)
+        return interpret(modules, module, found), why
+    except LimitError as error:
+        unfollowed.is_complete = False
+        return unfollowed, str(error)
 
 
 def _findings(modules: Modules, module: Module, options: Options) -> Iterator[Finding | Skipped]:
@@ -69,7 +73,7 @@ def _findings(modules: Modules, module: Module, options: Options) -> Iterator[Fi
         seeds = [seed for seed in seeds if not _is_cta_form(seed.text)]
     if not seeds:
         return
-    run, why = _follow(modules, module, seeds)
+    run, why = _follow(modules, module, seeds, thorough=options.parse_everything)
     uses = [use for use in run.uses if any(each.span.source is module.source for each in use.text.literals)]
     used = {literal for use in uses for literal in use.text.literals}
     issues = [use for use in uses if isinstance(use.details, Issue)]

@@ -96,13 +96,16 @@ class Interpreter:
         if module not in self._scopes:
             run = self.run
             scope = self._scopes[module] = Scope()
-            saved, repeats = (run.module, run.syntax, run.on_device), run.repeats
-            run.module, run.on_device, run.repeats = module, False, []
+            saved, repeats = (run.module, run.syntax, run.on_device, run.is_within_reach), run.repeats
+            run.module, run.on_device, run.is_within_reach, run.repeats = module, False, False, []
             patched = {key[1] for key in run.unstable if key[0] is module}
             scope.share(run, module, module.rebound_globals | patched)
-            Statements(run, self, scope).block(module.tree.body)
+            statements = Statements(run, self, scope)
+            for statement in module.tree.body:
+                run.is_within_reach = statement in self.reach.statements.get(module, ())
+                statements.block([statement])
             scope.has_ended = True
-            run.module, run.syntax, run.on_device = saved
+            run.module, run.syntax, run.on_device, run.is_within_reach = saved
             run.step()
             run.repeats = [(start, run.clock) for start, _ in repeats]  # a module's objects are older than any loop
         return self._scopes[module]

@@ -224,6 +224,11 @@ class Native(Atom):
         run.escape(self.receiver)
 
 
+class Birth(NamedTuple):
+    clock: int
+    is_within_reach: bool  # whether the run follows all the code that can name the object
+
+
 class Deferred(Atom):
     """Stands for a value that is worked out only when a name is read."""
 
@@ -238,9 +243,9 @@ class Slot(Deferred):
     noted as stale, and the run is repeated with an unknown in it that stands for all its values.
     """
 
-    def __init__(self, run: "Machine", key: Key, born: int | None = None) -> None:
+    def __init__(self, run: "Machine", key: Key, birth: Birth | None = None) -> None:
         self._key = key
-        self._born = run.clock if born is None else born
+        self._born, self._is_within_reach = birth or run.birth
         self._read_at = -1
         self._has_leaked = False
         self._value: Value = ()
@@ -269,7 +274,7 @@ class Slot(Deferred):
         run.escape(self._value)
 
     def write(self, run: "Machine", value: Value) -> None:
-        if self._has_leaked:
+        if self._has_leaked or (run.is_within_reach and not self._is_within_reach):  # such as a registry
             run.escape(value)
         if self._numbers:
             numbers: Value = tuple(atom for atom in value if isinstance(atom, Number | Constant))
@@ -333,6 +338,7 @@ class Machine:
         self.newest: ir.Variable | None = None  # an allocation that awaits its name
         self.shortcut: Callable[[Closure, dict[str, Value]], Value | None] = lambda closure, parameters: None
         self.is_complete = True  # whether `uses` lists every use
+        self.is_within_reach = True
         self.on_device = False
         self.unstable = unstable
         self.stale: set[Key] = set()
@@ -348,6 +354,10 @@ class Machine:
         if self._span[0] is not self.syntax:
             self._span = self.syntax, self.module.span(self.syntax)
         return self._span[1]
+
+    @property
+    def birth(self) -> Birth:
+        return Birth(self.clock, self.is_within_reach)
 
     def step(self) -> None:
         self.clock += 1

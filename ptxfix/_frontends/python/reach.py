@@ -4,14 +4,19 @@ import ast
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
+from pathlib import Path
 from typing import NamedTuple
 
+from ptxfix._errors import LimitError
 from ptxfix._frontends.python.modules import Module, Modules, bound_names, import_path, statements_in
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 
 _KERNEL = re.compile(rb"\w\.(?:function|prim_func|kernel)\s*[(\r\n]")
 _REFLECTION = rb"""(?:getattr|vars)\(\s*(?:\w+\.)*(?:%b)\s*(?:\)|,\s*+[^"'])"""
+_REACHES_GLOBALS = re.compile(rb"\n\s*global \w|globals\(\)|(?<![.\w])(?:eval|exec)\(")
+_ALONE = rb"""(?:^|[;:])[ \t]*(?:from|import(?:[\w. \t]+,)*)[ \t]+%b\b|["'/]%b(?:\.py)?["']\s*[),]"""
+_NAMES = 128
 _MODULES = 24  # files parsed for the callers of one file
 
 
@@ -31,17 +36,18 @@ class Reach:
     functions: set[ast.AST] = field(default_factory=set)  # the top-level functions and the methods among all this
 
 
-def reach(modules: Modules, module: Module, seeds: list[ast.stmt]) -> Reach:
-    search = _Search(modules)
+def reach(modules: Modules, module: Module, seeds: list[ast.stmt], *, across_files: bool) -> Reach:
+    """Raises LimitError where too much code leads to the seeds."""
+    search = _Search(modules, across_files)
     for statement in seeds:
         search.add(module, statement, Role.HELPER)
     for statement in module.tree.body:
-        if b"global" in module.code(statement) and any(
-            isinstance(node, ast.Global) for node in statements_in(statement)
-        ):
+        if _REACHES_GLOBALS.search(module.code(statement)):
             search.add(module, statement, Role.HOST)
     while search.pending:
         search.follow(*search.pending.pop())
+        if len(search.found.exposed) > _NAMES:
+            raise LimitError(f"more than {_NAMES} Python functions, classes and constants lead to the copy")
     search.found.functions = _leading_functions(search.found)
     return search.found
 
@@ -73,8 +79,15 @@ class _Importers(NamedTuple):
     reflect: bool  # whether one of them looks its names up at run time
 
     @classmethod
-    def of(cls, modules: Modules, stem: bytes) -> "_Importers":
-        texts, word = dict(modules.naming(stem)), re.escape(stem)
+    def of(cls, modules: Modules, path: Path) -> "_Importers":
+        word, folder = re.escape(path.name.encode()), path.parent
+        # From outside its folder, an import names the folder too, or else the module stands alone in it.
+        alone = re.compile(_ALONE % (word, word), re.MULTILINE)
+        texts = {
+            source: text
+            for source, text in modules.naming(path.name.encode()).items()
+            if folder in source.path.parents or folder.name.encode() in text or alone.search(text)
+        }
         starred, renamed = re.compile(rb"%b\s+import\s+\*" % word), re.compile(rb"%b\s+as\s+(\w+)" % word)
         reflect = False
         for source, text in list(texts.items()):
@@ -86,7 +99,8 @@ class _Importers(NamedTuple):
 
 
 class _Search:
-    def __init__(self, modules: Modules) -> None:
+    def __init__(self, modules: Modules, across_files: bool) -> None:
+        self._across_files = across_files
         self.modules = modules
         self.found = Reach()
         self._importers: dict[Module, _Importers] = {}
@@ -109,9 +123,11 @@ class _Search:
 
     def follow(self, module: Module, name: str, role: Role) -> None:
         self._follow_within(module, name, role)
-        word, stem = name.encode(), import_path(module.source).name.encode()
+        if not self._across_files:
+            return
+        word = name.encode()
         if module not in self._importers:
-            self._importers[module] = _Importers.of(self.modules, stem)
+            self._importers[module] = _Importers.of(self.modules, import_path(module.source))
         importers = self._importers[module]
         for source, text in importers.texts.items():
             is_named = word in text and re.search(rb"\b%b\b" % re.escape(word), text) is not None
