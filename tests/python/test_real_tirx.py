@@ -119,6 +119,23 @@ def path(tmp_path, source):
     return tmp_path / "k.py"
 
 
+def test_a_pool_of_stages(project, kernel, syscalls_of):
+    body = """
+    pool = SMEMPool()
+    full = TMABar(pool, 2)
+    stages = pool.alloc((2, 8, 32), "float32", align=128)
+    pool.commit()
+    state = PipelineState(2, 0)
+    for step in T.serial(4):
+        T.ptx[OP](stages.ptr_to([state.stage, 0, 0]), A.ptr_to([0, 0]), T.uint32(1024), full.ptr_to([state.stage]))
+        state.advance()
+    """
+    made = project({"k.py": kernel(body, "from tvm_tirx.backend.cuda.lang import PipelineState, SMEMPool, TMABar")})
+    assert made.verdicts() == ["local"]
+    ptxfix.tvm.install()
+    assert not syscalls_of(generated(made.root / "k.py"))
+
+
 def test_the_hook_leaves_other_targets_alone(path):
     plain = generated(path, "sm_100a")
     ptxfix.tvm.install()

@@ -24,6 +24,7 @@ def without_op(code):
         ("", f"T.ptx['cp.async.bulk.shared::cluster.{TAIL}']"),
         (f'X = (\n    "cp.async.bulk."  # é\n    "shared::cluster."\n    r"{TAIL}"\n)', "T.ptx[X]"),
         (f'X = "cp.async" + ".bulk.shared::cluster" + ".{TAIL}"', "T.ptx[X]"),
+        (f'BASE = "cp.async"\nX = f"{{BASE}}.bulk.shared::cluster.{TAIL}"', "T.ptx[X]"),
         (f'X = ".".join(["cp", "async", "bulk", "shared::cluster", "{TAIL}"])', "T.ptx[X]"),
         (f'TAIL = "{TAIL}"\nX = f"cp.async.bulk.shared::cluster.{{TAIL}}"', "T.ptx[X]"),
         (f'X = "cp.async.bulk.shared::cluster.{{}}".format("{TAIL}")', "T.ptx[X]"),

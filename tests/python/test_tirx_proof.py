@@ -266,3 +266,78 @@ def test_the_scanned_code_is_never_run(project, kernel):
 )
 def test_code_that_explodes_still_gets_its_site(kernel, above):
     assert verdicts(kernel("T.ptx[OP](A, A, 16, A)", above)) == ["unproven"]
+
+
+# More ways for `x`, or an offset of a whole rank, to reach a copy.
+DISGUISES = [
+    "ds = [good, x]\nds = ds[::-1]\ncopy(ds[0], full)",
+    "a, *r = (good, good, x)\ncopy(r[-1], full)",
+    "g = (d for _ in range(1))\nd = good\ng = (d for _ in range(1))\nd = x\nfor e in g:\n    copy(e, full)",
+    "fs = []\nfor d in (good, x):\n    fs.append(lambda: d)\ncopy(fs[0](), full)",
+    "class S:\n    d = good\nS.d = x\ncopy(S().d, full)",
+    "class S:\n    def __radd__(s, o):\n        return x\ncopy(good + S(), full)",
+    "class S:\n    def __enter__(s):\n        return x\n    def __exit__(s, *a):\n        pass\n"
+    "with S() as d:\n    copy(d, full)",
+    "class S:\n    def f(s):\n        return good\ns = S()\ns.f = lambda: x\ncopy(s.f(), full)",
+    "class S:\n    def f(s):\n        return good\ns = S()\nsetattr(s, 'f', lambda: x)\ncopy(s.f(), full)",
+    "import types\nn = types.SimpleNamespace(o=0)\nn.o = x - good\ncopy(good + n.o, full)",
+    "def f():\n    pass\nf.d = good\nf.d = x\ncopy(f.d, full)",
+    "ds = {'a': good}\nds.update(a=x)\ncopy(ds.get('a'), full)",
+    "ds = {'a': good}\nds |= {'a': x}\ncopy(ds['a'], full)",
+    "ds = [good]\nds[:] = [x]\ncopy(ds[0], full)",
+    "ds = [[good]]\nds[0][0] = x\ncopy(ds[0][0], full)",
+    "ds = [[good]] * 2\nds[0].insert(0, x)\ncopy(ds[1][0], full)",
+    "list(map(lambda d: copy(d, full), [x]))\ncopy(good, full)",
+    "copy(good, full)\nassert copy(x, full) is None",
+    "copy(good, full)\nprint(copy(x, full))",
+    "copy(None or x, full)",
+    "copy(max(good, x), full)",
+    "d = good\nmatch A.k:\n    case 1:\n        d = x\ncopy(d, full)",
+    "d = good\nfor i in ():\n    d = good\nelse:\n    d = x\ncopy(d, full)",
+    "d = x\nfor i in A:\n    d = good\ncopy(d, full)",
+    "d = x\nimport contextlib\nwith contextlib.suppress(E):\n    A.f()\n    d = good\ncopy(d, full)",
+    "def f():\n    try:\n        return good\n    finally:\n        return x\ncopy(f(), full)",
+    "d = T.local_scalar('uint32', good)\n"
+    "T.cuda.func_call('f', d, '__device__ void f(unsigned& a){a^=1<<24;}')\ncopy(d, full)",
+    "d = T.local_scalar('uint32', good)\n"
+    "T.cuda.func_call('f', d, 'typedef unsigned& R; __device__ void f(R a){a^=1<<24;}')\ncopy(d, full)",
+    "d = T.local_scalar('uint32', good)\nT.ptx['mapa.shared::cluster.u32'](*[d, good, 1])\ncopy(d, full)",
+    "d = T.local_scalar('uint32', good)\nT.ptx.mapa.shared__cluster.u32(d=d, a=good, b=1)\ncopy(d, full)",
+    "d = T.local_scalar('uint32', good)\nT.ptx[A.op](d, good, 1)\ncopy(d, full)",
+    "d = T.alloc_local([2], 'uint32')\nd[0] = good\nd.view('uint64')[0] = x\ncopy(d[0], full)",
+    "d = T.alloc_local([2], 'uint32')\nd[0] = good\nT.cuda.tile.apply(T.ptx.mapa.u32, d, d)\ncopy(d[0], full)",
+    "d = T.alloc_local([2], 'uint32')\nd[0] = good\nT.buffer_store(d, x, [0])\ncopy(d[0], full)",
+    "bar.buf = bar.remote_view(1).buf\ncopy(good, bar.ptr_to([0]))",
+    "pool.move_base_to(1 << 24)\ncopy(pool.alloc((1,)).ptr_to([0]), full)",
+    "p = T.SMEMPool(x)\ncopy(p.alloc((1,)).ptr_to([0]), full)",
+    "s = T.PipelineState(2)\nT.assign(s.stage, 1 << 21)\ncopy(good, bar.ptr_to([s.stage]))",
+    "s = pool.alloc((1,), 'uint32')\nT.ptx.st.shared.u32(s.ptr_to([0]), x - good)\n"
+    "o = T.local_scalar('uint32')\nT.ptx.ld.shared.u32(o, s.ptr_to([0]))\ncopy(good + o, full)",
+    "s = pool.alloc((1,), 'uint32')\ns.view('int32')[0] = x - good\ncopy(good + s[0], full)",
+    "copy(good + lane * pow(2, 24), full)",
+    "copy(good + lane * int('1000000', 16), full)",
+    "copy(good + (lane << 12 << 12), full)",
+    "copy(good + int(16777216.0), full)",
+    "copy(good + sum((1 << 24 for _ in range(1))), full)",
+    "copy(good + len(range(1 << 24)), full)",
+    "copy(good - good + 1024, full)",
+    "def f(d):\n    copy(d, full)\nf(good)\nfor _ in range(2):\n    def g(d=x):\n        f(d)\nA.cb = g",
+    "class S:\n    def __init__(s):\n        s.d = good\n    def __setitem__(s, k, v):\n        s.d = v\n"
+    "s = S()\ns[0] = x\ncopy(s.d, full)",
+    "class S:\n    def __init__(s):\n        s.d = good\ns = S()\nobject.__setattr__(s, 'd', x)\ncopy(s.d, full)",
+    "class S:\n    def __init__(s):\n        s.d = good\ns = S()\ns.__dict__['d'] = x\ncopy(s.d, full)",
+    "class S:\n    def __init__(s):\n        s.d = good\ns = S()\ns.__setattr__('d', x)\ncopy(s.d, full)",
+    "class S:\n    def __init__(s):\n        s.d = good\n    def __len__(s):\n        s.d = x\ns = S()\n"
+    "len(s)\ncopy(s.d, full)",
+    "import dataclasses\n@dataclasses.dataclass\nclass S:\n    d: int\ncopy(dataclasses.replace(S(good), d=x).d, full)",
+    "def f(flag):\n    flag = A.k\n    return x if flag else good\ncopy(f(False), full)",
+    "def f(r=None):\n    return good if r is None else x\ncopy(f(A.k), full)",
+    "def f(r=None):\n    return x if r is None else good\ncopy(f(A.k and lane), full)",
+    "def f(r):\n    return x if r is None else good\ncopy(f(T.cuda.cta_sync()), full)",
+]
+
+
+@pytest.mark.parametrize("body", DISGUISES)
+def test_a_disguised_peer_is_never_local(kernel, body):
+    code = kernel(START.replace("SOURCE", "peer") + body, HELPERS, traced=True)
+    assert verdicts(code) in (["remote"], ["unproven"])

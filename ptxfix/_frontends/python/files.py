@@ -11,11 +11,12 @@ from ptxfix._errors import LimitError
 from ptxfix._frontends.embedded import cuda_code
 from ptxfix._frontends.embedded.cuda_code import Code, HostCall
 from ptxfix._frontends.embedded.opcodes import written_copies
-from ptxfix._frontends.embedded.text import Text
+from ptxfix._frontends.embedded.text import HOLE, Text
 from ptxfix._frontends.embedded.virtual import is_cuda
 from ptxfix._frontends.finding import Finding
 from ptxfix._frontends.python import sites
 from ptxfix._frontends.python.assembly import Issue
+from ptxfix._frontends.python.body import finish
 from ptxfix._frontends.python.filters import checks_cta_copies, may_hold_a_copy
 from ptxfix._frontends.python.interpreter import LIBRARY, interpret
 from ptxfix._frontends.python.machine import Machine, Use
@@ -26,7 +27,7 @@ from ptxfix._ptx.bulk import CTA
 from ptxfix._source import Source
 from ptxfix._workspace import Workspace
 
-_UNFINISHED = re.compile(r"(?:^\.?|\basync\.)bulk(?:\.tensor|\.\dd|\.tile|\.shared\S*)*\.?$")
+_UNFINISHED = re.compile(rf"(?:(?:^|{HOLE})\.?|\basync\.)bulk(?:\.tensor|\.\dd|\.tile|\.shared\S*)*\.?$")
 _NO_LOAD = re.compile(r"bulk(?:\.tensor|\.\w+d)*\.(?:commit_group|wait_group|prefetch|global\.shared)")
 _DROPS_A_MODIFIER = re.compile(
     rb"""\.(?:replace|removesuffix|r?partition|r?split)\(\s*["'][^"']*(?:multicast|cta_group)"""
@@ -90,7 +91,7 @@ def _findings(modules: Modules, module: Module, options: Options) -> Iterator[Fi
                 )
             else:
                 issues += unused
-    _keep_what_is_needed(run, uses)
+    finish(run, uses)
     yield from sites.findings(run, module, issues)
     yield from cuda_code.findings(module.source, _cuda_strings(run, uses, seeds), modules.workspace, options)
 
@@ -160,29 +161,3 @@ def _unfollowed(run: Machine, use: Use, why: str) -> list[Use]:
     operands = ir.Operands(run.function, unknown, unknown)
     copies = written_copies(use.text.string)
     return [use._replace(details=Issue(copy, operands)) for copy in copies]
-
-
-def _keep_what_is_needed(run: Machine, uses: list[Use]) -> None:
-    """Make the function's body of the operands, and of the stores that can reach them."""
-    pending: list[ir.Node] = []
-    for use in uses:
-        if isinstance(use.details, Issue):
-            pending += [use.details.operands.destination, use.details.operands.barrier]
-        elif isinstance(use.details, HostCall):
-            pending += use.details.arguments or ()
-    body, seen = run.function.body, set[ir.Node | ir.Variable]()
-    body += pending
-    while pending:
-        node = pending.pop()
-        if node in seen:
-            continue
-        seen.add(node)
-        pending += node.children()
-        if isinstance(node, ir.Use) and (variable := node.variable) not in seen:
-            seen.add(variable)
-            stores = run.stores.get(variable, [])
-            if not stores and variable.storage is ir.Storage.PRIVATE:
-                unset = ir.Runtime(variable.span, "a variable that nothing sets")
-                stores = [ir.Store(variable.span, ir.Use(variable.span, variable), unset)]
-            body += stores
-            pending += stores

@@ -7,7 +7,7 @@ from ptxfix._model import Skipped
 from ptxfix._source import Source
 
 _OPCODE = re.compile(
-    rb"""async_?\.bulk(?=[.{%"'\r\n)])(?:\.tensor|\.\dd|\.tile)*+
+    rb"""(?:async_?\.bulk(?=[.{%"'\r\n)])|[."'}]bulk(?=\.(?:tensor|shared)))(?:\.tensor|\.\dd|\.tile)*+
          (?:(?P<other>\.(?:commit_group|wait_group|prefetch|global_?\.shared))|(?P<cta>\.shared(?:::|__)cta\.))?
       | async\.?["'](?:[\s,+]|\#[^\n]*)*+[a-z]?["']\.?bulk
       | async_bulk(?:_tensor)?\s*\([^;]{0,80}space_cluster

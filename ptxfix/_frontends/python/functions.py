@@ -220,9 +220,7 @@ class Instance(Atom):
         if name == "__class__":
             return (self.of,)
         inherited = run.each(self.of.member(run, name), lambda atom: _bound(run, atom, self, self.of))
-        if inherited and name not in self.fields.keys and all(isinstance(atom, Partial) for atom in inherited):
-            return inherited + self.fields.read_own(run, name)  # unknown code is not taken to replace a method
-        if name in ("__dict__", "_replace", "_asdict"):
+        if not inherited and (name in ("_replace", "_asdict") or (name.startswith("__") and name.endswith("__"))):
             return super().attribute(run, name)
         return union(self.fields.read(run, name), inherited)
 

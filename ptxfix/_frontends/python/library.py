@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ptxfix import _ir as ir
 from ptxfix._frontends.python.containers import Dictionary, Sequence, Tuple
-from ptxfix._frontends.python.functions import Closure, Partial
+from ptxfix._frontends.python.functions import Closure, Instance, Partial
 from ptxfix._frontends.python.machine import (
     Arguments,
     Atom,
@@ -14,7 +14,6 @@ from ptxfix._frontends.python.machine import (
     Machine,
     Model,
     Native,
-    Number,
     Value,
     union,
 )
@@ -22,6 +21,7 @@ from ptxfix._frontends.python.strings import String, exact, texts
 
 PYTHON = Library()
 PLAIN_BASES = frozenset({"builtins.object", "abc.ABC", "typing.Generic", "typing.NamedTuple", "typing.Protocol"})
+SUPPRESS = Atom()  # a `contextlib.suppress(...)`
 _INTEGER_TYPE = re.compile(r"(u)?(?:int|i|(?<=u))(8|16|32|64)", re.IGNORECASE)
 _TYPE_BITS = re.compile(r"[a-zA-Z]+(\d{1,3})(?:_?[eE]\d[mM]\d\w*?)?(?:x(\d{1,2}))?")
 _WIDEST_BYTES = 8
@@ -78,7 +78,7 @@ def first_argument(run: Machine, arguments: Arguments) -> Value:
 
 
 def no_effect(run: Machine, arguments: Arguments) -> Value:
-    return (Number(ir.Runtime(run.span, "a value that only the run decides")),)
+    return run.runtime("a value that only the run decides")
 
 
 def ordinary(run: Machine, arguments: Arguments) -> Value:
@@ -116,11 +116,12 @@ PYTHON.add("builtins", "staticmethod", decorator(binding="static"))
 PYTHON.add("builtins", "classmethod", decorator(binding="class"))
 PYTHON.add("builtins", "property", decorator(binding="property"))
 PYTHON.add("functools", "cached_property", decorator(binding="property"))
-PYTHON.add("builtins", "print isinstance issubclass hasattr callable id bool len any all", no_effect)
+PYTHON.add("builtins", "print isinstance issubclass hasattr callable id bool any all", no_effect)
 PYTHON.add("logging", "debug info warning error", no_effect)
 PYTHON.add("warnings", "warn", no_effect)
 PYTHON.add("builtins", "abs float round divmod", ordinary)
 PYTHON.add("builtins", "range", counter)
+PYTHON.add("contextlib", "suppress", lambda run, arguments: (SUPPRESS,))
 PYTHON.add("textwrap", "dedent", first_argument)
 PYTHON.add("inspect", "cleandoc", first_argument)
 PYTHON.add("typing", "cast", lambda run, arguments: arguments.get(1))
@@ -131,7 +132,16 @@ PYTHON.add("builtins", "str", lambda run, arguments: tuple(map(String, texts(run
 @PYTHON.model("builtins", "int")
 def _int(run: Machine, arguments: Arguments) -> Value:
     value = arguments.get(0)
-    return value if all(atom.is_plain for atom in value) else ordinary(run, arguments)
+    return value if all(atom.is_plain for atom in value) else run.unmodelled("`int` of something that is no number")
+
+
+@PYTHON.model("builtins", "len")
+def _len(run: Machine, arguments: Arguments) -> Value:
+    def length(atom: Atom) -> Value:
+        own = atom.special(run, "len") if isinstance(atom, Instance) else None
+        return own or run.runtime("a length", (atom,) if atom.is_plain else ())
+
+    return run.each(arguments.get(0), length)
 
 
 @PYTHON.model("builtins", "min max")

@@ -330,6 +330,8 @@ class Machine:
         self.syntax: Located = module.tree.body[0]
         self.function = ir.Function(module.source.path.stem, module.span(self.syntax))  # holds all the IR of the run
         self.stores: dict[ir.Variable, list[ir.Store]] = {}
+        self.stored_in_memory: list[ir.Node] = []
+        self.memory = ir.Variable("", self.function.span, self.function)  # those of them that may be a peer's address
         self.uses: list[Use] = []
         self.module_strings: list[Text] = []  # what the top-level names hold at the end
         self.undecided = 0  # how many branches that Python decides, and the run cannot, lie around this point
@@ -389,6 +391,10 @@ class Machine:
         nodes = [node for atom in operands if (node := atom.node(self))]
         node = ir.Runtime(self.span, what)
         return (self.held(ir.Operation(node.span, ir.MIX, (node, *nodes)) if nodes else node),)
+
+    def loaded(self) -> ir.Node:
+        span = self.span
+        return ir.Operation(span, ir.MIX, (ir.Runtime(span, "a value loaded from memory"), ir.Use(span, self.memory)))
 
     def unmodelled(self, why: str) -> Value:
         return (self.held(ir.Unmodelled(self.span, why)),)

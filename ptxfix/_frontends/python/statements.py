@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
@@ -11,7 +11,7 @@ from ptxfix._frontends.python import arithmetic
 from ptxfix._frontends.python.containers import Dictionary, Sequence
 from ptxfix._frontends.python.expressions import Expressions
 from ptxfix._frontends.python.functions import Class, Closure, Definition, Instance
-from ptxfix._frontends.python.library import PLAIN_BASES, External, external
+from ptxfix._frontends.python.library import PLAIN_BASES, SUPPRESS, External, external
 from ptxfix._frontends.python.machine import Arguments, Constant, Deferred, Items, Machine, Slot, Value, union
 from ptxfix._frontends.python.modules import bound_names, statements_in
 from ptxfix._frontends.python.reach import Reach
@@ -146,12 +146,17 @@ class Statements(Expressions):
         self._results.append(self.value(node.value) if node.value else (Constant(None, self.run.span),))
         return self._is_script  # a script's `return` may only be one more statement of the kernel
 
+    def _Assert(self, node: ast.Assert) -> None:
+        self.value(node.test)
+
     def _Raise(self, node: ast.Raise) -> bool:
         return False
 
     def _Assign(self, node: ast.Assign) -> None:
         value = self.value(node.value)
         self.run.syntax = node
+        if isinstance(node.value, ast.GeneratorExp) and not isinstance(node.targets[0], ast.Tuple | ast.List):
+            value = self.run.opaque("a generator", value)  # it runs later, when its names may have changed
         for target in node.targets:
             self._assign_or_store(target, value, is_call=isinstance(node.value, ast.Call))
 
@@ -300,7 +305,9 @@ class Statements(Expressions):
             )
             if item.optional_vars:
                 self.assign(item.optional_vars, entered)
-        self.block(node.body)
+        may_swallow = any(isinstance(atom, Instance) or atom is SUPPRESS for atom in managers)
+        with self._any_point() if may_swallow else nullcontext():
+            self.block(node.body)
         for atom in managers:
             if isinstance(atom, Instance):
                 atom.special(self.run, "exit", *[self.run.runtime("an exception")] * 3)
@@ -350,7 +357,7 @@ class Statements(Expressions):
 
 
 def _passes(node: ast.stmt) -> None:
-    """`pass` and `assert` change nothing, and a loop already allows for `break` and `continue`."""
+    """`pass` changes nothing, and a loop already allows for `break` and `continue`."""
 
 
 @lru_cache(maxsize=2048)

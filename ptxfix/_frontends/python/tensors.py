@@ -61,7 +61,7 @@ class Tensor(Atom):
     @classmethod
     def at(cls, run: Machine, address: ir.Node, shape: Value, dtype: Value) -> "Tensor":
         contents = run.variable("")
-        run.store(contents, ir.Runtime(run.span, "a value loaded from memory"))
+        run.store(contents, run.loaded())
         extents = run.items(shape)
         return cls(address, contents, () if extents.middle else extents.head, element_bytes(dtype))
 
@@ -84,7 +84,9 @@ class Tensor(Atom):
             run.store(self.contents, ir.Unmodelled(run.span, "the variable is handed to code that may change it"))
 
     def write(self, run: Machine, value: Value) -> None:
-        run.store(self.contents, run.node(value))
+        run.store(self.contents, node := run.node(value))
+        if self.address:
+            run.stored_in_memory.append(node)
 
     def assign_item(self, run: Machine, index: Value, value: Value) -> None:
         self.write(run, value)

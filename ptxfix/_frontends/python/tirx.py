@@ -54,7 +54,7 @@ _OPERATORS = {
     "<<": "LShift shift_left",
     ">>": "RShift shift_right",
 }
-_MAY_BIND = re.compile(rf"&\s*\w+\s*[,)]|#\s*define|{HOLE}")
+_MAY_BIND = re.compile(rf"&\s*\w*\s*[,);=]|#\s*define|{HOLE}")
 _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint", "i", "u") for bits in (8, 16, 32, 64)]
 _COORDINATES = (
     "cta_id cta_id_in_cluster cluster_id cluster_cta_id cta_pair_id thread_id thread_id_in_wg warp_id warp_id_in_wg"

@@ -57,6 +57,10 @@ class Opcode(Atom):
             self.record(run, copy, operands.at(0), _barrier(copy, self.text.string, operands))
         else:
             run.inspected |= self.text.literals
+            if name := next((name for name in arguments.keywords if name != "pred"), None):
+                run.opaque(f"the keyword `{name}`", arguments.every)
+            if self.text.string.startswith(("st", "red", "atom")):
+                run.stored_in_memory += map(run.node, arguments.items.head[1 + self.text.string.startswith("atom") :])
             _write_results(run, self.text.string, arguments.items)
         return ()
 
@@ -154,7 +158,9 @@ def _write_results(run: Machine, opcode: str, operands: Items) -> None:
         return
     if (_COMPUTES.fullmatch(name) or name == "mov") and count == 1 and HOLE not in opcode and not operands.middle:
         result = _computed(run, opcode, operands.head)
-    elif _LOADS.fullmatch(name) or _MEASURES.fullmatch(name):
+    elif _LOADS.fullmatch(name):
+        result = (Number(run.loaded()),)
+    elif _MEASURES.fullmatch(name):
         result = run.runtime(f"the result of `{name}`")
     else:
         result = run.unmodelled(f"the result of `{opcode.replace(HOLE, '...')}` is not modelled")
