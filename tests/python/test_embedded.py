@@ -119,6 +119,11 @@ def test_holes(project, old, new, verdict):
     assert project({"k.cu.jinja": template}).verdicts() == [verdict]
 
 
+def test_a_field_is_not_taken_for_the_variable_of_its_name():
+    template = doubled(CUDA, "{}").replace("  asm volatile", "  to = {full};\n  asm volatile")
+    assert [site.verdict for site in fix_source(f'auto code = R"({template})";').sites] == ["unproven"]
+
+
 def test_every_string_that_a_helper_joins_counts():
     code = f"import cupy\nH = r'''{HELPER}'''\ncupy.RawKernel(H + r'''{KERNEL}''', 'k')\n"
     assert python_sites(code) == [("local", True)]

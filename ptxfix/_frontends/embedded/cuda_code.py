@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ptxfix import _ir as ir
 from ptxfix._frontends import cuda
 from ptxfix._frontends.embedded.opcodes import text_findings, without_holes
-from ptxfix._frontends.embedded.text import Text
+from ptxfix._frontends.embedded.text import HOLE, Text
 from ptxfix._frontends.embedded.virtual import HOLE_NAME, Virtual, relocated
 from ptxfix._frontends.finding import Finding
 from ptxfix._model import Language, Options, Skipped, Step
@@ -82,8 +82,8 @@ def _merged(variants: list[Finding], virtuals: dict[Source, Virtual]) -> Finding
         first = replace(first, copy=without_holes(first.copy), instances=(), spelling=None, advice=_HOLE)
     elif len({(each.copy.destination_space, each.copy.source_space, _kinds(each)) for each in variants}) > 1:
         first = replace(first, spelling=None, advice="the statement also becomes other forms of the copy")
-    elif first.spelling and any(virtual.code_holes for virtual in virtuals.values()):
-        first = replace(first, spelling=replace(first.spelling, trap=()))
+    elif first.spelling and any(HOLE in virtual.text.string for virtual in virtuals.values()):
+        first = replace(first, spelling=replace(first.spelling, trap=()))  # its braces could read as fields
     calls = tuple(_merged([call], virtuals) for call in first.calls) if len(variants) == 1 else ()
     return replace(first, calls=calls, relocate=partial(relocated, virtuals=virtuals, spelling=first.spelling))
 

@@ -18,6 +18,9 @@ _PLACEHOLDER = re.compile(
       | (?:^|(?<=[-+*/(\[<;.]))[ \t]*(?:\{[A-Za-z_]\w*\}|%[sd]\b(?![^"\n]*"\s*[,):]))""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
+# Elsewhere `{name}` may be a C++ initialiser, so it is a field only in what is a template already.
+_ANY_PLACEHOLDER = re.compile(_PLACEHOLDER.pattern + r"| \{[A-Za-z_]\w*\}", _PLACEHOLDER.flags)
+_DOUBLED_BRACE = re.compile(r"\)\s*\{\{")
 _LEXEME = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*+"|^[ \t]*#(?:\\\n|[^\n])*|[^\s]', re.DOTALL | re.MULTILINE)
 _DECLARES = re.compile(r"[ \t]*[\w*&]|\w")
 _POSITIONAL = re.compile(rb"\{(?:[:!][^{}]*)?\}|%[sdi]")
@@ -186,7 +189,10 @@ def relocated(site: Site, virtuals: dict[Source, Virtual], spelling: Spelling | 
 def _with_holes(text: Text) -> Text:
     """A placeholder of a template language is a hole too."""
     parts, done = [], 0
-    for found in _PLACEHOLDER.finditer(text.string):
+    is_template = _DOUBLED_BRACE.search(text.string) or any(
+        not each["kept"] for each in _PLACEHOLDER.finditer(text.string)
+    )
+    for found in (_ANY_PLACEHOLDER if is_template else _PLACEHOLDER).finditer(text.string):
         if not found["kept"]:
             start = found.end() - len(found[0].lstrip())
             parts += [text.slice(done, start), Text((Piece(HOLE),))]

@@ -42,7 +42,7 @@ class Expressions(ABC):
     def test(self, node: ast.expr) -> bool | None:
         """Whether it is true, where the arguments of this call decide that."""
         value = self.value(node)
-        truths = {bool(atom.value) if _is_flag(atom) else None for atom in value}  # type: ignore[attr-defined]
+        truths = set(map(_truth_of, value))
         self.run.escape(
             tuple(atom for atom in value if isinstance(atom, Instance) and atom.of.member(self.run, "__bool__"))
         )
@@ -134,14 +134,13 @@ class Expressions(ABC):
         return arithmetic.unary(self._at(node), "-" if isinstance(node.op, ast.USub) else "~", operand)
 
     def _BoolOp(self, node: ast.BoolOp) -> Value:
-        results = []
+        results, ends_on = [], isinstance(node.op, ast.Or)
         for operand in node.values:
             value = self.value(operand)
-            ends = {bool(getattr(atom, "value", 0)) is isinstance(node.op, ast.Or) for atom in value}
-            is_decided = all(map(_is_flag, value)) and len(ends) == 1
-            if not is_decided or True in ends or operand is node.values[-1]:
+            truths = set(map(_truth_of, value))
+            if truths != {not ends_on} or operand is node.values[-1]:
                 results.append(value)
-            if is_decided and True in ends:
+            if truths == {ends_on}:
                 break
         return self._at(node).join(*results)
 
@@ -251,5 +250,6 @@ class Expressions(ABC):
         return self._at(node).call(callee, Arguments(items, keywords, union(*unnamed), optional))
 
 
-def _is_flag(atom: Atom) -> bool:
-    return isinstance(atom, Constant) and (atom.value is None or isinstance(atom.value, bool))
+def _truth_of(atom: Atom) -> bool | None:
+    """Only `None`, `True` and `False` decide anything."""
+    return bool(atom.value) if isinstance(atom, Constant) and isinstance(atom.value, bool | None) else None

@@ -138,7 +138,7 @@ class String(Atom):
         fields: list[tuple[re.Match[str], Value | None]] = []
         for field in _PERCENT_FIELD.finditer(self.text.string):
             if field[1]:
-                value = run.each(right, lambda atom: atom.item(run, (String.computed(field[1]),)))  # noqa: B023
+                value = run.join(*(atom.item(run, (String.computed(field[1]),)) for atom in right))
             else:
                 value = items.at(sum(each is not None for _, each in fields))
             fields.append((field, None if field[0] == "%%" else value if field[2] in "sdi" else ()))

@@ -38,9 +38,9 @@ class Opcode(Atom):
     def attribute(self, run: Machine, name: str) -> Value:
         if not self.text.pieces and name in ("addr", "pred"):
             return (Native(_displaced if name == "addr" else lambda run, arguments: arguments.get(0)),)
-        is_written = isinstance(run.syntax, ast.Attribute) and run.syntax.attr == name
-        word = Text.of(run.module.literal(run.syntax)) if is_written else UNKNOWN_TEXT  # type: ignore[arg-type]
-        return (self._then(word),)
+        if isinstance(run.syntax, ast.Attribute) and run.syntax.attr == name:
+            return (self._then(Text.of(run.module.literal(run.syntax))),)
+        return (self._then(UNKNOWN_TEXT),)
 
     def item(self, run: Machine, index: Value) -> Value:
         span = run.module.span(run.syntax.slice) if isinstance(run.syntax, ast.Subscript) else None
