@@ -39,7 +39,7 @@ class Module:
         layout = self.layout
         held = {routine: list(self._copies_in(routine)) for routine in layout.routines}
         for root in layout.routines if any(held.values()) else ():
-            if root.is_kernel or root in layout.called_from_outside:
+            if layout.is_root(root):
                 for routine in layout.reached_from(root):
                     for each in held[routine]:
                         each.roots.append(root)

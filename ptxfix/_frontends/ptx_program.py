@@ -44,7 +44,8 @@ class PtxProgram(Program):
         for body in self._bodies.values():
             body.lower()
         super().__init__(body.function for body in self._bodies.values())
-        for function in (self._bodies[root.name].function for root in roots if not root.is_kernel):
+        open_to_all = {root.name for root in roots if not root.is_kernel} | (module.in_tables & self._bodies.keys())
+        for function in (self._bodies[name].function for name in sorted(open_to_all)):
             self._escaping[function] = function.span
         for function, span in self._escaping.items():
             self.add_unreadable_caller(function, Step(span, f"`{function.name}` may be called from anywhere"))

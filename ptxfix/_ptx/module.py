@@ -17,6 +17,7 @@ _HEAD = re.compile(
 _NO_CODE = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
 _BRACE = re.compile("[{}]")
 _NAME = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
+_INDIRECT_CALL = re.compile(r"\.call(?:prototype|targets)\b")
 _FILE = re.compile(r'^\s*\.file\s+(\d{1,9})\s+"((?:[^"\\\n]|\\.)*)"', re.MULTILINE)
 _POSITION = r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})"
 _LOC = re.compile(rf"\.loc\s+{_POSITION}(?:.*\binlined_at\s+{_POSITION})?")
@@ -81,16 +82,20 @@ class PtxModule:
         return {routine.name: routine for routine in self.routines if not routine.is_kernel}
 
     @cached_property
-    def called_from_outside(self) -> set[Routine]:
-        """Device functions that another module may call, or whose address a table holds."""
-        in_tables = set(_NAME.findall(" ".join(re.findall("=[^;]*", self.declarations))))
-        return {each for each in self.functions.values() if each.is_visible or each.name in in_tables}
+    def in_tables(self) -> set[str]:
+        """The device functions whose address a variable starts out with."""
+        return self.functions.keys() & _NAME.findall(" ".join(re.findall("=[^;]*", self.declarations)))
+
+    def is_root(self, routine: Routine) -> bool:
+        """Whether it can run with no call that this module shows."""
+        return routine.is_kernel or routine.is_visible or routine.name in self.in_tables
 
     def reached_from(self, root: Routine) -> list[Routine]:
-        """The routine itself, and every function that it names, however indirectly."""
+        """The routine itself, and every function that it names or may find in a table, however indirectly."""
         reached = [root]
         for routine in reached if self.functions else ():
-            named = sorted(routine.names & self.functions.keys())
+            unnamed = self.in_tables if _INDIRECT_CALL.search(routine.body) else set()
+            named = sorted(routine.names & self.functions.keys() | unnamed)
             reached += [self.functions[name] for name in named if self.functions[name] not in reached]
         return reached
 

@@ -4,6 +4,7 @@ import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 from ptxfix._model import Verdict
@@ -25,7 +26,7 @@ _SAMENESS = {
     Sameness.DIFFERENT: "DIFFERENT machine code",
     Sameness.UNKNOWN: "not compared, as the old code does not build there",
 }
-_FAMILY_HEADER = ("kernel family", "syscall", "kernels", "registers", "stack")
+_COLUMNS = ("syscall", "kernels", "registers", "stack")
 
 
 def as_json(evidence: Evidence) -> dict[str, Any]:
@@ -59,8 +60,10 @@ def as_markdown(evidence: Evidence) -> str:
         facts = (f"- {name}: {code(value) if name == 'flags' else text(value)}" for name, value in _facts(unit))
         parts.append("\n".join(facts))
         if families := _families(unit):
-            cells = ((code(name), code(syscall), *counts) for name, syscall, *counts in families)
-            parts.append(markdown.table([each.capitalize() for each in _FAMILY_HEADER], cells).replace(" -> ", " → "))
+            cells = ((*counts, code(syscall), code(name)) for name, syscall, *counts in families)
+            parts.append(
+                markdown.table(("Kernels", "Registers", "Stack", "Syscall", "Family"), cells).replace(" -> ", " → ")
+            )
     for heading, items in _sections(evidence):
         parts += [text(heading), "\n".join(f"- {text(item)}" for item in items)]
     parts += [f"**Warning:** {text(warning)}" for warning in evidence.warnings]
@@ -160,8 +163,10 @@ def _listed(heading: str, items: Sequence[str], bullet: str = "") -> list[str]:
 
 def _columns(rows: Sequence[tuple[str, ...]]) -> list[str]:
     """A family's name has a line to itself, since names are long."""
-    table = [_FAMILY_HEADER[1:], *(row[1:] for row in rows)]
+    table = [_COLUMNS, *(row[1:] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     header, *lines = ("    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-    named = (line for row, counts in zip(rows, lines, strict=True) for line in (f"  {row[0]}", counts))
-    return ["", header, *map(printable, named)] if rows else []
+    shown = ["", header]
+    for name, group in groupby(zip(rows, lines, strict=True), key=lambda pair: pair[0][0]):
+        shown += [f"  {printable(name)}", *(printable(line) for _, line in group)]
+    return shown if rows else []

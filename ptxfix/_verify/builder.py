@@ -20,6 +20,7 @@ from ptxfix._verify.scratch import SAFE_ARGUMENT, Scratch
 _LINE_MARKER = re.compile(rb'^# \d+ "(.*)"[ \d]*$', re.MULTILINE)
 _MISSING_HEADER = re.compile(r"^(.+?):\d+:\d+: fatal error: (?:(.+): No such file|'(.+)' file not found)", re.MULTILINE)
 _ERROR = re.compile(r"^.*\b(?:error|fatal)\b.*$", re.MULTILINE)
+_FEATURE_MACRO = re.compile(r"-D__CUDA_ARCH_\w*(?:FEAT|SPECIFIC)[\w=]*")
 _COMPILER_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
 # Added lines move `__LINE__`, which is no change to the code.
 _NO_LINES = ("-D__LINE__=0",)
@@ -78,7 +79,7 @@ class Builder:
     def preprocess(self, unit: Unit, side: Side, target: str) -> Preprocessed:
         if unit.is_ptx:
             return Preprocessed("", whole=digest(unit.texts[side]), tokens=digest(unit.texts[side]))
-        arguments = [f"-arch={target}", "-E", *_NO_LINES, *self._arguments(unit, side)]
+        arguments = [_virtual(target), "-E", *self._feature_macros(target), *_NO_LINES, *self._arguments(unit, side)]
         key = [arguments, self._listing]
         # Each entry is one state of the headers that this command has seen.
         entries = self.cache.get([side, key]) or []
@@ -101,7 +102,7 @@ class Builder:
         if source.error:
             return Output(source.error, "", "")
         placing = _NO_LINES if for_comparison else ("-lineinfo",)
-        arguments = [f"-arch={target}", "-ptx", *placing, *self._arguments(unit, side)]
+        arguments = [_virtual(target), "-ptx", *placing, *self._arguments(unit, side)]
         return self._cached([arguments, source.whole], lambda: self._run(side, arguments))
 
     def assemble(self, unit: Unit, ptx: str, target: str) -> Output:
@@ -109,6 +110,17 @@ class Builder:
         file = self._written(Side.AFTER, "module.ptx", ptx.encode("latin-1"))
         arguments = [f"-arch={target}", "-cubin", "-Xptxas=-v", *unit.flags.switches, file]
         return self._cached(arguments, lambda: self._run(Side.AFTER, arguments))
+
+    def _feature_macros(self, target: str) -> list[str]:
+        """`nvcc -E` leaves out the macros that tell sm_120a from sm_120, so ask what a compile would define."""
+        arguments = ["-dryrun", _virtual(target), "-ptx", "unit.cu"]
+        macros: list[str] | None = self.cache.get(arguments) if target[-1] in "af" else []
+        if macros is None:
+            finished = self._processes.run([self._nvcc.path, *arguments], self._temporary, self._environment)
+            macros = sorted(set(_FEATURE_MACRO.findall(finished.errors.decode(errors="replace"))))
+            if finished.status == 0:
+                self.cache.put(arguments, macros)
+        return macros
 
     def _cached(self, key: object, run: Callable[[], tuple[Output, bool]], *, failures: bool = True) -> Output:
         if known := self.cache.get(key):
@@ -124,10 +136,12 @@ class Builder:
             command = [str(self._nvcc.path), *arguments, "-o", str(file)]
             finished = self._processes.run(command, self._scratch.folder(side), self._environment)
             error = self._error(finished) or ("" if file.exists() else "nvcc wrote no output")
+            if "-ptx" in arguments and error.startswith("ptxas") and file.exists():
+                error = ""  # nvcc has ptxas check its PTX; we want the PTX all the same, and assemble it ourselves
             content = "" if error else file.read_bytes().decode("latin-1")
         log = self._scratch.portable(os.fsdecode(finished.output + finished.errors))
         if "-ptx" in arguments:
-            content = self._scratch.portable(content)
+            content, log = self._scratch.portable(content), re.sub(r"(?m)^ptxas.*", "", log)
         return Output(error, content, log), _is_repeatable(finished)
 
     def _error(self, finished: Finished) -> str:
@@ -196,6 +210,11 @@ class Builder:
             with tempfile.NamedTemporaryFile(dir=self._temporary, delete=False) as file:
                 file.write(content)
             Path(file.name).replace(path)
+
+
+def _virtual(target: str) -> str:
+    """`-arch=sm_120a` would stand for compute_120 as well, and `-E` would then show that one."""
+    return f"-arch={target.replace('sm_', 'compute_')}"
 
 
 def _is_repeatable(finished: Finished) -> bool:

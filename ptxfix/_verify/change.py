@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 from dataclasses import replace
 
+from ptxfix._frontends.embedded_sources import embedded_sources
 from ptxfix._model import Basis, Language, Site
 from ptxfix._ptx.bulk import CLUSTER, CTA, bulk_copies
 from ptxfix._source import Edit, Source, Span
@@ -77,7 +78,7 @@ class Change:
         return replace(subject, revision=revision, anchor=found, places=(revision.forward(statement), *beside))
 
     def _alone(self, subject: Subject) -> Subject:
-        """Only running a Python kernel's module would build it, so its instruction is assembled alone."""
+        """Only a run would build a Python kernel or fill a template, so the instruction is assembled alone."""
         copies = bulk_copies(subject.opcode)
         if not copies:
             return subject
@@ -100,10 +101,6 @@ def _is_own(written: Span, revision: Revision) -> bool:
     names = {macro.name for macro in outline(written.source).macros_in(written)}
     is_shared = names and names.isdisjoint(macro.name for macro in outline(revision.old).macros)
     return not is_shared or outline(written.source).statements(written) is not None
-
-
-def embedded_sources(source: Source) -> Iterable[tuple[Span, str]]:
-    return ()
 
 
 def _string_at(place: Span) -> tuple[Span, str] | None:

@@ -1,6 +1,7 @@
 """Read `compile_commands.json`. Its commands are data: only their known flags are kept."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from ptxfix._errors import PtxfixError
 from ptxfix._verify.flags import Flags, read_flags, read_text, split_command
 
 _NAME = "compile_commands.json"
+_LAST_COMMA = re.compile(r",\s*\]\s*\Z")  # as left by joining the fragments that `clang -MJ` writes
 
 
 def find_database(checkout: Path) -> Path | None:
@@ -22,7 +24,7 @@ def read_database(path: Path, checkout: Path, root: Path) -> dict[Path, Flags]:
     """The flags of each CUDA unit. Paths in `checkout` move to `root`, where they exist there."""
     path = path / _NAME if path.is_dir() else path
     try:
-        entries = json.loads(read_text(path), strict=False)
+        entries = json.loads(_LAST_COMMA.sub("]", read_text(path)), strict=False)
     except (ValueError, RecursionError) as error:
         raise PtxfixError(f"{path} is not JSON: {error}") from error
     if not isinstance(entries, list):

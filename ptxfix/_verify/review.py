@@ -35,16 +35,16 @@ def review(
     files = {each.old.name: None if each.absent is Side.AFTER else each.new.data for each in revisions}
     patched = workspace.overlaid(files)
     change = Change(revisions)
-    proofs = _changed_copies(workspace, patched, change, replace(options, guard=Guard.NONE))
+    sites = _engine.plan_workspace(patched, options).sites
+    proofs = _changed_copies(workspace, patched, change, sites, replace(options, guard=Guard.NONE))
     subjects = [change.patched(each.span, each.copy.instruction.opcode, each.language) for each in proofs]
     with session(workspace.root, change, nvcc, options, build, progress) as opened:
-        opened.build(subjects, _engine.plan_workspace(patched, options).sites)
+        opened.build(subjects, sites)
         has_arch_guard = bool(subjects) and not opened.changes_other_targets
         verdicts = {str(each.span): verdict for each, verdict in proofs.items()}
-        if has_arch_guard and set(verdicts.values()) != {Verdict.LOCAL}:  # then only sm_12x's callers count
-            verdicts |= {
-                str(each.span): _proved(each) for each in _cta_copies(patched, replace(options, guard=Guard.ARCH))
-            }
+        if has_arch_guard and set(verdicts.values()) != {Verdict.LOCAL}:  # then only the code for sm_12x counts
+            again = _cta_copies(patched, replace(options, guard=Guard.ARCH))
+            verdicts |= {str(each.span): _proved(each) for each in again if str(each.span) in verdicts}
         results = [opened.result(subject, source_proof=verdicts[str(subject.shown)]) for subject in subjects]
         results += dict.fromkeys(_unplaced(opened, subjects))
         evidence = opened.evidence(results, has_arch_guard=has_arch_guard)
@@ -66,8 +66,11 @@ def _proved(finding: Finding) -> Verdict:
     return Prover(finding.program).prove(finding.instances).verdict
 
 
-def _changed_copies(old: Workspace, new: Workspace, change: Change, options: Options) -> dict[Finding, Verdict]:
-    """Each copy in the cta form that is new, or whose addresses the patch has made less sure."""
+def _changed_copies(
+    old: Workspace, new: Workspace, change: Change, sites: Sequence[Site], options: Options
+) -> dict[Finding, Verdict]:
+    """Each copy in the cta form that is new, or that the patch lets a peer's address reach."""
+    errors = {site.key for site in sites if site.is_error}
     revisions = {each.old.name: each for each in change.real}
 
     def place(span: Span) -> tuple[str, int]:
@@ -76,10 +79,9 @@ def _changed_copies(old: Workspace, new: Workspace, change: Change, options: Opt
     before = {(*place(each.span), each.copy.instruction.opcode): each for each in _cta_copies(old, options)}
     changed = {}
     for finding in _cta_copies(new, options):
-        verdict = _proved(finding)
         twin = before.get((finding.span.path, finding.span.start, finding.copy.instruction.opcode))
-        if twin is None or (verdict is not Verdict.LOCAL and verdict is not _proved(twin)):
-            changed[finding] = verdict
+        if twin is None or (str(finding.span) in errors and _proved(twin) is not Verdict.REMOTE):
+            changed[finding] = _proved(finding)
     return changed
 
 

@@ -1,0 +1,173 @@
+"""Each edit gets one outcome, and only those that pass are kept."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+from ptxfix._model import Basis, Guard, Unproven, Verdict
+from ptxfix._report import evidence as report
+from ptxfix._verify.evidence import Count, Origin, Outcome, Sameness
+from tests.verify.programs import COPY, HELPER, OPCODE, REMOTE_CALL, kernel, library, planned, verified, with_text
+
+GUARD = "#if __CUDA_ARCH__ >= 1200\n"
+
+
+def test_an_edit_is_verified_in_a_real_unit(project):
+    made = project(library())
+    before = made.snapshot()
+    plan, evidence = verified(planned(made))
+
+    (edit,), (unit,) = evidence.edits, evidence.units
+    assert (edit.outcome, edit.units, edit.ptx_proof, edit.kernels_local) == (Outcome.UNIT, ("k.cu",), "local", 1)
+    assert (unit.target, unit.affected, unit.new_warnings) == ("sm_120", Count(1, 0), ())
+    assert dict(unit.other_targets) == {"sm_90a": Sameness.SOURCE, "sm_100a": Sameness.SOURCE}
+    (family,) = unit.families
+    assert (family.name, family.kernels) == ("k", Count(1, 0))
+    assert family.registers.before > 0
+    assert len(plan.fixes) == 1
+    assert made.snapshot() == before
+
+    assert "1 before, 0 after, of 1" in report.as_text(evidence)
+    assert re.search(r"\| 1 → 0 \|.*\| `bulk_unicast` \| `k` \|", report.as_markdown(evidence))
+    assert json.loads(json.dumps(report.as_json(evidence)))["units"][0]["affected"] == {"before": 1, "after": 0}
+
+
+@pytest.mark.parametrize(
+    ("new", "reason"),
+    [
+        (f"{GUARD}(void)0;\n#endif\nasm volatile", "the syscall stays"),
+        (f"{GUARD}no such code;\n#endif\nasm volatile", "no longer builds"),
+        (f"{GUARD}{COPY.replace('::cluster', '::cta')} return;\n#else\n__trap();\n#endif\nasm volatile", "changed"),
+    ],
+)
+def test_a_wrong_edit_fails_and_is_dropped(project, new, reason):
+    plan = planned(project(library()))
+    kept, evidence = verified(with_text(plan, plan.fixes[0], "asm volatile", f"\n{new}"))
+    (edit,) = evidence.edits
+    assert edit.outcome is Outcome.FAILED
+    assert reason in edit.reason
+    assert not kept.fixes
+
+
+def test_a_failed_edit_does_not_take_its_neighbour_along(project):
+    second = HELPER.replace("load", "fetch")
+    plan = planned(project({"k.cu": HELPER + second + kernel("load(buf, src, &bar); fetch(buf, src, &bar);")}))
+    kept, evidence = verified(with_text(plan, plan.fixes[0], "::cluster.global", "::cta.global.im2col"))
+    assert [edit.outcome for edit in evidence.edits] == [Outcome.FAILED, Outcome.UNIT]
+    assert kept.fixes == plan.fixes[1:]
+    assert [(left.line, left.kernels) for left in evidence.left] == [(3, 1)]
+
+
+def test_a_peers_address_in_the_ptx_fails_whatever_the_source_proof_said(project):
+    plan = planned(project({"k.cu": HELPER + kernel(REMOTE_CALL)}))
+    (site,) = plan.sites
+    plan = replace(plan, sites=(replace(site, verdict=Verdict.LOCAL, basis=Basis.PROOF),))
+    (edit,) = verified(with_text(plan, plan.sites[0], "::cluster", "::cta"))[1].edits
+    assert (edit.outcome, edit.ptx_proof) == (Outcome.FAILED, Verdict.REMOTE)
+
+
+def test_a_moved_line_number_is_no_change_and_the_toolkit_guard_keeps_the_machine_code(project):
+    made = project({"k.cu": HELPER + kernel("load(buf, src, &bar); *(int*)src = __LINE__;")})
+    assert set(dict(verified(planned(made))[1].units[0].other_targets).values()) == {Sameness.SOURCE}
+    assert set(dict(verified(planned(made, guard=Guard.TOOLKIT))[1].units[0].other_targets).values()) == {Sameness.CODE}
+
+
+def test_the_target_is_one_that_emits_the_copy(project):
+    made = project({"k.cu": HELPER + kernel("\n#ifdef __CUDA_ARCH_FEAT_SM120_ALL\nload(buf, src, &bar);\n#endif")})
+    assert [unit.target for unit in verified(planned(made))[1].units] == ["sm_120a"]
+    assert verified(planned(made), arch="sm_120")[1].edits[0].outcome is Outcome.PROBE
+
+
+def test_a_dropped_setmaxnreg_is_counted(project):
+    body = 'asm volatile("setmaxnreg.inc.sync.aligned.u32 232;"); load(buf, src, &bar);'
+    made = project({"k.cu": HELPER + kernel(body, name="__launch_bounds__(384, 1) k")})
+    (unit,) = verified(planned(made), arch="sm_120a")[1].units
+    assert unit.dropped_setmaxnreg == Count(1, 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "probe"),
+    [
+        (f"namespace a {{ struct B {{\nstatic {HELPER}}}; }}\n", "load in its file"),
+        (f"template <class T, int N>\n{HELPER.replace('void* dst', 'T* dst')}torch::Tensor f();\n", "load, cut out"),
+        (f"template <class T>\n{HELPER.replace('shared(dst)', 'shared(T::at(dst))')}", "the statement alone"),
+    ],
+)
+def test_a_probe_stands_in_where_no_unit_emits_the_copy(project, source, probe):
+    kept, evidence = verified(planned(project({"load.cuh": source}), unproven=Unproven.TRAP))
+    (edit,) = evidence.edits
+    assert (edit.outcome, edit.units) == (Outcome.PROBE, (f"{probe} (load.cuh)",))
+    assert evidence.units[0].affected == Count(1, 0)
+    assert kept.fixes
+
+
+def test_a_unit_that_did_not_build_before_is_no_failure(project):
+    made = project(library(**{"k.cu": '#include "load.cuh"\nat::Tensor f();\n' + kernel()}))
+    _, evidence = verified(planned(made))
+    assert evidence.edits[0].outcome is Outcome.PROBE
+    assert [unit for unit, _ in evidence.not_built] == ["k.cu"]
+
+
+def test_a_unit_for_hopper_is_a_probe_without_its_wgmma(project):
+    made = project({"k.cu": HELPER + kernel('load(buf, src, &bar); asm volatile("wgmma.fence.sync.aligned;");')})
+    (edit,) = verified(planned(made))[1].edits
+    assert (edit.outcome, edit.kernels_local) == (Outcome.PROBE, 1)
+    assert "without its wgmma" in edit.reason
+
+
+def test_an_edit_that_nothing_can_build_is_not_written(project):
+    made = project({"k.cu": HELPER.replace("16, ", "%7, ") + kernel()})
+    before = made.snapshot()
+    result = made.run("apply", "--unproven", "assume")
+    assert (result.exit_code, made.snapshot()) == (1, before)
+    assert "not verified" in result.stdout
+
+
+def test_what_is_left_is_named_and_no_saving_is_claimed(project):
+    outside = project({"dep.cuh": HELPER.replace("load", "fetch")}, git=False, name="dependency")
+    multicast = COPY.replace(OPCODE, f"{OPCODE}.multicast::cluster").replace('[%2];"', '[%2], 3;"')
+    body = f"load(buf, src, &bar); fetch(buf, src, &bar);\nunsigned d = n, b = n;\n{multicast}"
+    made = project({"k.cu": "#include <dep.cuh>\n" + HELPER + kernel(body)})
+    _, evidence = verified(planned(made), nvcc_flags=(f"-I{outside.root}",))
+    assert evidence.passed
+    left = {(each.path, each.line, each.origin, each.kernels) for each in evidence.left}
+    assert left == {("k.cu", 11, Origin.REPOSITORY, 1), (f"{outside.root}/dep.cuh", 3, Origin.DEPENDENCY, 1)}
+    assert "no memory is saved yet" in " ".join(report.as_text(evidence).split())
+
+
+def test_a_small_set_of_units_unless_all_are_asked_for(project):
+    more = {f"{name}.cu": '#include "load.cuh"\n' + kernel(name=name) for name in ("longer", "longest")}
+    plan = planned(project(library(**more, **{"a.cu": '#include "load.cuh"\n'})))
+    assert [unit.name for unit in verified(plan)[1].units] == ["k.cu"]
+    assert verified(plan, all_units=True)[1].edits[0].units == ("k.cu", "longer.cu", "longest.cu")
+
+
+# No proof on the source can tell which of the two the compiler will keep.
+BY_TEMPLATE = HELPER + "template <bool Mine> " + kernel("load(Mine ? (void*)buf : *(void**)src, src, &bar);")
+
+
+@pytest.mark.parametrize(
+    ("other", "is_settled"),
+    [
+        ("", True),
+        ("template __global__ void k<false>(const void*, int);", False),
+        ("at::Tensor does_not_build();", False),
+    ],
+)
+def test_builds_settle_an_unproven_site_only_if_all_of_them_do(project, other, is_settled):
+    instance = '#include "k.cuh"\ntemplate __global__ void k<true>(const void*, int);\n'
+    plan = planned(
+        project(
+            {
+                "k.cuh": BY_TEMPLATE.replace("Mine ?", "sizeof(char[Mine + 1]) == 2 ?"),
+                "a.cu": instance,
+                "b.cu": f'#include "k.cuh"\n{other}\n',
+            }
+        )
+    )
+    assert [site.verdict for site in plan.sites] == [Verdict.UNPROVEN]
+    kept, evidence = verified(plan, prove_with_nvcc=True)
+    assert [site.basis for site in kept.fixes] == [Basis.BUILDS] * is_settled
+    assert ("these builds only" if is_settled else "do not settle") in " ".join(report.as_text(evidence).split())

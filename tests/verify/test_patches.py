@@ -1,0 +1,125 @@
+"""`ptxfix verify PATCH`."""
+
+import codecs
+
+import pytest
+
+from ptxfix._errors import PtxfixError
+from ptxfix._verify.patches import read_patch
+from tests.verify.programs import HELPER, REMOTE_CALL, blind_patch, kernel, library, patch_to, reviewed
+
+UNPROVEN = {"k.cu": HELPER + kernel("load(*(void**)src, src, &bar);")}
+
+
+def test_a_blind_patch_passes_on_a_local_copy_with_a_warning(project):
+    made = project(library())
+    before = made.snapshot()
+    report = reviewed(made, blind_patch(made))
+    assert [(edit["outcome"], edit["source_proof"], edit["ptx_proof"]) for edit in report["edits"]] == [
+        ("unit", "local", "local")
+    ]
+    assert ["before 12.8" in warning for warning in report["warnings"]] == [True]
+    assert made.snapshot() == before
+
+
+@pytest.mark.parametrize("files", [{"k.cu": HELPER + kernel(REMOTE_CALL)}, UNPROVEN], ids=["remote", "unproven"])
+def test_a_blind_patch_fails_on_any_other_copy(project, files):
+    made = project(files)
+    assert [edit["outcome"] for edit in reviewed(made, blind_patch(made))["edits"]] == ["failed"]
+
+
+@pytest.mark.parametrize(("files", "flags"), [(library(), ["--guard", "toolkit"]), (UNPROVEN, ["--unproven", "trap"])])
+def test_our_own_patches_pass_with_no_warning(project, files, flags):
+    made = project(files)
+    patch = made.root.parent / "fix.patch"
+    made.run("apply", "--no-verify", "--patch", patch, *flags)
+    report = reviewed(made, patch)
+    assert ([edit["outcome"] for edit in report["edits"]], report["warnings"]) == (["unit"], [])
+
+
+def test_a_new_caller_with_a_peers_address_fails(project):
+    fixed = HELPER.replace("::cluster", "::cta")
+    made = project({"k.cu": fixed + kernel()})
+    assert not reviewed(made, patch_to(made, {"k.cu": fixed + kernel() + kernel(REMOTE_CALL, "far")}))["passed"]
+
+
+def test_a_patch_that_breaks_the_build_fails(project):
+    made = project(library())
+    (edit,) = reviewed(made, patch_to(made, {"k.cu": '#include "gone.h"\n' + library()["k.cu"]}))["edits"]
+    assert "no longer builds" in edit["reason"]
+
+
+def test_a_patch_that_does_not_apply_exits_2(project):
+    made = project(library())
+    patch = blind_patch(made)
+    made.write({"load.cuh": "// empty\n"})
+    result = made.run("verify", patch)
+    assert (result.exit_code, "does not apply" in result.stderr) == (2, True)
+
+
+OLD, NEW = b"one\ntwo\n\nthree\n", b"one\n2\n\nthree\n"
+DIFF = b"--- a/k.cu\n+++ b/k.cu\n@@ -1,4 +1,4 @@\n one\n-two\n+2\n \n three\n"
+
+
+def applied(root, patch):
+    return {each.old.name: None if each.absent == "after" else each.new.data for each in read_patch(patch, root, root)}
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        DIFF,
+        codecs.BOM_UTF8 + DIFF,
+        DIFF.replace(b"\n", b"\r\n"),
+        DIFF.replace(b"\n", b"\r\n").decode().encode("utf-16"),
+        DIFF.decode().encode("utf-16-be"),
+        DIFF.removesuffix(b"\n"),
+        DIFF.replace(b"\n \n", b"\n\n"),
+        DIFF.replace(b"a/k.cu", b"k.cu").replace(b"b/k.cu", b"k.cu"),
+        DIFF.replace(b"a/k.cu", b"old/k.cu\t2020-01-01").replace(b"b/k.cu", b"new/k.cu\t2020-01-01"),
+        DIFF.replace(b"a/k.cu", b"k.cu.orig").replace(b"b/k.cu", b"k.cu"),
+        DIFF.replace(b"-1,4 +1,4", b"-7,4 +7,4"),
+        b"From 0 Mon Sep 17 00:00:00 2001\nSubject: Gr\xf6\xdfe\n\n---\n k.cu | 2 +-\n\n" + DIFF + b"-- \n2.39.0\n\n",
+    ],
+)
+def test_patches_are_read_as_people_save_them(project, patch):
+    assert applied(project({"k.cu": OLD}, git=False).root, patch) == {"k.cu": NEW}
+
+
+def test_a_file_keeps_its_line_ends(project):
+    made = project({"k.cu": OLD.replace(b"\n", b"\r\n")}, git=False)
+    assert applied(made.root, DIFF) == {"k.cu": NEW.replace(b"\n", b"\r\n")}
+
+
+def test_a_series_with_renames_odd_names_and_no_final_newline(project):
+    made = project({"caf\xe9 a.cu": OLD, "gone.cu": b"gone\n", "old.cu": OLD * 9})
+    made.write({"caf\xe9 a.cu": NEW, "new dir/b.cu": b"b"})
+    made.commit()
+    made.write({"caf\xe9 a.cu": NEW + b"end"})
+    made.git("rm", "--quiet", "gone.cu")
+    made.git("mv", "old.cu", "moved.cu")
+    made.commit()
+    series = made.git("format-patch", "--stdout", "HEAD~2").encode()
+    made.git("reset", "--hard", "--quiet", "HEAD~2")
+    expected = {
+        "caf\xe9 a.cu": NEW + b"end",
+        "new dir/b.cu": b"b",
+        "gone.cu": None,
+        "old.cu": None,
+        "moved.cu": OLD * 9,
+    }
+    assert applied(made.root, series) == expected
+
+
+@pytest.mark.parametrize("name", ["b/../out.cu", "/tmp/out.cu", "b/link/out.cu", "b/.git/hooks/pre-commit"])
+def test_a_path_that_leaves_the_tree_is_refused(project, name):
+    made = project({}, git=False)
+    (made.root / "link").symlink_to(made.root.parent)
+    with pytest.raises(PtxfixError, match="leaves the tree"):
+        applied(made.root, f"--- /dev/null\n+++ {name}\n@@ -0,0 +1 @@\n+x\n".encode())
+
+
+@pytest.mark.parametrize(("patch", "message"), [(b"", "changes no file"), (DIFF[:-12], "malformed")])
+def test_what_is_no_patch_gets_a_message(tmp_path, patch, message):
+    with pytest.raises(PtxfixError, match=message):
+        applied(tmp_path, patch)
