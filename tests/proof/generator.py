@@ -79,8 +79,8 @@ class Program:
         return "\n".join(f"// {name}\n{text}" for name, text in self.files.items())
 
 
-def generate(seed, links=None, *, is_local=None, decoys=None):
-    """The program of this seed. The other arguments fix what would be drawn: `links` is a list of names."""
+def generate(seed, links=None, *, is_local=None, decoys=None, peers=tuple(PEERS)):
+    """The program of this seed. The other arguments fix what would be drawn: `links` and `peers` hold names."""
     rng = random.Random(seed)
     is_local = rng.random() < 0.5 if is_local is None else is_local
     decoys = rng.random() < 0.5 if decoys is None else decoys
@@ -89,7 +89,7 @@ def generate(seed, links=None, *, is_local=None, decoys=None):
     injected = None if is_local else rng.randrange(len(chain))
     if not is_local and not links and rng.random() < 0.15:
         chain[injected] = rng.choice([link for link in LINKS.values() if link.is_remote])
-    return _Builder(seed, rng, decoys).program(chain, injected)
+    return _Builder(seed, rng, decoys, [PEERS[name] for name in peers]).program(chain, injected)
 
 
 class _Value(NamedTuple):
@@ -104,8 +104,8 @@ class _Step(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, seed, rng, decoys):
-        self.seed, self.rng, self.decoys = seed, rng, decoys
+    def __init__(self, seed, rng, decoys, peers):
+        self.seed, self.rng, self.decoys, self.peers = seed, rng, decoys, peers
         self.helpers, self.tops, self.files, self.kinds = {}, [], {}, []
         self.injection, self.has_decoy = "", False
 
@@ -168,7 +168,7 @@ class _Builder:
             is_decoy = mark[1] == "DECOY"
             if not (self.decoys if is_decoy else is_injected):
                 return mark[2]
-            peer = self.rng.choice([each for each in PEERS.values() if each.takes == type_])
+            peer = self.rng.choice([each for each in self.peers if each.takes == type_])
             if peer.top:
                 self.helpers[peer.name] = _lines(peer.top)
             if is_decoy:
