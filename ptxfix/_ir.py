@@ -75,6 +75,11 @@ class Moment(NamedTuple):
     loops: tuple[int, ...]
 
 
+class Condition(NamedTuple):
+    test: "Node"
+    holds: bool
+
+
 @dataclass(eq=False)
 class Node:
     span: Span
@@ -92,6 +97,7 @@ class Integer(Node):
     value: int
     bits: int = 32
     signed: bool = True
+    is_from_macro: bool = False
 
 
 @dataclass(eq=False)
@@ -130,6 +136,7 @@ class Name(Node):
     arguments: "tuple[Type, ...] | None" = None  # of a template; a value is the `extent` of an UNKNOWN type
     parameter: Variable | None = None  # set where the name is a template parameter
     alias: Type | None = None  # set where the name is already known to be this type
+    argument_of: "Name | None" = None
     receiver: Node | None = None  # `*this`, in case a qualified name turns out to be a base's method
 
     def children(self) -> Iterator[Node]:
@@ -200,6 +207,7 @@ class Choice(Node):
     """Any one of the options."""
 
     options: tuple[Node, ...]
+    conditions: tuple[Condition, ...] = ()  # one for each option, if any
 
 
 @dataclass(eq=False)
@@ -238,6 +246,7 @@ class Store(Node):
     moment: Moment | None = None
     initialises: bool = False  # binds a reference, where an assignment would write through it
     is_compound: bool = False  # as `+=`, which on a class is a call and no store
+    conditions: tuple[Condition, ...] = ()  # of the `if` statements around it
 
 
 @dataclass(eq=False)
@@ -255,11 +264,16 @@ class Function:
     is_kernel: bool = False
     is_variadic: bool = False
     is_defined: bool = True
+    is_internal: bool = False  # `static`, so no other translation unit links to it
+    arguments_needed: int = 0  # the template arguments that a call must spell out
+    excludes: dict[int, int] = field(default_factory=dict)  # each `else` branch, to its `if` branch
+    exits: set[int] = field(default_factory=set)  # the branches that can only end in `return`
     parent: "Function | None" = None  # a lambda's, whose variables it may use
     lambdas: list["Function"] = field(default_factory=list)
     record: "Record | None" = None  # the class that it is a member of
     defines: "Record | None" = None  # the class that it is the home of
     is_home: bool = False  # of a variable outside any function
+    is_initialised: bool = False  # the home of a field with a default value
     fill_body: Callable[[], None] | None = None  # lets a front end lower only the bodies that a trace enters
 
     @cached_property
@@ -284,6 +298,7 @@ class Record:
     pattern: tuple[Type, ...] | None = None  # the arguments that a specialisation is for
     first_unsure: int | None = None  # from this field on, values in braces cannot be matched to fields
     inherits_constructors: bool = False
+    inherited: set[str] = field(default_factory=set)  # named by `using Base::name`
     is_open: bool = False  # has virtual methods, or members that were not read
     bases: list[Type] = field(default_factory=list)
     fields: list[Variable] = field(default_factory=list)  # in order, without the static ones

@@ -18,7 +18,7 @@ _IDENTIFIER = re.compile(r"!?\s*((?:[\w$]|%=?)+)(\.\w+)?")
 _DISPLACED = re.compile(r"(.+?)\s*(?:\+\s*(.+)|(-.+))", re.DOTALL)
 _INTEGER_TYPE = re.compile(r"([bsu])(8|16|32|64)")
 _INFIX = {
-    "add": "+", "addc": "+", "sub": "-", "subc": "-", "mul": "*", "mul24": "*", "div": "/", "rem": "%",
+    "add": "+", "addc": "+", "sub": "-", "subc": "-", "mul": "*", "div": "/", "rem": "%",
     "and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>",
 }  # fmt: skip
 _PREFIX = {"neg": "-", "not": "~"}
@@ -182,7 +182,7 @@ def _computed(instruction: Instruction, inputs: Sequence[ir.Node], kind: ir.Type
             return ir.Cast(span, ir.Cast(span, value, _type(words[-1:])), _type(words[-2:-1]))
         case ("selp" | "slct", [first, second, _]) | ("min" | "max", [first, second]):
             return ir.Choice(span, (first, second))
-        case "mad" | "mad24" | "madc", [left, right, addend] if is_plain:
+        case "mad" | "madc", [left, right, addend] if is_plain:
             return apply("+", apply("*", left, right), addend)
         case "mul", [left, _] if "hi" in words:  # how a division by a constant is compiled
             return _mix(span, [left])

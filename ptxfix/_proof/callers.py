@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ptxfix import _ir as ir
+from ptxfix._model import Step
 from ptxfix._proof.calls import Argument, Binding, operator_name
 from ptxfix._proof.frames import Frame
 from ptxfix._proof.part import Part
@@ -96,9 +97,37 @@ class Callers(Part):
                     self.bind(frame, Mark.DOUBT, origin(name.span, why, _UNREADABLE_ADVICE))
             for caller, node in mentions.nodes:
                 self._mention(frame, caller, node)
-        if index + 1 < len(batches):
+        if index + 1 < len(batches) or (index < len(batches) and function.record):
             self._search(frame, index + 1)
+        elif function.record and not self.trace.hunts:
+            for step in self._exposures(function, function.record):
+                self.bind(frame, RUNTIME, origin(step.span, f"a caller in {step.note}", _UNREADABLE_ADVICE))
         return ()
+
+    def _exposures(self, function: ir.Function, record: ir.Record) -> Iterator[Step]:
+        """Where code that cannot be read gets hold of a class, and so may call its members."""
+        is_implicit = not function.name.isidentifier()
+        if record.is_open and any(base.kind is ir.Kind.OUTSIDE for base in self.names.bases(record, ())):
+            yield Step(record.home.span, f"the base of `{record.name}`, which cannot be read")
+        for mentions in (batch() for batch in self.program.mentions(record)):
+            yield from mentions.unreadable if is_implicit else ()
+            for name in mentions.template_ids:
+                template, home = name.argument_of, self.frames.get(name.owner)
+                is_standard = template and template.qualifier and template.qualifier.name == "std" and not is_implicit
+                if template and not is_standard and not template.parameter and not self.names.meanings(template, home).found:
+                    yield Step(template.span, f"`{template.name}`, which cannot be read and is given `{record.name}`")
+            for owner in dict.fromkeys(name.owner for name in mentions.template_ids) if function.this else ():
+                yield from self._escapes(record, self.frames.get(owner))
+
+    def _escapes(self, record: ir.Record, frame: Frame) -> Iterator[Step]:
+        for node in list(frame.function.links.parents):
+            passes_it = isinstance(node, ir.Call) and any(self._is(record, each, frame) for each in node.arguments)
+            if passes_it and (way := self.trace.calls.entries(node, frame).get(RUNTIME)):
+                yield Step(node.span, f"{way.step.note}, and which is given a `{record.name}`")
+
+    def _is(self, record: ir.Record, node: ir.Node, frame: Frame) -> bool:
+        shape = self.shapes.static(node.place if isinstance(node, ir.AddressOf) else node, frame)
+        return any(each is record for each, _ in self.names.lineage(shape.element or shape))
 
     @question
     def _mention(self, frame: Frame, caller: ir.Function, node: ir.Node) -> Ways:
@@ -128,7 +157,7 @@ class Callers(Part):
     def _implicit(self, function: ir.Function) -> Ways:
         """Operators and constructors are called without being named, so every expression is a suspect."""
         neighbours = self.program.neighbours(function)
-        if neighbours is None or function.name == ir.CONVERSION:
+        if neighbours is None or function.name in (ir.CONVERSION, "operator,"):
             why = f"`{function.name}` is called without being named, from more code than can be searched"
             yield Mark.DOUBT, origin(function.span, why, _UNREADABLE_ADVICE)
             return
@@ -138,16 +167,22 @@ class Callers(Part):
             for node in list(caller.links.parents):
                 if isinstance(node, ir.Call) and (is_stored or function.name == "operator()") or operator_name(node) == function.name:
                     yield from self._entering(function, self.trace.calls.entries(node, home))
+                    if operator_name(node) and self._has_unknown_object(node, home):
+                        yield Mark.DOUBT, origin(node.span, "an operator is applied to an object of an unknown class", _UNREADABLE_ADVICE)
                 elif isinstance(node, ir.Unmodelled) and any(self._may_be(function.record, each, home) for each in node.operands):
                     yield Mark.DOUBT, origin(node.span, node.why, _UNREADABLE_ADVICE)
             for node in list(caller.links.parents) if is_stored else ():
                 if isinstance(node, ir.Store):
                     yield from self._entering(function, self.trace.stores.effects(node, home))
 
+    def _has_unknown_object(self, node: ir.Node, frame: Frame) -> bool:
+        first = next(node.children())
+        values = self.trace.expressions.evaluate(first, frame) if isinstance(first, ir.Dereference) else ()
+        return any(isinstance(each, Number) or each in (Mark.DOUBT, Mark.PEER) for each in values)
+
     def _may_be(self, record: ir.Record | None, node: ir.Node, frame: Frame) -> bool:
         shape = self.shapes.static(node, frame)
-        shape = shape.element or shape
-        return shape.is_vague or any(each is record for each, _ in self.names.lineage(shape))
+        return (shape.element or shape).is_vague or (record is not None and self._is(record, node, frame))
 
 
 def arguments_for(parameter: ir.Variable, binding: Binding, element: int | None) -> tuple[Argument, ...]:

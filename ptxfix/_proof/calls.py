@@ -14,7 +14,6 @@ from ptxfix._proof.places import OUTSIDE_ADVICE
 from ptxfix._proof.shapes import given_arguments, template_arguments
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
-    RANK_SHIFT,
     RUNTIME,
     Code,
     Constant,
@@ -28,6 +27,7 @@ from ptxfix._proof.values import (
     doubt,
     is_peer,
     origin,
+    place_in,
 )
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Calls(Part):
         for entry, way in self.entries(node, frame).items():
             if isinstance(entry, Number | Mark):
                 yield entry, way
-                yield from () if self.trace.hunts else self._passed_through(node, frame)
+                yield from self.passed_through(node, frame)
                 continue
             if isinstance(entry, ir.Node):
                 found = expressions.evaluate(entry, frame).items()
@@ -83,13 +83,15 @@ class Calls(Part):
                 if not is_by_name or is_peer(value):
                     yield value, trail.through(way)
 
-    def _passed_through(self, call: ir.Node, frame: Frame) -> Found:
+    def passed_through(self, call: ir.Node, frame: Frame) -> Found:
         """Code that cannot be read may return what it is given, and that may be no ordinary offset."""
-        for argument in call.arguments if isinstance(call, ir.Call) else ():
-            for value, trail in self.trace.expressions.value(argument, frame).items():
-                is_large = isinstance(value, Constant | Number) and as_number(value).scale >= RANK_SHIFT
-                if is_large or is_peer(value):
-                    yield doubt(trail, argument.span, "a rank or a peer's address goes into code that cannot be read")
+        for argument in call.arguments if isinstance(call, ir.Call) and not self.trace.hunts else ():
+            for given, trail in self.trace.expressions.value(argument, frame).items():
+                place = place_in(given)
+                inside = self.trace.memory.leaves(Object(place)) if place and not place.is_shared else ()
+                for value in (given, *inside):
+                    if is_peer(value) or (isinstance(value, Constant | Number) and as_number(value).is_whole_ranks):
+                        yield doubt(trail, argument.span, "a rank or a peer's address goes into code that cannot be read")
 
     @question
     def entries(self, node: ir.Node, frame: Frame) -> Entries:
@@ -202,7 +204,7 @@ class Calls(Part):
             return
         if known := self.program.outside_call(call, frame.function):
             yield known, origin(call.span, "a library function")
-        elif not (is_covered and defined and (by_name_suffices or receiver is None)):
+        elif not (is_covered and defined and by_name_suffices):
             yield self._unreadable(call)
 
     def _unreadable(self, call: ir.Call) -> tuple[Entry, Trail]:
@@ -264,6 +266,11 @@ class Calls(Part):
         missing = range(len(known), len(parameters)) if arguments.known is None else ()
         if not all(parameters[each].is_pack or _defaulted(function, each, meanings) for each in missing):
             return False
+        spelled = template_arguments(site) or ()
+        is_short = len(spelled) < function.arguments_needed and not any(isinstance(each.extent, ir.Expansion) for each in spelled)
+        if is_short and isinstance(site, ir.Call) and not ir.is_operator(function.name) and _is_called_by_name(site, function):
+            if all(each.declaration.is_defined for each in meanings if isinstance(each.declaration, ir.Function)):
+                return False
         if len(meanings) == 1 and function.name != ir.CONSTRUCTOR:
             return True
         return not any(
@@ -291,6 +298,10 @@ class Calls(Part):
             if shape.kind is Kind.RECORD and given.kind is not Kind.RECORD:
                 is_own = parameter.owner.name == ir.CONSTRUCTOR and parameter.owner.record in shape.records
                 return is_own or not any(ir.CONSTRUCTOR in each.members for each, _ in self.names.lineage(shape))
+            if shape.kind is Kind.RECORD and not self.names.derives(given, shape):
+                lineage = [each for both in (shape, given) for each in self.names.lineage(both)]
+                is_known = all(base.kind is Kind.RECORD for each in lineage for base in self.names.bases(*each))
+                return is_known and not any({ir.CONSTRUCTOR, ir.CONVERSION} & {*each.members} or each.is_open for each, _ in lineage)
             wanted = shape.kind if shape.bits != 1 else Kind.UNKNOWN
         if given.kind is Kind.RECORD:
             return wanted in (Kind.INTEGER, Kind.POINTER, Kind.FLOAT) and not self._conversions(given, parameter.owner).found
@@ -365,6 +376,10 @@ def _is_scalar_rvalue(node: ir.Node) -> bool:
     return isinstance(node, ir.Integer | ir.AddressOf | ir.Operation) or (isinstance(node, ir.Cast) and not node.type.reference)
 
 
+def _is_called_by_name(call: ir.Call, function: ir.Function) -> bool:
+    return isinstance(call.callee, ir.Name | ir.Member) and call.callee.name == function.name
+
+
 def _has_methods(meanings: Meanings) -> bool:
     return any(isinstance(each.declaration, ir.Function) and each.declaration.this for each in meanings.found)
 
@@ -373,9 +388,14 @@ def _uses(node: ir.Node, variable: ir.Variable) -> bool:
     return node.variable is variable if isinstance(node, ir.Use) else any(_uses(each, variable) for each in node.children())
 
 
+def _outline(declared: ir.Type) -> object:
+    """Enough of a type to tell overloads apart. A name may be an alias, so all names count as one."""
+    return declared.kind, declared.bits, declared.signed, declared.element and _outline(declared.element)
+
+
 def _same_signature(first: ir.Function, second: ir.Function) -> bool:
-    def outline(function: ir.Function) -> list[tuple[Kind, bool]]:
-        return [(each.type.kind, each.type.reference) for each in function.parameters]
+    def outline(function: ir.Function) -> list[tuple[object, bool]]:
+        return [(_outline(each.type), each.type.reference) for each in function.parameters]
 
     return outline(first) == outline(second)
 

@@ -1,9 +1,13 @@
 """The backward trace: from an expression to the values that it can have."""
 
+from collections.abc import Callable, Sequence
+
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._proof import arithmetic
+from ptxfix._proof.constants import depends_on_template
 from ptxfix._proof.frames import Frame, Shape
+from ptxfix._proof.names import Meaning
 from ptxfix._proof.part import Part
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
@@ -27,6 +31,8 @@ from ptxfix._proof.values import (
 
 TRUTH_OPERATORS = frozenset({"==", "!=", "<", ">", "<=", ">=", "<=>", "&&", "||", "!"})
 _NUMBER = Shape(Kind.DEDUCED)
+_WIDEST_SCALAR = 4
+_CONSTANT_ADVICE = "a constant address names CTA 0; start from a `__shared__` object instead"
 
 
 class Expressions(Part):
@@ -46,8 +52,7 @@ class Expressions(Part):
             case ir.Store():
                 yield from self.evaluate(node.target, frame).items()
             case ir.Choice():
-                for option in node.options:
-                    yield from self.evaluate(option, frame).items()
+                yield from self._chosen(node, frame, self.evaluate)
             case ir.Expansion():
                 yield from self.evaluate(node.pattern, frame).items()
             case ir.Cast():
@@ -58,7 +63,8 @@ class Expressions(Part):
                 yield RUNTIME, origin(node.span, "a truth value")
             case ir.Operation() | ir.Index() | ir.Dereference() | ir.AddressOf():
                 if self._has_class_operand(node, frame):
-                    yield from calls.results(node, frame)
+                    results = calls.results(node, frame)
+                    yield from self._pointees(results, node) if isinstance(node, ir.Dereference) and node.is_arrow else results
                 yield from self._operation(node, frame) if isinstance(node, ir.Operation) else places.of(node, frame)
             case _:
                 yield from self._leaf(node, frame)
@@ -68,14 +74,29 @@ class Expressions(Part):
         if isinstance(node, ir.Incoming):
             yield from self.trace.callers.passed(node, frame, self.value)
         elif isinstance(node, ir.Choice):
-            for option in node.options:
-                yield from self.value(option, frame).items()
+            yield from self._chosen(node, frame, self.value)
         else:
             for value, trail in self.evaluate(node, frame).items():
                 if isinstance(value, Place):
                     yield from self.trace.memory.load(value, trail, node)
                 else:
                     yield value, trail
+
+    def _chosen(self, node: ir.Choice, frame: Frame, evaluate: Callable[[ir.Node, Frame], Values]) -> Found:
+        for position, option in enumerate(node.options):
+            if way := self.under(node.conditions[position : position + 1], option, frame):
+                yield from ((value, trail.through(way)) for value, trail in evaluate(option, frame).items())
+
+    def under(self, conditions: Sequence[ir.Condition], node: ir.Node, frame: Frame) -> Trail | None:
+        """None if constants rule the node out. Otherwise a trail, which is a guess if constants might."""
+        way = origin(node.span, "runs only in some instantiations")
+        for test, holds in conditions:
+            value = self.shapes.constants.value(test, frame)
+            if value is not None and bool(value) != holds:
+                return None
+            if value is None and depends_on_template(test):
+                way = way._replace(guess=way.step)
+        return way
 
     def scalars(self, node: ir.Node, frame: Frame, shape: Shape = _NUMBER) -> Found:
         """The node's values, converted to a type that is no class."""
@@ -105,12 +126,17 @@ class Expressions(Part):
         for left in lefts.items():
             for right in rights.items():
                 pointer = next((each for each, _ in (left, right) if isinstance(each, Address)), None)
-                stride = self._stride(pointer, frame) if pointer and pointer.form is Form.POINTER else 0
+                stride = self._stride(pointer) if pointer and pointer.form is Form.POINTER else 0
                 yield arithmetic.binary(node, symbol, left, right, stride)
 
     @question
     def operand(self, node: ir.Node, frame: Frame) -> Found:
         return self.scalars(node, frame)
+
+    def _pointees(self, pointers: Found, node: ir.Node) -> Found:
+        for value, trail in pointers:
+            for pointer in self.trace.memory.load(value, trail, node) if isinstance(value, Place) else [(value, trail)]:
+                yield self.trace.places.pointee(*pointer, node)
 
     def _has_class_operand(self, node: ir.Node, frame: Frame) -> bool:
         operands = [node.base] if isinstance(node, ir.Index) else node.children()
@@ -170,41 +196,30 @@ class Expressions(Part):
             case ir.SizeOf():
                 shape = self.shapes.resolve(node.type, frame)
                 exact = shape.kind is Kind.INTEGER and shape.bits >= 8
-                size = Constant(shape.bits // 8, 64, signed=False) if exact else Number(self._size(shape, frame))
+                size = Constant(shape.bits // 8, 64, signed=False) if exact else Number(self._size(shape, is_cast=False))
                 yield size, origin(node.span, "a size", _CONSTANT_ADVICE)
             case ir.Unmodelled():
                 yield doubt(None, node.span, node.why, "write this part in a plainer form")
 
-    def _stride(self, pointer: Address, frame: Frame) -> int:
-        return self._size(pointer.view or pointer.place.shape, frame)
+    def _stride(self, pointer: Address) -> int:
+        """An array's own elements fit in shared memory, so only a cast can make a stride reach a peer."""
+        return self._size(pointer.view or pointer.place.shape, is_cast=pointer.view is not None)
 
-    def _size(self, shape: Shape, frame: Frame, depth: int = 0) -> int:
-        """About the log2 of a type's size, from the constants that are written in it."""
+    def _size(self, shape: Shape, *, is_cast: bool, depth: int = 0) -> int:
+        """About the log2 of a type's size."""
         if shape.kind is Kind.ARRAY and shape.element:
-            return _literal_scale(shape.extent) + self._size(shape.element, frame, depth)
-        if shape.kind is Kind.RECORD and depth < 3:
+            is_counted = shape.extent and (is_cast or isinstance(shape.extent[0], ir.Integer | ir.Operation))
+            counts = self.operand(*shape.extent) if shape.extent and is_counted else ()
+            count = max((each.as_number.scale for each in counts if isinstance(each, Constant)), default=0)
+            return count + self._size(shape.element, is_cast=is_cast, depth=depth)
+        if shape.kind is Kind.RECORD and is_cast and depth < 3:
             fields = (
-                self.shapes.resolve(field.type, self.frames.get(field.owner))
-                for record in shape.records
+                self.shapes.of_field(field, Meaning(field, bound))
+                for record, bound in self.names.lineage(shape)
                 for field in record.fields
                 if field.type.kind is Kind.ARRAY
             )
-            return max((self._size(field, frame, depth + 1) for field in fields), default=_WIDEST_SCALAR)
+            return max((self._size(field, is_cast=True, depth=depth + 1) for field in fields), default=_WIDEST_SCALAR)
         if shape.kind is Kind.INTEGER:
             return max(shape.bits // 8 - 1, 0).bit_length()
         return 0 if shape.kind is Kind.VOID else 2 if shape.kind is Kind.FLOAT else _WIDEST_SCALAR
-
-
-_WIDEST_SCALAR = 4
-_CONSTANT_ADVICE = "a constant address names CTA 0; start from a `__shared__` object instead"
-
-
-def _literal_scale(extent: ir.Node | None) -> int:
-    match extent:
-        case ir.Integer():
-            return max(extent.value - 1, 0).bit_length()
-        case ir.Operation(operator="*", operands=(left, right)):
-            return _literal_scale(left) + _literal_scale(right)
-        case ir.Operation(operator="<<", operands=(left, ir.Integer(value=count))):
-            return _literal_scale(left) + count
-    return 0

@@ -16,7 +16,7 @@ class Shape(NamedTuple):
     bits: int = 0
     signed: bool = False
     element: "Shape | None" = None
-    extent: Node | None = None
+    extent: "tuple[Node, Frame] | None" = None
     records: tuple[Record, ...] = ()  # any one of them
     arguments: "tuple[Shape, ...] | None" = None
     is_reference: bool = False
@@ -33,7 +33,7 @@ class Shape(NamedTuple):
     @property
     def depth(self) -> int:
         inner = [each.depth for each in (self.element, *(self.arguments or ())) if each]
-        return 1 + max([*inner, self.value[1].depth if self.value else 0])
+        return 1 + max([*inner, *(each[1].depth for each in (self.value, self.extent) if each), 0])
 
 
 UNKNOWN_SHAPE = Shape(Kind.UNKNOWN)

@@ -86,8 +86,13 @@ class Memory(Part):
     def contents(self, place: Place, read: ir.Use | None) -> Found:
         effects = self.trace.spread.effects(place.cell)
         writes = [effect for effect in effects if isinstance(effect, Write) and _overlap(effect.place, place)]
-        for write in _reaching(writes, read):
+        reaching = _reaching(writes, read)
+        # Which element is read, and which write to a field comes last, is not worked out.
+        is_blurred = bool(place.path) and len({each.site for each in reaching if each.place.path == place.path}) > 1
+        for write in reaching:
             for value, trail in self._written(write, place):
+                if (is_blurred or ELEMENT in place.path) and not trail.guess and is_peer(value) and not place.is_shared:
+                    trail = trail._replace(guess=trail.then(write.site.span, "is one of several values kept here").step)
                 name = write.place.cell.variable.name if not write.place.path else write.place.path[-1].removeprefix(UNION)
                 is_named = name not in ("", ELEMENT, PUNNED) and not isinstance(write.value, ir.Incoming)
                 named = trail.then(write.site.span, f"is stored in `{name}`") if is_named else trail
@@ -125,8 +130,9 @@ class Memory(Part):
             if target.shape.kind is not Kind.FLOAT:
                 yield from self._blurred_values(write, place)
         elif not is_exact:
+            is_punned = target.shape.is_scalar and (PUNNED in (*target.path, *place.path) or len(target.path) <= len(place.path) or any(each.startswith(UNION) for each in target.path))
             for value, trail in self._blurred_values(write, place):
-                yield _as_bytes(value, trail, write.site)
+                yield doubt(trail, write.site.span, "it is written as bytes, or through a union") if is_punned else _as_bytes(value, trail, write.site)
         elif rest := place.path[len(target.path) :]:
             for value, trail in expressions.value(write.value, write.frame).items():
                 yield from self._projected(value, trail, write, rest, place)
@@ -157,7 +163,8 @@ class Memory(Part):
             yield from self.trace.expressions.value(items.braces.items[0], items.frame).items()
             return
         yield RUNTIME, origin(write.site.span, "an object of a type that could not be resolved")
-        for value, through in self._leaves(items).items():
+        yield from self.trace.templates.written_in(shape)
+        for value, through in self.leaves(items).items():
             yield _as_bytes(value, through, write.site)
 
     def _projected(self, value: Value, trail: Trail, write: Write, rest: tuple[str, ...], place: Place) -> Found:
@@ -176,8 +183,7 @@ class Memory(Part):
             if target.kind not in (Kind.RECORD, Kind.ARRAY):
                 yield from self._unpacked_part(value, trail, write, rest, place)
         elif isinstance(value, Number | Mark) and value is not Mark.NULL:
-            if not (value is Mark.PEER and target.kind is Kind.RECORD):
-                yield value, trail
+            yield value, trail._replace(guess=trail.guess or trail.step) if value is Mark.PEER else trail
         elif target.kind is not Kind.RECORD:
             yield _as_bytes(value, trail, write.site)
 
@@ -191,10 +197,10 @@ class Memory(Part):
     def _blurred_values(self, write: Write, place: Place) -> Found:
         """Every scalar in a value, with no regard to where in it that lies."""
         for value, trail in self.trace.expressions.value(write.value, write.frame).items():
-            yield from self._leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
+            yield from self.leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
 
     @question
-    def _leaves(self, whole: Items | Object) -> Found:
+    def leaves(self, whole: Items | Object) -> Found:
         found: Iterable[tuple[Value, Trail]]
         if isinstance(whole, Items):
             values = (self.trace.expressions.value(item, whole.frame) for item in whole.braces.items)
@@ -206,7 +212,7 @@ class Memory(Part):
         else:
             found = [(RUNTIME, origin(whole.place.cell.variable.span, "a value loaded from memory", _LOADED_ADVICE))]
         for value, trail in found:
-            yield from self._leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
+            yield from self.leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
 
 
 def _whole(place: Place) -> Place:
@@ -234,14 +240,20 @@ def _overlap(first: Place, second: Place) -> bool:
 
 def _reaching(writes: list[Write], read: ir.Use | None) -> list[Write]:
     """Drop the plain assignments that come too late for a read, or that a later one always replaces."""
-    now = read and read.moment
-    if not now:
+    if read is None or read.moment is None:
         return writes
+    now = read.moment
     before = (write.moment for write in writes if write.moment and write.moment.order < now.order)
     last = max((moment for moment in before if moment.branches == now.branches[: len(moment.branches)]), default=None)
+    function = read.variable.owner
     open_loops = set(now.loops) - set(last.loops if last else ())
 
     def reaches(moment: ir.Moment) -> bool:
-        return (last is None or last.order <= moment.order) and moment.order < now.order or not open_loops.isdisjoint(moment.loops)
+        apart = set(moment.branches) - set(now.branches)
+        if not apart.isdisjoint(function.exits):
+            return False
+        is_excluded = not apart.isdisjoint(function.excludes.get(each) for each in now.branches)
+        is_earlier = (last is None or last.order <= moment.order) and moment.order < now.order
+        return (is_earlier and not is_excluded) or not open_loops.isdisjoint(moment.loops)
 
     return [write for write in writes if write.moment is None or reaches(write.moment)]

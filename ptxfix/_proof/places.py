@@ -4,7 +4,7 @@ from ptxfix import _ir as ir
 from ptxfix._ir import Kind, Storage
 from ptxfix._proof import arithmetic
 from ptxfix._proof.frames import UNKNOWN_SHAPE, Frame, Shape
-from ptxfix._proof.names import Meaning, Meanings
+from ptxfix._proof.names import Meaning, Meanings, bound_by
 from ptxfix._proof.part import Part
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
@@ -63,6 +63,8 @@ class Places(Part):
             yield RUNTIME, origin(variable.span, f"`{variable.name}`, which is bound in code that cannot be read")
         for store in stores or ():
             for value, trail in self.trace.expressions.evaluate(store.value, home).items():
+                if not self.trace.expressions.under(store.conditions, store, home):
+                    continue
                 if isinstance(value, Place) and self.binds(shape, value.shape):
                     named = trail.then(store.span, f"is bound to `{variable.name}`") if _is_local(variable) else trail
                     yield self._refined(value, shape), named
@@ -94,6 +96,8 @@ class Places(Part):
         yield from found
         if not any(each.is_certain for each in meanings.found):
             yield RUNTIME, origin(name.span, f"`{name.name}`, which is declared outside the program", OUTSIDE_ADVICE)
+            for each in filter(None, (name, name.qualifier)):
+                yield from self.trace.templates.written_in(self.shapes.resolve(ir.Type(Kind.NAMED, name=each), frame))
 
     def _declared_values(self, meanings: Meanings, node: ir.Name | ir.Member, frame: Frame) -> Found:
         if meanings.unreadable:
@@ -126,7 +130,7 @@ class Places(Part):
             if not isinstance(value, Place):
                 yield _within(value, trail, node)
                 continue
-            meanings = self.names.members(value.shape, node.name, frame.function)
+            meanings = self._by_position(value, int(node.name)) if node.name.isdigit() else self.names.members(value.shape, node.name, frame.function)
             yield from self._declared_values(meanings, node, frame)
             for meaning in meanings.found:
                 if isinstance(meaning.declaration, ir.Variable) and meaning.declaration.is_field:
@@ -134,6 +138,12 @@ class Places(Part):
             if not meanings.found:
                 is_foreign = value.shape.kind is Kind.RECORD and not value.is_shared
                 yield value.part(PUNNED if is_foreign else node.name, Shape(Kind.OUTSIDE)), trail
+
+    def _by_position(self, place: Place, position: int) -> Meanings:
+        """For a structured binding. A class with a `get` of its own is left to the cautious reading."""
+        plain = (each for each in place.shape.records if each.first_unsure is None and "get" not in each.members)
+        found = [Meaning(field, bound_by(record, place.shape)) for record in plain for field in record.fields[position : position + 1]]
+        return Meanings(found if len(found) == len(place.shape.records) else [])
 
     def field(self, place: Place, meaning: Meaning) -> Place:
         variable = meaning.declaration

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._program import Program
+from ptxfix._proof.constants import Constants
 from ptxfix._proof.frames import DEDUCED_SHAPE, UNKNOWN_SHAPE, Frame, Frames, Shape
 from ptxfix._proof.names import Meaning, Names, enclosing_records
 
@@ -19,6 +20,7 @@ class Shapes:
         self._resolved: dict[tuple[ir.Type, Frame], Shape] = {}
         self._variables: dict[tuple[ir.Variable, Frame], Shape] = {}
         self._depth = 0
+        self.constants = Constants(frames, self)
         self.names = Names(program, frames, self, guesses=guesses)
 
     def resolve(self, declared: ir.Type, frame: Frame) -> Shape:
@@ -43,8 +45,27 @@ class Shapes:
             if parameter and parameter.owner is function and variable in function.parameters:
                 if not self._is_given(parameter, home):
                     frame = self._frames.get(function, bound=((parameter, DEDUCED_SHAPE),))
-            self._variables[variable, home] = self.resolve(variable.type, frame)
+            shape = self.resolve(variable.type, frame)
+            self._variables[variable, home] = self._narrowed(variable, home) if shape == DEDUCED_SHAPE else shape
         return self._variables[variable, home]
+
+    def _narrowed(self, variable: ir.Variable, home: Frame) -> Shape:
+        """An `auto` variable cuts down what is assigned to it later, if it starts as something narrow."""
+        stores = variable.owner.links.initialisers.get(variable, ())
+        if len(stores) != 1 or isinstance(stores[0].value, ir.Call | ir.Incoming):
+            return DEDUCED_SHAPE
+        shape = self.static(stores[0].value, home)
+        return shape if shape.kind is Kind.FLOAT or (shape.kind is Kind.INTEGER and shape.bits < 32) else DEDUCED_SHAPE
+
+    def given(self, parameter: ir.Variable, home: Frame) -> tuple[ir.Node, Frame] | None:
+        """The one expression that a call gives for a template's value parameter."""
+        if not home.calls or parameter.owner is not home.function:
+            return None
+        found = given_arguments(parameter, template_arguments(home.calls[-1].site))
+        if len(found) == 1 and (node := found[0].extent or found[0].name):
+            return node, self._frames.caller(home)
+        is_deduced = any(_mentions(each.type, parameter) for each in home.function.parameters)
+        return (parameter.default, home) if parameter.default and not found and not is_deduced else None
 
     def of_field(self, field: ir.Variable, meaning: Meaning) -> Shape:
         return self.resolve(field.type, self._frames.get(field.owner, bound=meaning.bound))
@@ -66,7 +87,25 @@ class Shapes:
         if meanings.unreadable:
             return UNKNOWN_SHAPE
         arguments = self.arguments(name, frame)
-        return joined([self._instance(each, arguments, name, frame) for each in types])
+        return joined([self._instance(each, arguments, name, frame) for each in self._selected(types, arguments)])
+
+    def _selected(self, types: list[Meaning], arguments: tuple[Shape, ...]) -> list[Meaning]:
+        """Less the specialisations that constant arguments rule out, and the template that a full one replaces."""
+        kept, exact = [], []
+        for meaning in types:
+            record = meaning.declaration
+            matches: list[bool | None] = [None]
+            if isinstance(record, ir.Record) and record.pattern and len(record.pattern) == len(arguments):
+                home = self._frames.get(record.home)
+                matches = [self._matches(*pair, home) for pair in zip(record.pattern, arguments, strict=True)]
+            if False not in matches:
+                (exact if all(matches) and meaning.is_certain else kept).append(meaning)
+        return exact or kept or types
+
+    def _matches(self, pattern: ir.Type, argument: Shape, home: Frame) -> bool | None:
+        wanted = self.constants.value(pattern.extent, home) if pattern.extent and argument.value else None
+        given = self.constants.value(*argument.value) if argument.value and wanted is not None else None
+        return None if given is None else given == wanted
 
     def arguments(self, name: ir.Name, frame: Frame) -> tuple[Shape, ...]:
         """Up to the first pack, after which positions are not known."""
@@ -82,7 +121,7 @@ class Shapes:
         shape, node, parameter = self.resolve(given, frame), given.extent or given.name, given.name and given.name.parameter
         if parameter and not parameter.is_pack and (passed_on := frame.argument(parameter)):
             return passed_on
-        if shape.kind not in (Kind.UNKNOWN, Kind.OUTSIDE) or node is None or (given.name and self.as_type(given.name, frame)):
+        if shape.kind not in (Kind.UNKNOWN, Kind.OUTSIDE) or node is None or (given.name and (shape.arguments or self.as_type(given.name, frame))):
             return shape
         return UNKNOWN_SHAPE._replace(value=(node, self._frames.get(frame.function) if isinstance(node, ir.Integer) else frame.whole))
 
@@ -122,13 +161,15 @@ class Shapes:
             if shape := self.as_type(name, frame):
                 return shape
             qualifier = name.qualifier and self.as_type(name.qualifier, frame)
-            return UNKNOWN_SHAPE if name.parameter or (qualifier and qualifier.is_vague) else Shape(Kind.OUTSIDE)
+            if name.parameter or (qualifier and qualifier.is_vague):
+                return UNKNOWN_SHAPE
+            return Shape(Kind.OUTSIDE, arguments=self.arguments(name, frame) or None)
         if declared.record:
             return Shape(Kind.RECORD, records=(declared.record,))
         if declared.element is None:
             return Shape(declared.kind, declared.bits, declared.signed)
         element = self.resolve(declared.element, frame)._replace(is_reference=False)
-        return Shape(declared.kind, element=element, extent=declared.extent)
+        return Shape(declared.kind, element=element, extent=declared.extent and (declared.extent, frame))
 
     def _instance(self, meaning: Meaning, arguments: tuple[Shape, ...], name: ir.Name, frame: Frame) -> Shape:
         declaration = meaning.declaration

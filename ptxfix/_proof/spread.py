@@ -1,6 +1,7 @@
 """The forward trace: from a variable, through every alias of it, to all that can write it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from ptxfix import _ir as ir
@@ -8,11 +9,13 @@ from ptxfix._ir import Kind, Storage
 from ptxfix._proof.callers import arguments_for
 from ptxfix._proof.calls import Argument
 from ptxfix._proof.expressions import TRUTH_OPERATORS
-from ptxfix._proof.frames import Frame
+from ptxfix._proof.frames import UNKNOWN_SHAPE, Frame
 from ptxfix._proof.part import Part
+from ptxfix._proof.places import OUTSIDE_ADVICE
 from ptxfix._proof.solver import question
 from ptxfix._proof.stores import Write
 from ptxfix._proof.values import (
+    RANK_SHIFT,
     RUNTIME,
     Address,
     Cell,
@@ -27,6 +30,7 @@ from ptxfix._proof.values import (
     origin,
     place_in,
 )
+from ptxfix._source import Span
 
 # A write; a frame that is entered on the way; or RUNTIME or DOUBT, for what unseen code may write.
 Effect = Write | Frame | Number | Mark
@@ -53,6 +57,10 @@ class Spread(Part):
 
     def _is_scalar(self, variable: ir.Variable, frame: Frame) -> bool:
         return self.shapes.static(ir.Use(variable.span, variable), frame).is_scalar
+
+    @cached_property
+    def rank_at(self) -> Callable[[Span], ir.Node]:
+        return cache(lambda span: ir.Integer(span, 2**RANK_SHIFT))
 
     def refers_to(self, node: ir.Node, frame: Frame, function: ir.Function) -> bool:
         values = self.trace.expressions.evaluate(node, frame)
@@ -102,7 +110,7 @@ class _Walk:
         self._follow_uses(variable, home)
         if variable is variable.owner.result:
             self._follow_return(home)
-        elif variable.owner.is_home and not variable.type.const:
+        elif variable.owner.is_home and not (variable.type.const and variable is self._watched):
             users = self._trace.program.users(variable.owner)
             for function, node in users.nodes:
                 self._visit_if_led_here(node, self._trace.frames.get(function))
@@ -157,6 +165,9 @@ class _Walk:
             if isinstance(self._watched, ir.Function) and parent.operator == "<":
                 self._escape(Mark.DOUBT, origin(parent.span, "a call that was read as a comparison"))
             return
+        others = (each for each in parent.children() if each is not node)
+        if isinstance(parent, ir.Operation) and any(self._trace.shapes.static(each, frame).kind is Kind.OUTSIDE for each in others):
+            self._escape(RUNTIME, origin(parent.span, "an operator whose code cannot be read", OUTSIDE_ADVICE))
         is_index = isinstance(parent, ir.Index) and parent.index is node
         if names_it or self._carries(node, frame) or (not is_index and self._is_vague_shared(node, frame)):
             self._visit_if_led_here(parent, frame)
@@ -210,6 +221,8 @@ class _Walk:
         is_item = write.value is visit.carrier.node
         if not is_item and place.shape.kind in (Kind.RECORD, Kind.ARRAY):
             return  # the list's items have writes of their own
+        if place.shape.kind is Kind.OUTSIDE and not is_item:
+            self._escape(RUNTIME, origin(write.site.span, "an object whose constructor cannot be read", OUTSIDE_ADVICE))
         if not (carries or place.shape.is_reference):
             return
         if place.cell.variable is self._watched or place.cell.variable.storage is not Storage.PRIVATE:
@@ -229,6 +242,17 @@ class _Walk:
         for entry, trail in entries.items():
             if (entry is Mark.DOUBT or entry == RUNTIME) and not self._is_copied(visit):
                 self._escape(entry, trail)  # type: ignore[arg-type]
+                for _, through in self._trace.calls.passed_through(call, frame):
+                    self._spoil(visit, through)
+
+    def _spoil(self, visit: _Visit, trail: Trail) -> None:
+        """Unseen code was given a rank, and may store it here."""
+        span = trail.step.span
+        for value in self._trace.expressions.value(*visit.carrier) if self._is_shared else ():
+            if place := place_in(value):
+                rank = self._trace.spread.rank_at(span)
+                self._found.append((Write(place.seen_as(UNKNOWN_SHAPE), rank, visit.frame, rank), trail))
+        self._escape(Mark.DOUBT, trail)
 
     def _is_plain_number(self, argument: Argument) -> bool:
         """One is not followed into a const reference or a braced argument, which is most of the work for a counter."""

@@ -1,6 +1,7 @@
 """What a store does: the plain writes that it makes, and the constructors that it runs."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from ptxfix import _ir as ir
@@ -27,6 +28,10 @@ Effects = Iterator[tuple[Write | Frame, Trail]]
 
 
 class Stores(Part):
+    @cached_property
+    def _empty(self) -> dict[ir.Node, ir.Braces]:
+        return {}
+
     def targets(self, store: ir.Store, frame: Frame) -> Found:
         """Where a store writes. One that binds a reference to a place writes nothing."""
         target, places = store.target, self.trace.places
@@ -37,6 +42,10 @@ class Stores(Part):
             for value, trail in places.of_variable(target.variable, frame):
                 if isinstance(value, Place) and value.cell == own.cell and not value.path:
                     yield value, trail
+        elif store.initialises and isinstance(target, ir.Cast):  # a base, in a constructor's list
+            base = self.shapes.resolve(target.type, frame)._replace(is_reference=False)
+            for value, trail in self.trace.expressions.evaluate(target.operand, frame).items():
+                yield (value.seen_as(base) if isinstance(value, Place) else value), trail
         elif store.is_compound:
             classes = {each.cell for each in places.objects(target, frame) if isinstance(each, Place) and each.shape.records}
             for value, trail in self.trace.expressions.evaluate(target, frame).items():
@@ -47,7 +56,9 @@ class Stores(Part):
 
     @question
     def effects(self, store: ir.Store, frame: Frame) -> Effects:
-        for place, trail in self.targets(store, frame):
+        way = self.trace.expressions.under(store.conditions, store, frame)
+        for place, trail in self.targets(store, frame) if way else ():
+            trail = trail.through(way or trail)
             if not isinstance(place, Place):
                 continue
             is_direct = isinstance(store.target, ir.Use) and store.target.variable is place.cell.variable
@@ -72,7 +83,7 @@ class Stores(Part):
             elif place.shape.kind is Kind.RECORD:
                 single = Arguments((Argument(write.value, write.frame),))
                 yield from self._constructed(write, single, depth, is_copy=isinstance(value, Object))
-        if not initialises:
+        if not initialises and depth == 0:
             yield from self._assignment_operators(write)
 
     def _assignment_operators(self, write: Write) -> Effects:
@@ -87,7 +98,9 @@ class Stores(Part):
         place = write.place
         if place.shape.kind is Kind.ARRAY:
             element = place.part(ELEMENT, place.shape.element or UNKNOWN_SHAPE)
-            for argument in arguments.each or [Argument(write.value, write.frame)]:
+            extent = place.shape.extent
+            is_full = extent is None or self.shapes.constants.value(*extent) == len(arguments.each)
+            for argument in (*arguments.each, *[self._rest(write)] * (not is_full or not arguments.each)):
                 yield from self._assigned(Write(element, *argument, write.site), True, depth + 1)
             return
         if len(arguments.each) == 1:  # it may be a copy
@@ -99,8 +112,13 @@ class Stores(Part):
                     return
         yield from self._constructed(write, arguments, depth, is_copy=False)
         for record in place.shape.records:
-            if ir.CONSTRUCTOR not in record.members:
+            if ir.CONSTRUCTOR not in record.members and not record.inherits_constructors:
                 yield from self._aggregate(write, record, arguments, designators, depth)
+
+    def _rest(self, write: Write) -> Argument:
+        """What goes to the parts that braces leave out: zero, which as an address names CTA 0."""
+        is_default = isinstance(write.value, ir.Braces) and not write.value.items
+        return Argument(write.value if is_default else self._empty.setdefault(write.site, ir.Braces(write.site.span, ())), write.frame)
 
     def _aggregate(
         self, write: Write, record: ir.Record, arguments: Arguments, designators: tuple[str, ...], depth: int
@@ -113,6 +131,8 @@ class Stores(Part):
         pairs = list(zip(parts[:sure], arguments.each, strict=False))
         rest = [place.part(PUNNED, UNKNOWN_SHAPE)] if record.bases else [each.part(PUNNED, UNKNOWN_SHAPE) for each in parts[sure:]]
         pairs += [(part, argument) for argument in arguments.each[sure:] for part in rest]
+        left_out = (each for each in record.fields if each not in fields[: len(arguments.each)] and not each.owner.is_initialised)
+        pairs += [(self.trace.places.field(place, Meaning(each, bound)), self._rest(write)) for each in left_out if not record.is_union and not each.type.reference]
         for part, argument in pairs:
             yield from self._assigned(Write(part, *argument, write.site), True, depth + 1)
         yield from self._defaults(write, record, bound, {field.name for field in fields[: min(sure, len(arguments.each))]}, depth)
@@ -122,10 +142,12 @@ class Stores(Part):
         this = (place, origin(write.site.span, "the object that is made here"))
         for record in place.shape.records:
             constructors = [Meaning(each, bound_by(record, place.shape)) for each in self.program.members(record, ir.CONSTRUCTOR)]
+            if is_copy:
+                constructors = [each for each in constructors if not _takes_scalar(each.declaration)]
             entered = list(calls.enter(constructors, write.site, write.frame, arguments, this))
             yield from entered
             given = [_initialised_fields(frame.function) for frame, _ in entered]
-            if given or (constructors and not is_copy):
+            if given or ((constructors or record.inherits_constructors) and not is_copy):
                 bound = bound_by(record, place.shape)
                 yield from self._defaults(write, record, bound, set.intersection(*given or [set()]), depth)
                 if record.inherits_constructors:
@@ -157,6 +179,11 @@ def _matched(record: ir.Record, parts: list[Place], arguments: Arguments) -> int
     )
     limits = (record.first_unsure, arguments.known, next(elided, None), 0 if record.bases else None)
     return min((each for each in limits if each is not None), default=len(parts))
+
+
+def _takes_scalar(constructor: ir.Declaration) -> bool:
+    first = constructor.parameters[:1] if isinstance(constructor, ir.Function) else []
+    return any(each.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.POINTER) for each in first)
 
 
 def _initialised_fields(constructor: ir.Function) -> set[str]:

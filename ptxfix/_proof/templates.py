@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from ptxfix import _ir as ir
 from ptxfix._proof import arithmetic
-from ptxfix._proof.frames import Frame
+from ptxfix._proof.frames import Frame, Shape
+from ptxfix._proof.integers import as_number
 from ptxfix._proof.part import Part
 from ptxfix._proof.shapes import given_arguments, template_arguments
 from ptxfix._proof.solver import question
-from ptxfix._proof.values import RUNTIME, Found, origin
+from ptxfix._proof.values import RUNTIME, Constant, Found, Number, origin
 
 
 class Templates(Part):
@@ -23,6 +24,13 @@ class Templates(Part):
             if shape.is_scalar:
                 value, trail = arithmetic.converted(value, trail, shape, parameter.span)
             yield value, trail.then(parameter.span, f"is the template argument `{parameter.name}`")
+
+    def written_in(self, shape: Shape) -> Found:
+        """The numbers among the arguments of an outside template, any of which it may stand for."""
+        for argument in shape.arguments or () if shape.kind is ir.Kind.OUTSIDE else ():
+            for value, trail in self.trace.expressions.operand(*argument.value).items() if argument.value else ():
+                if isinstance(value, Constant | Number):
+                    yield Number(as_number(value).scale), trail
 
     @question
     def _given(self, parameter: ir.Variable, home: Frame) -> Found:
@@ -55,6 +63,9 @@ class Templates(Part):
         yield RUNTIME, origin(parameter.span, f"the deduced `{parameter.name}`")
         for name, position in sources:
             shape = self.shapes.as_type(name, home)
+            if shape is None and home.calls and isinstance(site := home.calls[-1].site, ir.Call):
+                for argument in site.arguments:
+                    yield from self.written_in(self.shapes.static(argument, caller))
             for record in shape.records if shape else ():
                 for other in record.home.template_parameters[position : position + 1]:
                     yield from self._given(other, self.frames.get(record.home)).items()

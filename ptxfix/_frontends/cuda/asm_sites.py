@@ -4,6 +4,7 @@ A copy that needs no proof is read on the spot. For any other, the declaration a
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -29,7 +30,7 @@ _NEEDLES = {
     b"complete_tx": re.compile(rb"(?<!\w)complete_tx"),
 }
 _KEYWORD = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?![^;]*?\b(?:asm|__asm__|__asm)\b)[^;]*$")
-_BEGINS_COPY = re.compile(r"cp\.async\.bulk(?![\w.:]*\.(?:global|shared|prefetch|commit_group|wait_group))[\w.:%]*\?")
+_BEGINS_COPY = re.compile(r"cp\.async\.bulk(?![\w.:]*\.(?:global|shared|prefetch|commit_group|wait_group))[\w.:]*(?:\?|%\d)")
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _LONGEST_STATEMENT = 2**16
 
@@ -41,7 +42,7 @@ class _Use:
     written: Written
     tokens: Sequence[Token]  # of the variant
     instances: list[ir.Operands] = field(default_factory=list)
-    opcodes: set[str] = field(default_factory=set)
+    opcodes: list[str] = field(default_factory=list)
     trouble: str = ""
 
 
@@ -53,7 +54,7 @@ class AsmSites:
         self._on_the_spot: dict[Span, Finding] = {}  # by anchor: the bytes that spell the state space
         self._uses: dict[Span, dict[Span | None, _Use]] = {}
         self._chunks: dict[Chunk, str] = {}  # and why one could not be read
-        self._other_uses: set[Span] = set()  # string tokens from macros that end up outside an `asm`
+        self._expansions: Counter[Span] = Counter()  # how often each token that a macro handles comes out
         self._unread_macros: dict[Span, str] = {}
         self._skipped: list[Skipped] = []
 
@@ -63,8 +64,12 @@ class AsmSites:
             for start in sorted(each for word, pattern in _NEEDLES.items() for each in _matches(source, word, pattern)):
                 if start >= done and file.context_at(start) is not Context.COMMENT:
                     done = self._examine(file, start)
+        for anchor in list(self._uses):  # an edit to a macro's body reaches all of its uses, so read them all
+            file = self._preprocessor.file(anchor.source)
+            if directive := file.directive_at(anchor.start):
+                self._follow(Occurrence(file, anchor.start, anchor.end), directive)
         yield from (finding for anchor, finding in self._on_the_spot.items() if anchor not in self._uses)
-        for anchor, uses in self._uses.items():
+        for anchor, uses in list(self._uses.items()):
             yield from self._findings(anchor, list(uses.values()))
         yield from dict.fromkeys(self._skipped)
 
@@ -129,35 +134,34 @@ class AsmSites:
         return self._chunks[chunk]
 
     def _note_copies(self, tokens: Sequence[Token], chunk: Chunk) -> Iterator[tuple[_Use, Written]]:
-        in_templates: set[Token] = set()
         for index, token in enumerate(tokens):
             statement = asm.Asm.at(tokens, index) if token.text in asm.KEYWORDS else None
             if statement is None:
                 continue
-            in_templates.update(statement.template)
             if _BEGINS_COPY.search(statement.text) and self._workspace.is_selected(chunk.file.source):
                 why = f"line {token.place.line} builds a bulk copy's opcode from text that could not be worked out"
                 self._skipped.append(Skipped(chunk.file.source.name, why))
             for copy in bulk_copies(statement.text):
                 written = Written(statement, copy)
                 use = self._uses.setdefault(written.anchor, {}).setdefault(written.where, _Use(written, tokens))
-                use.opcodes.add(copy.instruction.opcode)
+                use.opcodes.append(copy.instruction.opcode)
                 yield use, written
-        self._other_uses |= {each.span for each in tokens if each.kind is TokenKind.STRING and each.definition and each not in in_templates}
+        self._expansions.update(part.span for each in tokens if each.use for part in each.parts or (each,))
 
     def _note_operands(self, chunk: Chunk, found: Sequence[tuple[_Use, Written]]) -> None:
-        lowered = {}
+        lowered: dict[tuple[Token, int], list[ir.Operands]] = {}
         for use, _ in found:
             use.trouble = "the code around it could not be read"
         for unit in self._program.units.of(chunk):
             for keyword in asm.KEYWORDS:
                 list(unit.lowered(keyword))
-            lowered |= {(statement.tokens[0], copy.instruction.start): operands for statement, copy, operands in unit.copies}
+            for statement, copy, operands in unit.copies:
+                lowered.setdefault((statement.tokens[0], copy.instruction.start), []).append(operands)
         for use, _ in found:
             use.trouble = ""
         for use, written in found:
             if operands := lowered.get((written.statement.tokens[0], written.copy.instruction.start)):
-                use.instances.append(operands)
+                use.instances.append(operands.pop())
             else:
                 use.trouble = "the statement does not parse, or its text could not be worked out"
 
@@ -165,11 +169,11 @@ class AsmSites:
         first = uses[0].written
         definition = first.space_token.definition
         apart = [self._at_use(use, uses) for use in uses]
+        opcodes = [opcode for use in uses for opcode in use.opcodes]
+        is_alike = len(set(opcodes)) == 1 and self._expansions[first.space_token.span] <= len(opcodes)
         if definition is None:
-            agree = len({opcode for use in uses for opcode in use.opcodes}) == 1
-            yield from [self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))] if agree else apart
+            yield from [self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))] if is_alike else apart
             return
-        is_alike = len({opcode for use in uses for opcode in use.opcodes}) == 1 and not any(span.encloses(anchor) for span in self._other_uses)
         is_ours = self._workspace.is_selected(anchor.source) and definition not in self._unread_macros
         if is_alike and is_ours:
             whole = self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))
@@ -181,7 +185,7 @@ class AsmSites:
 
     def _at_use(self, use: _Use, siblings: Sequence[_Use]) -> Finding:
         written = use.written
-        spelling = spellings.at_use(written, use.tokens, self._preprocessor) if len(use.opcodes) == 1 else None
+        spelling = spellings.at_use(written, use.tokens, self._preprocessor) if len(set(use.opcodes)) == 1 else None
         return self._joined([use], written.space_token.extent, spelling)
 
     def _joined(self, uses: Sequence[_Use], span: Span, spelling: "spellings.Spelling | None") -> Finding:

@@ -7,7 +7,7 @@ from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda.expressions import Expressions
 from ptxfix._frontends.cuda.plain import INCLUDE
 from ptxfix._frontends.cuda.statements import Body
-from ptxfix._frontends.cuda.syntax import Node, Scope, Syntax, Unit, child_of_type, descend
+from ptxfix._frontends.cuda.syntax import UNSURE, Node, Scope, Syntax, Unit, child_of_type, descend
 from ptxfix._frontends.cuda.types import SPECIFIERS, Declarator, may_be_class
 from ptxfix._ir import Kind, Storage
 from ptxfix._model import Step
@@ -97,6 +97,7 @@ class Declarations:
         elif kind == "using_declaration" and where.record:
             words = [token.text for token in self._syntax.tokens(node)]
             where.record.inherits_constructors |= words[-2] in words[:-2]
+            where.record.inherited.add(words[-2])
         elif kind not in (*_NO_EFFECT, "using_declaration") and self._syntax.words(node):
             self._give_up(node, where)
 
@@ -121,6 +122,8 @@ class Declarations:
         name = descend(node, "name")
         if name and node.type == "namespace_definition":
             where = replace(where, namespace=(*where.namespace, *(each.text for each in self._syntax.tokens(name)[::2])))
+        if node.type == "linkage_specification":  # every namespace then declares the same function
+            where = replace(where, namespace=(*where.namespace, UNSURE)) if where.namespace else where
         if node.type == "friend_declaration":
             members = [each for each in node.named_children if each.type == "function_definition"]
             where = replace(where, record=None)
@@ -259,6 +262,11 @@ class Declarations:
         function, body = home.function, descend(node, "body")
         function.is_kernel = "__global__" in home.types.specifiers(node)
         function.is_defined = body is not None
+        function.is_internal = "static" in home.types.specifiers(node)
+        deducible = self._syntax.words(declarator.function or node)
+        for position, each in enumerate(function.template_parameters, 1):
+            if not (each.default or each.is_pack or each.name in deducible):
+                function.arguments_needed = position
         if is_method:
             function.this = ir.Variable("this", function.span, function)
         self._signature(home, declarator.function, declarator.type)
@@ -321,6 +329,7 @@ class Declarations:
             if self._syntax.token(own).is_conditional:
                 where.record.lose_layout()
             where.record.fields.append(variable)
+            function.is_initialised = value is not None
             if value or may_be_class(variable.type):
                 function.this = ir.Variable("this", name.span, function)
                 target = ir.Member(name.span, ir.Dereference(name.span, ir.Use(name.span, function.this)), name.name)
@@ -328,6 +337,7 @@ class Declarations:
             variable.storage = Storage.SHARED
         elif not _is_constant(variable.type):
             variable.storage = Storage.GLOBAL
+        function.is_defined = variable.is_field or value is not None or not _is_constant(variable.type)
         self._add(name.name, variable, where)
 
         def fill_body() -> None:

@@ -20,8 +20,6 @@ _NAMES = ("identifier", "type_identifier", "primitive_type", "qualified_identifi
 _OPAQUE = {
     "string_literal": "a string",
     "concatenated_string": "a string",
-    "char_literal": "a character",
-    "alignof_expression": "an alignment",
     "offsetof_expression": "a member's offset",
     "requires_expression": "a truth value",
 }
@@ -39,6 +37,7 @@ class Expressions:
         self.is_ordered = False  # whether control flow is structured, so that moments mean something
         self.lambda_: Callable[[Node], ir.Node] = lambda node: self.unmodelled(node, "this lambda is not modelled")
         self.hidden_declarations: Step | None = None  # code that was not read, and may declare any name
+        self.conditions: tuple[ir.Condition, ...] = ()
         self._shadowed: dict[str, Step] = {}
         self._clock = itertools.count()
         self._branches: tuple[int, ...] = ()
@@ -58,6 +57,10 @@ class Expressions:
             yield
         finally:
             self.scope, self._branches, self._loops = outer
+
+    @property
+    def branch(self) -> int:
+        return self._branches[-1]
 
     def moment(self, *, is_conditional: bool = False) -> ir.Moment | None:
         branches = self._branches + (next(self._clock),) * is_conditional
@@ -130,6 +133,8 @@ class Expressions:
         elif isinstance(member, ir.Function) or (isinstance(member, ir.Variable) and member.is_field):
             self.unit.names[name.name].pop()
             return self._member(this, name, span)
+        elif record and any(base.name and not base.name.parameter and not self.unit.find_record(base.name) for base in record.bases):
+            name.receiver = this
         return name
 
     def _member(self, base: ir.Node, name: ir.Name, span: Span) -> ir.Member:
@@ -138,16 +143,23 @@ class Expressions:
     def _number_literal_(self, node: Node) -> ir.Node:
         span, text = self.syntax.span(node), self.syntax.text(node)
         if literal := integer(text):
-            return ir.Integer(span, *literal)
+            return ir.Integer(span, *literal, is_from_macro=self.syntax.token(node).use is not None)
         digits = re.match(r"[\d.]+(?:[eE][-+]?\d{1,2})?", text.replace("'", ""))
         if digits is None or text[:2] in ("0x", "0X") or digits[0].count(".") > 1:
             return ir.Unmodelled(span, "this number is not modelled")
         return ir.Operation(span, ir.VARYING, (ir.Integer(span, int(min(float(digits[0]), 2**40)), 64),))
 
-    _user_defined_literal_ = _number_literal_
+    def _char_literal_(self, node: Node) -> ir.Node:
+        span = self.syntax.span(node)
+        return ir.Operation(span, ir.VARYING, (ir.Integer(span, 255),))
+
+    def _alignof_(self, node: Node) -> ir.Node:
+        """Any power of two between these acts as they do on an address."""
+        span = self.syntax.span(node)
+        return ir.Choice(span, tuple(ir.Integer(span, each, 64, signed=False, is_from_macro=True) for each in (1, 1024)))
 
     def _true_(self, node: Node) -> ir.Node:
-        return ir.Integer(self.syntax.span(node), int(node.type == "true"))
+        return ir.Integer(self.syntax.span(node), int(node.type == "true"), is_from_macro=self.syntax.token(node).use is not None)
 
     _false_ = _true_
 
@@ -162,16 +174,18 @@ class Expressions:
         return self.lower(node.named_children[0]) if node.named_children else self.unmodelled(node, "this does not parse")
 
     def _comma_(self, node: Node) -> ir.Node:
-        self.function.body.append(self._field(node, "left"))
+        left = self._field(node, "left")
+        self.function.body.append(left)
         return self._field(node, "right")
 
     def _conditional_(self, node: Node) -> ir.Node:
-        self.function.body.append(self._field(node, "condition"))
+        test = self._field(node, "condition")
+        self.function.body.append(test)
         options = []
         for name in ("consequence", "alternative"):
             with self.block(is_conditional=True):
                 options.append(self._field(node, name))
-        return ir.Choice(self.syntax.span(node), tuple(options))
+        return ir.Choice(self.syntax.span(node), tuple(options), (ir.Condition(test, True), ir.Condition(test, False)))
 
     def _operator(self, node: Node) -> str:
         return (descend(node, "operator") or node).type
@@ -212,7 +226,7 @@ class Expressions:
         span = self.syntax.span(node)
         is_compound = node.type in ("assignment_expression", "update_expression") and self._operator(node) != "="
         moment = self.moment(is_conditional=self.syntax.token(node).is_conditional)
-        self.function.body.append(ir.Store(span, target, value, moment, initialises, is_compound))
+        self.function.body.append(ir.Store(span, target, value, moment, initialises, is_compound, self.conditions))
         if isinstance(target, ir.Use):
             return ir.Choice(span, (target, self.use(target.variable, span))) if node.type == "update_expression" else self.use(target.variable, span)
         return target
@@ -220,7 +234,7 @@ class Expressions:
     def _field_(self, node: Node) -> ir.Node:
         span, base, named = self.syntax.span(node), self._field(node, "argument"), descend(node, "field")
         if named is None or self._operator(node) not in (".", "->"):
-            return ir.Unmodelled(span, "pointers to members are not modelled", (base,))
+            return self.unmodelled(node, "pointers to members are not modelled")
         if self._operator(node) == "->":
             base = ir.Dereference(span, base, is_arrow=True)
         return self._member(base, self.types.name(named, is_use=False), span)
@@ -263,6 +277,8 @@ class Expressions:
         return ir.Expansion(self.syntax.span(node), self._field(node, "pattern"))
 
     def _fold_(self, node: Node) -> ir.Node:
+        if self._operator(node) in ("*", "<<"):
+            return self.unmodelled(node, "this fold is not modelled")
         with self.block(is_conditional=True, is_loop=True):
             return ir.Operation(self.syntax.span(node), ir.MIX, self.items(node))
 
@@ -273,7 +289,9 @@ class Expressions:
         callee, listed = descend(node, "function"), descend(node, "arguments")
         if callee is None or listed is None:
             return self.unmodelled(node, "this call does not parse")
-        first, arguments = self.syntax.token(callee), self.items(listed)
+        first = self.syntax.token(callee)
+        with self.block(is_conditional=True):  # the callee may be a macro that drops them, as `assert` does
+            arguments = self.items(listed)
         if statement := self.syntax.plain.asms.get(first):
             return inline_ptx.lower(statement, arguments, self.function, self.unit, lambda *each: self.store(node, *each), self.syntax.span(node))
         if first.text in _CASTS and (named := descend(callee, "arguments")) and len(arguments) == len(named.named_children) == 1:

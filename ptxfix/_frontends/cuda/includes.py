@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
-_INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*(?:/\*.*?\*/[ \t]*)?(?:"([^"\n]+)"|<([^>\n]+)>)')
+_INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*(?:/\*.*?\*/[ \t]*)?(?:"([^"\n]+)"|<([^>\n]+)>|(\w+)(?![\w(]))')
 
 
 class Include(NamedTuple):
@@ -53,7 +53,7 @@ class Includes:
         if source not in self._of:
             folder = os.path.dirname(source.path)  # noqa: PTH120
             self._of[source] = [
-                Include(source, found.start(), self._resolve(os.fsdecode(found[1] or found[2]), folder if found[1] else None))
+                Include(source, found.start(), self._computed(found[3], folder) if found[3] else self._resolve(os.fsdecode(found[1] or found[2]), folder if found[1] else None))
                 for found in _INCLUDE.finditer(source.text)
             ]
         return self._of[source]
@@ -81,6 +81,12 @@ class Includes:
         if source not in self._targets:
             self._targets[source] = {target for include in self.of(source) for target in include.targets}
         return self._targets[source]
+
+    def _computed(self, macro: bytes, folder: str) -> tuple[Source, ...]:
+        """The files that `#include MACRO` may name."""
+        definition = re.compile(rb'define[ \t]+%b[ \t]+["<]([^">\n]+)' % macro)
+        names = (name for source in self._workspace.sources if macro in source.text for name in definition.findall(source.text))
+        return tuple(target for name in names for target in self._resolve(os.fsdecode(name), folder))
 
     def _resolve(self, name: str, folder: str | None) -> tuple[Source, ...]:
         name = name.replace("\\", "/")

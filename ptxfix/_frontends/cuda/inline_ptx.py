@@ -23,6 +23,10 @@ def operand_bits(statement: Asm, name: str) -> int:
     return int(declared[1]) if declared else 0
 
 
+def _writes(node: ir.Node, register: ir.Variable) -> bool:
+    return isinstance(node, ir.Store) and isinstance(node.target, ir.Use) and node.target.variable is register
+
+
 def lower(
     statement: Asm,
     operands: Sequence[ir.Node],
@@ -50,6 +54,7 @@ def lower(
             return span
         return Span(first.token.span.source, first.start, last.end if first.token is last.token else first.token.span.end)
 
+    first = len(function.body)
     ptx = PtxLowering(function, span_of, outside)
     for register, operand, value in zip(registers.values(), statement.operands, operands, strict=True):
         if not operand.is_output or operand.constraint.startswith("+"):
@@ -59,8 +64,8 @@ def lower(
             unit.copies.append((statement, copy, ptx.operands_of(copy)))
         ptx.lower(each)
     for register, operand, target in zip(registers.values(), statement.operands, operands, strict=True):
-        if operand.is_output:
+        if operand.is_output or sum(_writes(node, register) for node in function.body[first:]) > 1:
             result: ir.Node = ptx.use(register, target.span)
             # An output that the PTX may skip keeps whatever the compiler had in its register.
-            store(target, ir.Choice(target.span, (result, target)) if "@" in statement.text else result)
+            store(target, ir.Choice(target.span, (result, target)) if "@" in statement.text or not operand.is_output else result)
     return ir.Runtime(span, "an `asm` statement")

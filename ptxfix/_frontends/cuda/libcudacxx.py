@@ -11,16 +11,16 @@ from ptxfix._frontends.cuda.lookup import home
 from ptxfix._frontends.cuda.program import CudaProgram
 from ptxfix._frontends.cuda.search import Occurrence
 from ptxfix._frontends.cuda.spellings import statement_around
+from ptxfix._frontends.cuda.syntax import UNSURE
 from ptxfix._frontends.cuda.targets import FIXABLE_SM_12X
 from ptxfix._frontends.cuda.tokens import Token, TokenKind, closing, covering, split, tokenize
-from ptxfix._frontends.cuda.units import UNSURE
 from ptxfix._frontends.finding import Finding
 from ptxfix._frontends.spelling import Spelling
 from ptxfix._model import Exemption, Language
 from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
 from ptxfix._source import Edit, Source, Span
 
-_CALL = re.compile(rb"cp_async_bulk(?:_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared)?(?=\s*(?:<[^;()]*>\s*)?\()")
+_CALL = re.compile(rb"cp_async_bulk(?:_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?(?=\s*##[\w\s#]*\(|\s*(?:<[^;()]*>\s*)?\()")
 _MEMCPY = re.compile(rb"memcpy_async(?:_tx)?(?=\s*(?:<[^;()]*>\s*)?\()")
 _QUALIFIER = re.compile(rb"(?:(?:::\s*)?\w+\s*::\s*|::\s*)*$")
 _OPENS_LIBCUDACXX = re.compile(rb"_BEGIN_NAMESPACE_CUDA")
@@ -45,7 +45,7 @@ class _Call:
 
     @property
     def is_experimental(self) -> bool:
-        return self.name.text.endswith("global_to_shared")
+        return any(each.text.endswith("global_to_shared") for each in self.tokens[: self.tokens.index(self.name) + 6])
 
     @property
     def span(self) -> Span:
@@ -118,7 +118,7 @@ class CallSites:
             yield replace(finding, advice=str(error))
             return
         if not lowered or not all(each[1] for each in lowered):
-            yield replace(finding, advice="the call does not parse, or nothing uses the macro that holds it")
+            yield replace(finding, advice="the call's arguments could not be worked out, or nothing uses the macro that holds it")
             return
         function = lowered[0][1].function  # type: ignore[union-attr]
         spelling = self._spelling(call, lowered[0][0])
@@ -140,12 +140,13 @@ class CallSites:
         for chunk in dict.fromkeys(units.outline(use.file).chunk_at(use.start) for use in uses):
             if chunk is None:
                 raise LimitError("the brackets around it do not match")
-            calls = {}
+            calls: dict[Token, list[tuple[ir.Function, ir.Call]]] = {}
             for unit in units.of(chunk):
                 list(unit.lowered(call.name.text))
-                calls |= unit.calls
+                for token, found in unit.calls.items():
+                    calls.setdefault(token, []).append(found)
             for token in (each for tokens in units.variants(chunk) for each in tokens if each.span == call.name.span):
-                yield token, _operands(call, *calls[token]) if token in calls else None
+                yield token, _operands(call, *calls[token].pop()) if calls.get(token) else None
 
     def _spelling(self, call: _Call, name: Token) -> Spelling | None:
         edits = _from_experimental(call) if call.is_experimental else _to_space_shared(call)
@@ -159,10 +160,10 @@ def _copy(call: _Call) -> BulkCopy | None:
     family = f"cp.async.bulk.tensor.{rank[1] if rank else '1d'}" if "tensor" in name else "cp.async.bulk"
     spaces, suffix = "shared::cluster.global", ""
     if not call.is_experimental:
-        if len(call.arguments) < 6 or call.arguments[0][-1].text.endswith("_t"):
+        if not call.arguments[0] or call.arguments[0][-1].text.endswith("_t"):
             return None
-        to, origin = (" ".join(each.text for each in argument) for argument in call.arguments[:2])
-        if "space_global" in to or not ("space_" in to + origin or call.qualifier == "ptx"):
+        to, origin = (" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2])
+        if "global" in to or "shared" in to and "space" not in to or not ("space_" in to + origin or call.qualifier == "ptx"):
             return None
         spaces = f"shared::{'cta' if 'space_shared' in to else 'cluster'}.{'shared::cta' if 'space_shared' in origin else 'global'}"
         words = {each.text for argument in call.arguments for each in argument}
@@ -172,7 +173,7 @@ def _copy(call: _Call) -> BulkCopy | None:
 
 
 def _operands(call: _Call, function: ir.Function, lowered: ir.Call) -> ir.Operands | None:
-    if len(lowered.arguments) != len(call.arguments) or any(isinstance(each, ir.Expansion) for each in lowered.arguments):
+    if len(call.arguments) < (4 if call.is_experimental else 6) or len(lowered.arguments) != len(call.arguments) or any(isinstance(each, ir.Expansion) for each in lowered.arguments):
         return None
     destination, barrier = lowered.arguments[0 if call.is_experimental else 2], lowered.arguments[-1]
     barrier = ir.AddressOf(barrier.span, barrier) if call.is_experimental else barrier

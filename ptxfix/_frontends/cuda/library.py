@@ -26,6 +26,11 @@ def _by_value(span: Span, _: ir.Node, arguments: Sequence[ir.Node]) -> ir.Node:
     return ir.Call(span, ir.Runtime(span, "a library function"), copies)
 
 
+def _swap(span: Span, _: ir.Node, arguments: Sequence[ir.Node]) -> ir.Node:
+    pairs = zip(arguments, reversed(arguments), strict=True)
+    return ir.Choice(span, tuple(ir.Store(span, target, ir.Choice(span, (value,))) for target, value in pairs))
+
+
 _EFFECTS: dict[str, Effect] = {
     "to-window": _applying(ir.TO_WINDOW),
     "to-generic": _applying(ir.TO_GENERIC),
@@ -35,6 +40,7 @@ _EFFECTS: dict[str, Effect] = {
     "array-start": lambda span, argument, _: ir.Cast(span, argument, ir.Type(ir.Kind.POINTER, element=ir.DEDUCED)),
     "either": lambda span, _, arguments: ir.Choice(span, tuple(arguments)),
     "arithmetic": lambda span, _, arguments: ir.Operation(span, ir.MIX, tuple(arguments)),
+    "swap": _swap,
     "unknown": lambda span, _, __: ir.Unmodelled(span, "the result of this function is not modelled"),
     "reads": lambda span, _, __: ir.Runtime(span, "a library function"),
     "by-value": _by_value,
@@ -54,7 +60,7 @@ class Library:
         self.macros = ""  # as directives
         for path in (_BUILT_IN, *files):
             self._load(path)
-        self._prefixes = sorted((name[:-1] for name in self._functions if name.endswith("*")), key=len, reverse=True)
+        self._prefixes = sorted((name[:-1] for name in self._functions if name.endswith("*") and name != "*"), key=len, reverse=True)
         making = (name for name, facts in self._functions.items() if any(each.effect == "map-to-peer" for each in facts))
         self.namespaces = {each for facts in self._functions.values() for fact in facts for each in fact.namespaces}
         self.peer_makers = {name.strip(".*").encode() for name in making}
@@ -68,11 +74,13 @@ class Library:
         if not isinstance(callee, ir.Name | ir.Member):
             return None
         name = callee.name if isinstance(callee, ir.Name) else f".{callee.name}"
-        keys = (name, *(f"{prefix}*" for prefix in self._prefixes if name.startswith(prefix)))
+        keys = (name, *(f"{prefix}*" for prefix in self._prefixes if name.startswith(prefix)), *["*"] * bool(qualifier))
         fact = _matching((fact for key in keys for fact in self._functions.get(key, ())), qualifier)
         arguments = call.arguments
         if fact is None or any(isinstance(each, ir.Expansion) for each in arguments):
             return None
+        if fact.effect in ("same", "either") and callee.arguments and name not in ("forward", "assume_aligned"):
+            return _EFFECTS["unknown"](call.span, call, ())  # the template argument converts
         if fact.effect == "array-start" and isinstance(callee, ir.Member):
             arguments = (callee.base,)
         chosen = arguments[fact.argument] if fact.argument < len(arguments) else ir.Runtime(call.span, "a library function")

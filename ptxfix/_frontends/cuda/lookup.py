@@ -1,20 +1,21 @@
 """Which declarations a name can mean. It may say too many, never too few."""
 
 import re
-from itertools import islice
 from collections.abc import Callable, Collection, Iterable
+from itertools import islice
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
 from ptxfix._frontends.cuda.search import Occurrence, Search
-from ptxfix._frontends.cuda.units import IN_CLASS, UNSURE, Units
+from ptxfix._frontends.cuda.syntax import UNSURE
+from ptxfix._frontends.cuda.units import IN_CLASS, Units
 from ptxfix._model import Step
 from ptxfix._program import Lookup
 from ptxfix._source import Source
 
 _ENDS_DECLARATOR = re.compile(rb"\s*(?:[(=;\[{,}/)\\]|:(?!:)|__attribute__|__align__|alignas)")
-_INTRODUCES_TYPE = re.compile(rb"\b(?:struct|class|union|enum)\b(?:\s|/\*.*?\*/|\w+\s*\([^;{}]*\)|[A-Z_]{3,}|\[\[.*?\]\]|\w+::)*$")
+_INTRODUCES_TYPE = re.compile(rb"\b(?:struct|class|union|enum)\b(?:\s++|/\*[^/]*+/|\w++\s*+\([^;{}]*\)|[A-Z_][A-Z\d_]{2,}+|\[\[[^\]]*+\]\]|\w++::)*+$")
 _SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
 _ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace)\s*$")
 _USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
@@ -170,11 +171,11 @@ class Names:
             found = _at_namespace_level(self.declared(name.name, source, in_classes=False)[0])
         if not found and is_known_outside:
             return Lookup(unreadable=trouble)
-        lacks_body = any(isinstance(each, ir.Function) and not each.is_defined for each in found)
+        lacks_body = any(not home(each).is_defined for each in found)
         far: list[ir.Declaration] = []
         if not found or lacks_body:  # the linker, a generated unit or `-include` may bring it
             far = [each for each in _at_namespace_level(self.declared(name.name, None, in_classes=False)[0]) if each not in found]
-            far = [each for each in far if isinstance(each, ir.Function) or (not found and self._preprocessor.is_header(home(each).span.source))]
+            far = [each for each in far if self._can_be_reached(each, is_declared=bool(found))]
         certain, possible = self._qualified(name, found + far) if name.qualifier else self._unqualified(name, found + far)
         is_linked = lacks_body and len(far) == 1
         return Lookup(
@@ -183,13 +184,19 @@ class Names:
             trouble,
         )
 
+    def _can_be_reached(self, declaration: ir.Declaration, *, is_declared: bool) -> bool:
+        if is_declared:
+            return isinstance(declaration, ir.Function | ir.Variable) and not home(declaration).is_internal
+        return isinstance(declaration, ir.Function) or self._preprocessor.is_header(home(declaration).span.source)
+
     def _qualified(self, name: ir.Name, found: list[ir.Declaration]) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
         assert name.qualifier
         imports = self.imports(name.owner.span.source)
-        last, outer = imports.spellings(name.qualifier.name), name.qualifier.qualifier
-        exact = [each for each in found if (_scope(each) or ("",))[-1] in last]
-        if outer and outer.name and (closer := [each for each in exact if not imports.spellings(outer.name).isdisjoint(_scope(each)[-2:-1])]):
-            exact = closer if not any(IN_CLASS in part for each in exact for part in home(each).scope) else exact
+        path, qualifier = [], name.qualifier
+        while qualifier:
+            path.insert(0, imports.spellings(qualifier.name))
+            qualifier = qualifier.qualifier  # type: ignore[assignment]
+        exact = [each for each in found if _is_at(_scope(each), path, _scope(name.owner), imports)]
         rest = [each for each in found if each not in exact]
         if exact and name.name not in imports.names:
             return exact, [each for each in rest if UNSURE in home(each).scope]
@@ -207,7 +214,8 @@ class Names:
         is_unsure = name.name in imports.names or UNSURE in name.owner.scope
         imported = [each for each in found if each not in nearest and not imports.namespaces.isdisjoint(_scope(each)[-1:])]
         if not nearest and not imported:
-            return [], found
+            by_argument = [each for each in found if self._by_argument(each, source)]
+            return by_argument, [each for each in found if each not in by_argument]
         nearest = nearest or imported
         # A nearer declaration hides the others only if it surely comes first.
         hides = nearest is imported or any(each in before or source in self._includes.above(home(each).span.source) - {home(each).span.source} for each in nearest)
@@ -254,6 +262,17 @@ def home(declaration: ir.Declaration) -> ir.Function:
 
 def _scope(declaration: ir.Declaration) -> tuple[str, ...]:
     return tuple(part.removeprefix(IN_CLASS) for part in home(declaration).scope if part != UNSURE)
+
+
+def _is_at(scope: tuple[str, ...], path: list[set[str]], here: tuple[str, ...], imports: Imports) -> bool:
+    """Whether a qualifier, each part with its aliases, leads from here to a scope."""
+    is_absolute = path[0] == {""}
+    path = path[is_absolute:]
+    start = len(scope) - len(path)
+    if start < 0 or not all(part in names for part, names in zip(scope[start:], path, strict=True)):
+        return False
+    is_aliased = bool(path) and len(path[0]) > 1
+    return start == 0 or is_aliased or (not is_absolute and here[:start] == scope[:start]) or scope[start - 1] in imports.namespaces
 
 
 def _at_namespace_level(found: Iterable[ir.Declaration]) -> list[ir.Declaration]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
@@ -16,8 +16,10 @@ from ptxfix._program import Mentions
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind, Workspace
 
-_CALLED = re.compile(rb"\s*(?:\(|<[^;]*>\s*\()|<[\"'{]|<[^\"'>\n]*[\"'{]")
-_MESSAGE = re.compile(rb"(?i)(?:\bprintf|assert\w*|error\w*|\bthrow\b|_check\w*|\bpragma\b)[^;{}]*$")
+_CALLED = re.compile(rb"\s*(?:\(|<[^;]*>\s*\()|\{\{|\$\{|<[\"'{]|<[^\"'>\n]*[\"'{]")
+_SPLICE = re.compile(rb"\\(?<=\w\\)\r?\n(\w+)")
+_PTX_CALL = re.compile(rb"\bcall(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?$")
+_MESSAGE = re.compile(rb"(?i)(?:(?:\bprintf|assert\w*|error\w*|_check\w*)\s*\(|\bthrow\b|\bpragma\b)[^;{}]*$")
 _PYTHON_TEXT = re.compile(
     rb"""#[^\n]*|(?P<statement>^[ \t]*[rRuU]?)?(?P<string>(?P<quotes>\"\"\"|''')(?:\\.|.)*?(?P=quotes)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
     re.MULTILINE | re.DOTALL,
@@ -33,7 +35,7 @@ class MentionFinder:
         self._batches: dict[tuple[str, Source, bool, str], list[Callable[[], Mentions]]] = {}
 
     def batches(self, name: str, home: ir.Function, spelled: str = "") -> list[Callable[[], Mentions]]:
-        """One for each file that holds the word, and a last one for pasted names, strings and templates.
+        """One for each file that holds the word, then one for other kinds of file, and one for pasted names.
 
         `spelled` narrows the search to the home's own file and those that hold this text.
         """
@@ -49,7 +51,7 @@ class MentionFinder:
             forwards = re.compile(rb"::%b\([^;]*\.\.\.\)" % re.escape(name.encode("latin-1")))
             sources = sorted(sources, key=lambda each: (not forwards.search(each.text), each is not own))
             batches = [partial(self._in_file, name, home, each) for each in sources]
-            self._batches[key] = [cache(each) for each in (*batches, partial(self._elsewhere, name, home))]
+            self._batches[key] = [cache(each) for each in (*batches, partial(self._in_text, name), partial(self._pasted, name, home))]
         return self._batches[key]
 
     def _in_file(self, name: str, home: ir.Function, source: Source) -> Mentions:
@@ -75,15 +77,28 @@ class MentionFinder:
                 if not is_message and self._preprocessor.is_live(file.arm_at(start)):
                     yield _in_text(name, source, start, "a string")
 
-    def _elsewhere(self, name: str, home: ir.Function) -> Mentions:
+    def _pasted(self, name: str, home: ir.Function) -> Mentions:
         mentions = self._at(name, home, self._search.pasted(name, home.span.source))
-        mentions.unreadable += self._in_other_files(name)
+        mentions.unreadable += [Step(span, f"`{name}` is split over two lines here") for span in self._spliced.get(name, ())]
         return mentions
+
+    def _in_text(self, name: str) -> Mentions:
+        return Mentions(unreadable=list(self._in_other_files(name)))
+
+    @cached_property
+    def _spliced(self) -> dict[str, list[Span]]:
+        found: dict[str, list[Span]] = {}
+        for source in self._preprocessor.includes.sources:
+            for splice in _SPLICE.finditer(source.text):
+                before = re.search(rb"\w*$", source.text[max(splice.start() - 200, 0) : splice.start()])
+                word = (before[0] if before else b"") + splice[1]
+                found.setdefault(word.decode(), []).append(Span(source, *splice.span()))
+        return found
 
     def _in_other_files(self, name: str) -> Iterator[Step]:
         compiled = set(self._preprocessor.includes.sources)
         for source in self._workspace.sources:
-            if source not in compiled and self._workspace.kind(source) is not FileKind.PTX:
+            if source not in compiled and name.encode("latin-1") in source.text:
                 yield from self._in_other_language(name, source)
         for skipped in self._workspace.unread_mentioning(name.encode("latin-1")):
             nowhere = Span(Source(self._workspace.root / skipped.path, skipped.path, b""), 0, 0)
@@ -91,6 +106,8 @@ class MentionFinder:
 
     def _in_other_language(self, name: str, source: Source) -> Iterator[Step]:
         starts = [start for start in self._search.offsets(name, source) if _names_code(source.text, start, start + len(name))]
+        if self._workspace.kind(source) is FileKind.PTX:
+            starts = [start for start in starts if _PTX_CALL.search(source.text, max(start - 80, 0), start)]
         if starts and self._workspace.kind(source) is FileKind.PYTHON:
             strings = [each.span() for each in _PYTHON_TEXT.finditer(source.text) if each["string"] and not _is_docstring(each)]
             starts = [start for start in starts if any(first <= start < last for first, last in strings)]
@@ -131,8 +148,9 @@ def _collect(name: str, home: ir.Function, unit: Unit, mentions: Mentions) -> No
 
 def _names_code(text: bytes, start: int, end: int) -> bool:
     """Whether a word in a string or a template reads as a call, or as a function's name on its own."""
-    is_whole = text[end : end + 1] in (b'"', b"'") and text[max(start - 1, 0) : start] in (b'"', b"'", b":")
-    return is_whole or _CALLED.match(text, end, end + 200) is not None
+    before = text[max(start - 80, 0) : start]
+    is_whole = text[end : end + 1] in (b'"', b"'") and before.rstrip(b" ").endswith((b'"', b"'", b"::"))
+    return is_whole or _PTX_CALL.search(before) is not None or _CALLED.match(text, end, end + 200) is not None
 
 
 def _is_docstring(found: re.Match[bytes]) -> bool:

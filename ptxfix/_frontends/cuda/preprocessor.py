@@ -100,7 +100,7 @@ class Preprocessor:
                 continue
             found.append(self.macro(directive))
             is_in_reach |= is_included
-            if directive.file is file and self._always_precedes(directive, offset):
+            if directive.file is file and self._always_precedes(directive, offset) and not _is_restored(name, file):
                 is_sure = True
                 break
             is_sure |= is_included and all(self._liveness(directive.arm, each) for each in self.targets)
@@ -140,7 +140,8 @@ class Preprocessor:
                 continue
             ways_in = [each.offset for each in includes.of(source) if each.offset < offset and not includes.above(other).isdisjoint(each.targets)]
             ways_out = [each.offset for each in includes.of(other) if not includes.above(source).isdisjoint(each.targets)]
-            for directive in _lasting(self._in(name, other), () if ways_in else ways_out):
+            directives = self._in(name, other)
+            for directive in directives if _is_restored(name, self.file(other)) else _lasting(directives, () if ways_in else ways_out):
                 if ways_in:
                     placed.append((ways_in[-1], directive))
                 else:
@@ -230,6 +231,8 @@ class Preprocessor:
             self._depends_on_target = True
             return known.is_defined, ()
         candidates = self._candidates(name, where.file, where.start)
+        if _is_restored(name, where.file):
+            return None, ()
         possible: list[Macro | None] = []
         for directive, is_included in candidates:
             if is_included and directive.file is where.file and directive.arm and where.start < directive.arm.end:
@@ -318,6 +321,10 @@ def _lasting(directives: Sequence[Directive], includes: Sequence[int]) -> list[D
             if not any(each.arm is None or (directive.arm and each.arm in directive.arm.with_ancestors()) for each in later):
                 lasting[directive] = None
     return list(lasting)
+
+
+def _is_restored(name: str, file: File) -> bool:
+    return b'pop_macro("%b")' % name.encode() in file.source.text
 
 
 def _is_include_guard(arm: Arm) -> bool:

@@ -1,5 +1,6 @@
 """A C++ repository as the proof sees it. Nothing is parsed until a trace asks."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from ptxfix import _ir as ir
@@ -12,7 +13,7 @@ from ptxfix._frontends.cuda.mentions import MentionFinder
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
 from ptxfix._frontends.cuda.search import Occurrence, Search
 from ptxfix._frontends.cuda.syntax import Unit
-from ptxfix._frontends.cuda.targets import BEFORE_SM_12X, SM_12X
+from ptxfix._frontends.cuda.targets import BEFORE_SM_12X, LATER, SM_12X
 from ptxfix._frontends.cuda.units import Units
 from ptxfix._model import Guard, Options, Step
 from ptxfix._program import Lookup, Mentions, Program
@@ -20,6 +21,7 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import Workspace
 
 _NEIGHBOUR_BYTES = 1_500_000  # how much code is searched for a call that names nothing
+_FULL_SPECIALISATION = re.compile(rb"template\s*<\s*>")
 _BASES = 32
 _RANK_SPELLINGS = (b"<< 24", b"<<24", b"1000000", b"16777216", b"FEFFFFFF", b"feffffff", b"FEffffff")
 
@@ -29,7 +31,7 @@ class CudaProgram(Program):
         super().__init__()
         self._workspace = workspace
         self._library = Library(options.library_files)
-        targets = SM_12X if options.guard is Guard.ARCH else SM_12X + BEFORE_SM_12X
+        targets = SM_12X + LATER + (() if options.guard is Guard.ARCH else BEFORE_SM_12X)
         self.preprocessor = Preprocessor(Includes(workspace, options.include_dirs), targets, options.defines, self._library.macros)
         self.search = Search(self.preprocessor, reads_everything=options.parse_everything)
         self.units = Units(self.preprocessor, self._unit, lambda *each: self.names.names_a_type(*each))
@@ -38,6 +40,7 @@ class CudaProgram(Program):
         self._reads_everything = options.parse_everything
         self._near_peers: dict[Source, bool] = {}
         self._with_peers: dict[Source, bool] = {}
+        self._specialised: dict[tuple[str, str], bool] = {}
         self._known_calls: dict[ir.Call, ir.Node | None] = {}
 
     def may_hold_peers(self, source: Source) -> bool:
@@ -72,7 +75,9 @@ class CudaProgram(Program):
         spelled = f"{home(declaration).record.name}::{declaration.name}" if only_plain_calls and is_static else ""  # type: ignore[union-attr]
         if only_plain_calls and not spelled and self.is_crowded(declaration.name):
             return ()
-        found = self._finder.batches(declaration.name, home(declaration), spelled)[: -1 if only_plain_calls else None]
+        found = self._finder.batches(declaration.name, home(declaration), spelled)
+        if only_plain_calls or isinstance(declaration, ir.Record):  # the last two are for strings and pasted names
+            found = found[: -2 if only_plain_calls else -1]
         return [*found, *super().mentions(declaration)] if declaration in self._mentions else found
 
     def users(self, home: ir.Function) -> Mentions:
@@ -86,12 +91,20 @@ class CudaProgram(Program):
 
     def members(self, record: ir.Record, name: str) -> Sequence[ir.Declaration]:
         own = record.members.get(name, [])
-        if not any(isinstance(each, ir.Function) and not each.is_defined for each in own):
+        is_specialised = own and record.home.template_parameters and self._is_specialised(record.name, name)
+        if not is_specialised and all(home(each).is_defined for each in own):
             return own
         self.names.declared(record.name if name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) else name, None, in_classes=False)
         defined = self.units.declared.get(name, ())
         outside = (each for each in defined if (owner := home(each).record) and owner.name == record.name and each not in owner.members.get(name, ()))
         return [*own, *outside]
+
+    def _is_specialised(self, record: str, name: str) -> bool:
+        if (record, name) not in self._specialised:
+            pattern = re.compile(rb">\s*::\s*%b\b" % re.escape(name.encode("latin-1")))
+            files = (each.text for each in self.search.files_with(record) if b"template" in each.text)
+            self._specialised[record, name] = any(_FULL_SPECIALISATION.search(text) and pattern.search(text) for text in files)
+        return self._specialised[record, name]
 
     def members_named(self, name: str, viewpoint: ir.Function) -> Lookup:
         return self._with_unread(self.names.members_named(name, viewpoint.span.source), name, viewpoint.span)
@@ -132,7 +145,7 @@ class CudaProgram(Program):
 
     def _namespace_of(self, name: ir.Name) -> str:
         if name.qualifier is None or not self._library.knows(name.name):
-            return ""
+            return name.qualifier.name if name.qualifier else ""
         aliases = self.names.imports(name.owner.span.source).aliases
         return min(aliases.get(name.qualifier.name, {name.qualifier.name}))
 
@@ -151,6 +164,8 @@ class CudaProgram(Program):
             current = pending.pop(0)
             if current.members.get(name):
                 return current.members[name][0]
+            if name in current.inherited and not current.members.get(name):
+                return current.home
             seen.add(current)
             bases = (self._record(base.name) if base.name else base.record for base in current.bases)
             pending += [base for base in bases if base and base not in seen]

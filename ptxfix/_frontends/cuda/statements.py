@@ -68,10 +68,20 @@ class Body:
 
     _init_ = _condition_clause_ = _else_clause_ = _attributed_ = _children
 
-    def _branch(self, node: Node | None) -> None:
-        with self._expressions.block(is_conditional=True):
+    def _branch(self, node: Node | None, condition: ir.Condition | None = None) -> int:
+        expressions, outer = self._expressions, self._expressions.conditions
+        expressions.conditions += (condition,) if condition else ()
+        with expressions.block(is_conditional=True):
+            branch = expressions.branch
             if node:
                 self._statement(node)
+        expressions.conditions = outer
+        return branch
+
+    def _always_returns(self, node: Node | None) -> bool:
+        last = node.named_children[-1] if node and node.type == "compound_statement" and node.named_children else None
+        is_return = last is not None and last.type == "return_statement" and not self._syntax.token(last).is_conditional
+        return is_return and node is not None and not {"break", "continue"} & self._syntax.words(node)
 
     def _part(self, node: Node, name: str) -> None:
         if part := descend(node, name):
@@ -93,9 +103,15 @@ class Body:
 
     def _if_(self, node: Node) -> None:
         with self._expressions.block():
+            before = len(self._function.body)
             self._part(node, "condition")
-            self._branch(descend(node, "consequence"))
-            self._branch(descend(node, "alternative"))
+            is_plain = self._expressions.is_ordered and len(self._function.body) == before + 1
+            test = self._function.body[-1] if is_plain else None
+            taken = self._branch(descend(node, "consequence"), test and ir.Condition(test, True))
+            other = self._branch(descend(node, "alternative"), test and ir.Condition(test, False))
+        self._function.excludes[other] = taken
+        if self._always_returns(descend(node, "consequence")):
+            self._function.exits.add(taken)
 
     def _switch_(self, node: Node) -> None:
         with self._expressions.block():
@@ -145,7 +161,9 @@ class Body:
         result = self._function.result
         for each in node.named_children:
             value = self._expressions.lower(each)
-            self._function.body.append(ir.Store(value.span, ir.Use(value.span, result), value, initialises=True) if result else value)
+            if result:
+                value = ir.Store(value.span, ir.Use(value.span, result), value, initialises=True, conditions=self._expressions.conditions)
+            self._function.body.append(value)
 
     def _alias_declaration_(self, node: Node) -> None:
         name, named = descend(node, "name"), descend(node, "type")

@@ -18,6 +18,7 @@ from ptxfix._ptx.bulk import BulkCopy
 from ptxfix._source import Span
 
 Node = tree_sitter.Node
+UNSURE = "?"  # stands in a scope for what a macro or an includer may have opened
 
 
 @cache

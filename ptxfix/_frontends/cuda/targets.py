@@ -40,6 +40,7 @@ class Target(NamedTuple):
 # A version test is taken to hold for every toolkit if it holds for the first and a far later one of each major.
 _TOOLKITS = ((12, 8), (12, 9), (13, 0), (99, 9))
 SM_12X = tuple(Target(arch, toolkit) for arch in (1200, 1210) for toolkit in _TOOLKITS)
+LATER = (Target(1300, _TOOLKITS[-1]),)  # the guard has no upper bound
 BEFORE_SM_12X = tuple(Target(arch, toolkit) for arch in (900, 1000, 1010, 1030, 1100) for toolkit in _TOOLKITS)
 # The fix of a libcu++ call needs CCCL 2.8, and what it leaves for older ones is not a site to fix again.
 FIXABLE_SM_12X = tuple(target._replace(cccl=2_008_000) for target in SM_12X)

@@ -63,6 +63,9 @@ class Types:
         arguments = descend(node, "arguments") if node.type in TEMPLATE_IDS else None
         name = ir.Name(self._syntax.span(node), self._syntax.text(node), self._owner, qualifier)
         name.arguments = self.arguments(arguments) if arguments else None
+        for each in name.arguments or ():
+            if each.name:
+                each.name.argument_of = name
         meaning = None if qualifier else self._scope.find(name.name)
         if node.type == "decltype":
             name.alias = ir.UNKNOWN

@@ -11,13 +11,13 @@ from ptxfix._frontends.cuda.files import File
 from ptxfix._frontends.cuda.outline import Chunk, Outline
 from ptxfix._frontends.cuda.plain import plain
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
-from ptxfix._frontends.cuda.syntax import Syntax, Unit
+from ptxfix._frontends.cuda.syntax import UNSURE, Syntax, Unit
 from ptxfix._frontends.cuda.tokens import Token, TokenKind
 from ptxfix._frontends.cuda.types import built_in
 from ptxfix._frontends.cuda.variants import variants
 from ptxfix._source import Source
 
-UNSURE = "?"  # stands in a scope for what a macro or an includer may have opened
+IN_CLASS = "class "  # starts a scope that is a class, for a file included in the class's body
 _OPENS_NAMESPACE = re.compile(rb"#[ \t]*define[ \t]+(\w+)[^\n]*(?:\\\r?\n[^\n]*){0,3}?\bnamespace\b[^;\n]*\{")
 _TYPE_KEYWORDS = ("typename", "class", "struct", "using", "enum")
 
@@ -108,6 +108,3 @@ class Units:
             return not before.isdisjoint(_TYPE_KEYWORDS) or ((is_local_typedef or before <= {"(", "<", ";", "{", "}", ",", "const"}) and self._names_a_type(word, chunk.file.source))
 
         return is_type
-
-
-IN_CLASS = "class "  # starts a scope that is a class, for a file included in the class's body
