@@ -14,6 +14,7 @@ from ptxfix._report.text import counted
 from ptxfix._verify.evidence import Count, EditResult, Evidence, Leftover, Outcome, Sameness, UnitResult
 
 _WIDTH = 72  # it goes into commit messages
+_MOST_LISTED = 12
 _OUTCOMES = {
     Outcome.UNIT: "verified in a real unit",
     Outcome.PROBE: "verified in a probe only",
@@ -137,6 +138,8 @@ def _sections(evidence: Evidence) -> Iterator[tuple[str, list[str]]]:
         yield "Did not build before the change either:", [f"{unit}: {error}" for unit, error in evidence.not_built]
     here = [_leftover(each) for each in evidence.left if each.kernels]
     elsewhere = [_leftover(each) for each in evidence.left if not each.kernels]
+    if len(elsewhere) > _MOST_LISTED + 1:
+        elsewhere[_MOST_LISTED:] = [f"{len(elsewhere) - _MOST_LISTED:,} more, which `ptxfix check` lists"]
     if here:
         yield "Left in these builds. One such copy costs the whole reservation, so no memory is saved yet:", here
     elif any(unit.affected.after for unit in evidence.units):

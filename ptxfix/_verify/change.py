@@ -41,6 +41,8 @@ class Change:
 
     def staying(self, site: Site) -> Subject:
         """A site of either tree that keeps its form. It adds no file to build."""
+        if site.span.source.path not in self._by_path:
+            return Subject(site.span, Revision(site.span.source, ()), site.span, (site.span,), site.opcode)
         known = dict(self._by_path)
         is_new = site.span.source.data == self._revision(site.span.source).new.data
         subject = self.patched(site.span, site.opcode, site.language) if is_new else self.edited(site)

@@ -26,7 +26,7 @@ class Judge:
         trials = self._search.trials_of(subject)
         showing = [trial for trial in trials if trial.shows(subject)]
         real = [trial for trial in showing if not trial.is_probe]
-        found = [pair for trial in showing for pair in _converted(trial, subject)]
+        found = [pair for trial in trials if not trial.after.error for pair in _converted(trial, subject)]
         in_kernels = [(emitted, each) for emitted, each in found if KERNEL not in each.kernel.name]
         verdicts = {emitted.proof(each).verdict for emitted, each in in_kernels}
         kernels = {each.kernel.name for _, each in in_kernels}
@@ -71,11 +71,13 @@ class Judge:
             is_anothers = any(rejected.intersection(trial.instances(other)) for other in self._subjects)
             if rejected.intersection(own) or not is_anothers:
                 yield f"{name} no longer builds: {trial.breaks}"
-        if trial.after.error or not own:
+        if trial.after.error:
             return
         for emitted, each in _converted(trial, subject):
             if emitted.proof(each).verdict is Verdict.REMOTE:
                 yield f"in nvcc's PTX for {name}, {emitted.proof(each).reason}"
+        if not own:
+            return
         explained = {each for other in self._staying for each in trial.instances(other)}
         if all(each.is_cluster_form for each in own) or any(each.is_cluster_form for each in set(own) - explained):
             yield f"on {trial.target} the copy still has the cluster form, so the syscall stays"

@@ -23,12 +23,17 @@ def keeps_the_call(site: Site) -> bool:
 
 def leftovers(trials: Sequence[Trial], staying: Mapping[Subject, Site], scratch: Scratch) -> tuple[Leftover, ...]:
     kernels: dict[Leftover, set[tuple[str, str]]] = {_of_site(site): set() for site in staying.values()}
+    origins: dict[Leftover, Origin] = {}
     for trial in trials:
         for instance, sites in _remaining(trial, staying):
             same = [site for site in sites if _modifiers(site.opcode) == set(instance.copy.modifiers)]
             left = _of_site((same or sites)[0]) if sites else _of_instance(instance, scratch)
             kernels.setdefault(left, set()).add((trial.unit.name, instance.kernel.name))
-    found = (replace(left, kernels=len(holders)) for left, holders in kernels.items())
+            if instance.lines and instance.lines[0].is_libcudacxx:
+                origins[left] = Origin.LIBCUDACXX
+    found = (
+        replace(left, origin=origins.get(left, left.origin), kernels=len(holders)) for left, holders in kernels.items()
+    )
     return tuple(sorted(found, key=lambda left: (not left.kernels, left.path, left.line)))
 
 

@@ -11,9 +11,15 @@ from ptxfix._verify.revision import Side, Subject
 
 KERNEL = "ptxfix_probe"
 _ARGUMENT = "struct ptxfix_any { void* at; template <class T> __device__ operator T&() const { return *(T*)at; } };\n"
-_USUAL_HEADERS = "".join(
-    f"#include <{name}>\n" for name in ("cstdint", "cuda.h", "cuda_bf16.h", "cuda_fp16.h", "cuda/barrier", "cuda/ptx")
-)
+# Each with a word that calls for it, since some take seconds to compile.
+_USUAL_HEADERS = {
+    "cstdint": "",
+    "cuda.h": "",
+    "cuda_bf16.h": "bfloat",
+    "cuda_fp16.h": "half",
+    "cuda/barrier": "barrier<",
+    "cuda/ptx": "cp_async_bulk",
+}
 _OPERAND = re.compile(r'"[=+&]*(?P<constraint>[rlhnfd])"\s*\(')
 # One letter each, so that they fit wherever an operand stood.
 _STAND_INS = (
@@ -35,12 +41,13 @@ def probes(subject: Subject, place: str) -> Iterator[tuple[str, dict[Side, bytes
     edits = _edits_around(subject)
     if scopes and scopes[-1].kind is Kind.FUNCTION and side is Side.BEFORE:
         function = scopes[-1]
-        yield f"{function.name} in its file", dict.fromkeys(Side, including(place) + _caller(scopes))
+        name = "::".join(scope.name for scope in scopes if scope.name)
+        yield f"{name} in its file", dict.fromkeys(Side, including(place) + _caller(scopes))
         whole = Span(anchor.source, function.start, function.end)
         cut = _pieces(subject, [whole, *edits], place)
         yield (
-            f"{function.name}, cut out",
-            {each: _USUAL_HEADERS.encode() + cut[each] + _caller([function]) for each in Side},
+            f"{name}, cut out",
+            {each: _headers(cut[Side.BEFORE]) + cut[each] + _caller([function]) for each in Side},
         )
     else:
         yield "the file alone", dict.fromkeys(Side, including(place))
@@ -71,6 +78,10 @@ def instruction_probe(copy: BulkCopy, space: str) -> str:
         "ld.param.u64 l, [p]; ld.global.u32 r, [l]; ld.global.u16 h, [l];\n"
         f"cp.{'.'.join(words)} {', '.join(operands)};\nret;\n}}\n"
     )
+
+
+def _headers(code: bytes) -> bytes:
+    return "".join(f"#include <{name}>\n" for name, word in _USUAL_HEADERS.items() if word.encode() in code).encode()
 
 
 def _edits_around(subject: Subject) -> list[Span]:

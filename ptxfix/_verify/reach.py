@@ -104,7 +104,7 @@ class Reach:
                     sibling, named = Path(os.path.normpath(path.parent / spelling)), self.named(spelling, path)
                     is_sibling = sibling in named and b'"' in include[0]
                     found.update(map(self._real, [sibling] if is_sibling else named or [sibling]))
-            self._includes[path] = {each for each in found if self._text(each)}
+            self._includes[path] = {each for each in found if self._text(each) or each in self._scratch.revisions}
         return self._includes[path]
 
     def _text(self, path: Path) -> bytes:

@@ -57,12 +57,14 @@ class Search:
         for path in self._scratch.revisions:
             units = self.reach.units(path)
             if not self._options.all_units:  # a changed file with no copy in it still has to build
-                units = [] if subjects or not self.by_unit.keys().isdisjoint(units) else units[:1]
+                units = units[:1] if self.by_unit.keys().isdisjoint(units) else []
             self._build_all(dict.fromkeys(units, ()))
         for subject in subjects:
             if subject not in exhaustive and not subject.fault and not self._is_settled(subject):
                 self._probe(subject)
-        self._processes.each(self._compare, [trial for trial in self.trials if self._counts(trial, subjects)])
+        all_count = self._options.all_units or exhaustive or not subjects
+        built = (trial for trial in self.trials if not trial.after.error)
+        self._processes.each(self._compare, [trial for trial in built if all_count or any(map(trial.shows, subjects))])
 
     def trials_of(self, subject: Subject) -> list[Trial]:
         """Those that may hold the copy: its units, its own probes, and any other probe that does."""
@@ -98,10 +100,6 @@ class Search:
     def _is_settled(self, subject: Subject) -> bool:
         return any(trial.breaks or trial.shows(subject) for trial in self.trials_of(subject))
 
-    def _counts(self, trial: Trial, subjects: Sequence[Subject]) -> bool:
-        is_wanted = self._options.all_units or not subjects or any(map(trial.shows, subjects))
-        return is_wanted and not trial.after.error
-
     def _build_all(self, wanted: Mapping[Path, Sequence[Subject]], *, every_target: bool = False) -> None:
         def build(path: Path) -> list[Trial]:
             revision = self._scratch.revisions.get(path)
@@ -131,8 +129,8 @@ class Search:
         """Build it for one target after another, until the wanted copies are emitted."""
         trials: list[Trial] = []
         built: set[str] = set()
-        for target in self._targets(unit):
-            if trials and target in _RARE_TARGETS:
+        for turn, target in enumerate(self._targets(unit)):
+            if turn and target in _RARE_TARGETS and (trials or not self._reads_the_change(unit)):
                 break
             self._progress(f"{unit.name} for {target}")
             if trial := self._best_trial(unit, target, built):
@@ -141,6 +139,12 @@ class Search:
                 if trial.breaks or (is_done and not every_target):
                     break
         return trials
+
+    def _reads_the_change(self, unit: Unit) -> bool:
+        target = _USUAL_TARGETS[-1]
+        whole = self._headers.completed(replace(unit, flags=self._project.attempts(unit.home)[0]), target)
+        files = self._builder.preprocess(whole, Side.AFTER, target).files
+        return any(self._scratch.real(file) in self._scratch.revisions for file in files)
 
     def _best_trial(self, unit: Unit, target: str, built: set[str]) -> Trial | None:
         """None where the change does not alter what the compiler reads, or where another target read the same."""

@@ -64,7 +64,8 @@ GENERATOR = """\
 import os, re, subprocess, sys
 opcode = re.search('"(cp.async[^"]*)"', open(sys.argv[2]).read())[1]
 open("out.cu", "w").write({source!r}.replace({opcode!r}, opcode))
-subprocess.run([sys.argv[1], "-arch=sm_120", "-cubin", "out.cu", "-o", os.environ["PTXFIX_OUT"] + "/k.cubin"], check=True)
+cubin = os.environ["PTXFIX_OUT"] + "/k.cubin"
+subprocess.run([sys.argv[1], "-arch=sm_120", "-cubin", "out.cu", "-o", cubin], check=True)
 """
 
 

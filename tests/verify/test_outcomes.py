@@ -90,7 +90,7 @@ def test_a_dropped_setmaxnreg_is_counted(project):
 @pytest.mark.parametrize(
     ("source", "probe"),
     [
-        (f"namespace a {{ struct B {{\nstatic {HELPER}}}; }}\n", "load in its file"),
+        (f"namespace a {{ struct B {{\nstatic {HELPER}}}; }}\n", "a::B::load in its file"),
         (f"template <class T, int N>\n{HELPER.replace('void* dst', 'T* dst')}torch::Tensor f();\n", "load, cut out"),
         (f"template <class T>\n{HELPER.replace('shared(dst)', 'shared(T::at(dst))')}", "the statement alone"),
     ],

@@ -49,6 +49,15 @@ def test_a_patch_that_breaks_the_build_fails(project):
     assert "no longer builds" in edit["reason"]
 
 
+def test_a_good_copy_does_not_excuse_another_file_that_breaks(project):
+    made = project(library(**{"other.cu": '#include "other.h"\n', "other.h": "int x;\n"}))
+    patch = patch_to(made, {"load.cuh": HELPER.replace("::cluster", "::cta"), "other.h": "not code\n"})
+    assert [(edit["path"], edit["outcome"]) for edit in reviewed(made, patch)["edits"]] == [
+        ("load.cuh", "unit"),
+        ("other.cu", "failed"),
+    ]
+
+
 def test_a_patch_that_does_not_apply_exits_2(project):
     made = project(library())
     patch = blind_patch(made)
