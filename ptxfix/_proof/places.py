@@ -68,7 +68,7 @@ class Places(Part):
                 if isinstance(value, Place) and self.binds(shape, value.shape):
                     named = trail.then(store.span, f"is bound to `{variable.name}`") if _is_local(variable) else trail
                     yield self._refined(value, shape), named
-                elif isinstance(value, Mark) and value is not Mark.NULL:
+                elif (isinstance(value, Mark) and value is not Mark.NULL) or (isinstance(value, Number) and variable.type.needs_lvalue):
                     yield value, trail
                 else:
                     yield reference.seen_as(shape), _declared(variable)

@@ -128,10 +128,10 @@ class _Walk:
             if way is Mark.DOUBT:
                 self._escape(way, trail)
         for binding in self._trace.callers.bindings(frame.whole):
-            if frame.function.name == ir.CONVERSION:
-                self._escape(Mark.DOUBT, origin(frame.function.span, "a conversion hands out the variable's address"))
-            else:
+            if frame.function.name != ir.CONVERSION:
                 self.visit(binding.site, binding.caller)
+            elif frame.function.result is not self._watched:
+                self._escape(Mark.DOUBT, origin(frame.function.span, "a conversion hands out the variable's address"))
 
     def _climb(self, visit: _Visit, parent: ir.Node) -> None:
         node, frame, carrier = visit

@@ -129,13 +129,19 @@ class Stores(Part):
         parts = [self.trace.places.field(place, Meaning(field, bound)) for field in fields]
         sure = _matched(record, parts, arguments) if not designators else len(parts)
         pairs = list(zip(parts[:sure], arguments.each, strict=False))
-        rest = [place.part(PUNNED, UNKNOWN_SHAPE)] if record.bases else [each.part(PUNNED, UNKNOWN_SHAPE) for each in parts[sure:]]
-        pairs += [(part, argument) for argument in arguments.each[sure:] for part in rest]
+        rest = [place.part(PUNNED, UNKNOWN_SHAPE)] if record.bases else [each if each.shape.is_scalar or each.shape.is_reference else each.part(PUNNED, UNKNOWN_SHAPE) for each in parts[sure:]]
+        pairs += [(part, argument) for argument in arguments.each[sure:] for part in rest if self._may_take(part, argument)]
         left_out = (each for each in record.fields if each not in fields[: len(arguments.each)] and not each.owner.is_initialised)
         pairs += [(self.trace.places.field(place, Meaning(each, bound)), self._rest(write)) for each in left_out if not record.is_union and not each.type.reference]
         for part, argument in pairs:
             yield from self._assigned(Write(part, *argument, write.site), True, depth + 1)
         yield from self._defaults(write, record, bound, {field.name for field in fields[: min(sure, len(arguments.each))]}, depth)
+
+    def _may_take(self, part: Place, argument: Argument) -> bool:
+        given = self.shapes.static(*argument)
+        if part.shape.is_scalar and given.kind is Kind.RECORD:
+            return bool(self.names.members(given, ir.CONVERSION, argument.frame.function).found)
+        return not (part.shape.is_reference and part.shape.kind is Kind.RECORD and given.is_scalar)
 
     def _constructed(self, write: Write, arguments: Arguments, depth: int, *, is_copy: bool) -> Effects:
         place, calls = write.place, self.trace.calls

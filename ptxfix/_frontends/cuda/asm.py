@@ -1,6 +1,6 @@
 """The parts of an `asm` statement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -35,8 +35,7 @@ class Asm:
         operands = [
             _operand(each, is_output=position == 0)
             for position, section in enumerate(sections[:2])
-            for each in split(section)
-            if each
+            for each in _split_operands(section)
         ]
         return cls(tokens[start : end + 1], template, operands)
 
@@ -68,6 +67,17 @@ def _sections(tokens: Sequence[Token]) -> list[list[Token]]:
     for position, piece in enumerate(split(tokens, "::")):
         sections += [[]] * bool(position) + split(piece, ":")
     return sections
+
+
+def _split_operands(section: Sequence[Token]) -> Iterator[list[Token]]:
+    """nvcc does not insist on the commas."""
+    start = 0
+    while (opening := next((at for at in range(start, len(section)) if section[at].text == "("), None)) is not None:
+        end = closing(section, opening) or len(section)
+        yield list(section[start : end + 1])
+        start = end + 1
+    if any(token.text != "," for token in section[start:]):
+        yield list(section[start:])
 
 
 def _operand(tokens: list[Token], *, is_output: bool) -> Operand:

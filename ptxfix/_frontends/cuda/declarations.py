@@ -74,7 +74,7 @@ class Declarations:
 
     def _declaration(self, node: Node, where: _Where) -> None:
         kind = node.type
-        if self._syntax.text(node) == INCLUDE or self._has_broken_head(node):
+        if self._syntax.text(node) == INCLUDE or self._syntax.is_blanked(node) or self._has_broken_head(node):
             self._give_up(node, where)
         elif kind == "template_declaration" and (listed := descend(node, "parameters")):
             self._declaration(node.named_children[-1], replace(where, templates=(*where.templates, listed)))

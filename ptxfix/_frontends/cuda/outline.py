@@ -139,7 +139,7 @@ class Outline:
                     body, keyword = found.start(), _class_keyword(code[start : found.start()])
                 position = _closing_brace(code, found.start(), end)
                 following = _NEXT.match(code, position, end)
-                if depth == 0 and not keyword and not (following and following[1] and following[1] in b",;){.(=>"):
+                if depth == 0 and not keyword and not (following and following[1] and following[1] in b",;){.(=>&|"):
                     close(position)
         close(end)
         return chunks

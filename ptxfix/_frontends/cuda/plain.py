@@ -11,6 +11,7 @@ from ptxfix._frontends.cuda.tokens import OPENERS, Token, TokenKind, closing
 
 EITHER = "__ptxfix_either"
 INCLUDE = "__ptxfix_include"
+BROKEN = "__ptxfix_broken"
 
 _DECORATIONS = frozenset(
     "__device__ __host__ __forceinline__ __noinline__ __inline__ __inline __forceinline inline __restrict__ __restrict"
@@ -47,6 +48,24 @@ class Plain:
     def add(self, token: Token, word: str | None = None) -> None:
         self.tokens.append(token)
         self.words.append(word or ('""' if token.kind is TokenKind.STRING else _STAND_INS.get(token.text, token.text)))
+
+    def blank_statement(self, index: int) -> bool:
+        """Hide the statement around a token from the parser, so that an error in it spoils nothing else."""
+        start, depth = index, 0
+        while start > 0 and not (depth == 0 and self.words[start - 1] in (";", "{", "}")):
+            start -= 1
+            depth = max(depth + (self.words[start] == ")") - (self.words[start] == "("), 0)
+        depth = 0
+        for end in range(start, len(self.words)):
+            depth += (self.words[end] in OPENERS) - (self.words[end] in (")", "]", "}"))
+            if depth < 0 or self.words[end] == "{" and depth == 1 and self.words[end - 1] in (")", "else", "const"):
+                return False  # the head of a block, which cannot go without the block
+            if depth == 0 and self.words[end] == ";":
+                is_new = start > 0 and index <= end and end > start and self.words[start] != BROKEN
+                if is_new:
+                    self.words[start:end] = [BROKEN, *[""] * (end - start - 1)]
+                return is_new
+        return False
 
 
 def without_decoration(tokens: Sequence[Token]) -> list[Token]:
@@ -86,6 +105,9 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
         elif text == "operator" and (length := _operator_length(texts, index + 1)):
             result.add(token.respelled("".join(texts[index : index + 1 + length]), TokenKind.WORD), "__ptxfix_operator")
             index += length
+        elif text == "decltype" and texts[index + 1] == "(" and (end := closing(tokens, index + 1)) and texts[end + 1] == "{":
+            result.add(token, "__ptxfix_type")
+            index = end
         elif text == "(" and _would_read_as_cast(tokens, texts, index) and not is_type(texts[index + 1]):
             result.add(tokens[index + 1])
             index += 2

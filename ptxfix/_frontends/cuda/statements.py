@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ptxfix import _ir as ir
 from ptxfix._frontends.cuda.expressions import Expressions
-from ptxfix._frontends.cuda.plain import INCLUDE
+from ptxfix._frontends.cuda.plain import BROKEN, INCLUDE
 from ptxfix._frontends.cuda.syntax import Node, Scope, child_of_type, descend
 from ptxfix._frontends.cuda.types import SPECIFIERS, Declarator, may_be_class
 from ptxfix._ir import Kind, Storage
@@ -29,7 +29,7 @@ class Body:
 
     def lower(self, body: Node, initialisers: Node | None = None) -> None:
         words = self._syntax.words(body)
-        self._expressions.is_ordered = not body.has_error and "goto" not in words and not _has_stray_case(body, words)
+        self._expressions.is_ordered = not body.has_error and BROKEN not in self._syntax.plain.words[self._syntax.range(body)] and "goto" not in words and not _has_stray_case(body, words)
         for each in initialisers.named_children if initialisers else ():
             self._member_initialiser(each)
         self._statement(body)
@@ -38,10 +38,15 @@ class Body:
         self._function.body.append(self._expressions.lower(node))
 
     def _give_up(self, node: Node, why: str) -> None:
-        self._function.body.append(self._expressions.unmodelled(node, why))
+        unmodelled, result = self._expressions.unmodelled(node, why), self._function.result
+        returns = result and "return" in self._syntax.words(node)
+        self._function.body.append(ir.Store(unmodelled.span, ir.Use(unmodelled.span, result), unmodelled, initialises=True) if result and returns else unmodelled)
 
     def _statement(self, node: Node) -> None:
         method: Callable[[Node], None] | None = getattr(self, f"_{node.type.removesuffix('_statement')}_", None)
+        if self._syntax.is_blanked(node):
+            self._give_up(node, "this statement does not parse")
+            return
         if node.has_error and (node.type not in _HOLD_STATEMENTS or any(each.is_error and node.type != "compound_statement" for each in node.children)):
             if not self._has_only_broken_lambdas(node):
                 self._give_up(node, "this statement does not parse")

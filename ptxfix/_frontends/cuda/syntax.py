@@ -11,13 +11,14 @@ import tree_sitter_cpp
 
 from ptxfix import _ir as ir
 from ptxfix._frontends.cuda.asm import Asm
-from ptxfix._frontends.cuda.plain import Plain
+from ptxfix._frontends.cuda.plain import BROKEN, Plain
 from ptxfix._frontends.cuda.tokens import Token, TokenKind, covering
 from ptxfix._model import Step
 from ptxfix._ptx.bulk import BulkCopy
 from ptxfix._source import Span
 
 Node = tree_sitter.Node
+_REPAIRS = 8
 UNSURE = "?"  # stands in a scope for what a macro or an includer may have opened
 
 
@@ -52,8 +53,17 @@ class Unit:
 class Syntax:
     def __init__(self, plain: Plain) -> None:
         self.plain = plain
-        self._starts = list(accumulate((len(word) + 1 for word in plain.words), initial=0))[:-1]
-        self.root = _parser().parse(" ".join(plain.words).encode("latin-1")).root_node
+        for _ in range(_REPAIRS):
+            self._starts = list(accumulate((len(word) + 1 for word in plain.words), initial=0))[:-1]
+            self.root = _parser().parse(" ".join(plain.words).encode("latin-1")).root_node
+            words = list(plain.words)
+            if not self.root.has_error or not plain.blank_statement(self.range(_first_error(self.root)).start):
+                break
+        else:
+            plain.words = words
+
+    def is_blanked(self, node: Node) -> bool:
+        return self.plain.words[self.range(node).start] == BROKEN
 
     def range(self, node: Node) -> slice:
         first = max(bisect_right(self._starts, node.start_byte) - 1, 0)
@@ -83,7 +93,7 @@ class Syntax:
             [*[first] * 4, *self.plain.tokens[found], first], ["int", "x", "=", "f", *self.plain.words[found], ";"], self.plain.asms
         )
         syntax = Syntax(again)
-        arguments = None if syntax.root.has_error else descend(syntax.root.children[0], "declarator", "value", "arguments")
+        arguments = None if syntax.root.has_error or BROKEN in again.words else descend(syntax.root.children[0], "declarator", "value", "arguments")
         return (syntax, arguments) if arguments else None
 
 
@@ -106,6 +116,12 @@ class Scope:
         while scope:
             yield from (each for found in scope.names.values() if isinstance(found, list) for each in found)
             scope = scope.parent
+
+
+def _first_error(node: Node) -> Node:
+    while inner := next((each for each in node.children if each.has_error), None):
+        node = inner
+    return node
 
 
 def descend(node: Node | None, *fields: str) -> Node | None:

@@ -67,7 +67,7 @@ class Types:
             if each.name:
                 each.name.argument_of = name
         meaning = None if qualifier else self._scope.find(name.name)
-        if node.type == "decltype":
+        if name.name == "decltype":
             name.alias = ir.UNKNOWN
         elif isinstance(meaning, ir.Type):
             name.alias = meaning
