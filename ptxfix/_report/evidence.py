@@ -135,7 +135,10 @@ def _arrow(count: Count | None) -> str:
 
 def _sections(evidence: Evidence) -> Iterator[tuple[str, list[str]]]:
     if evidence.not_built:
-        yield "Did not build before the change either:", [f"{unit}: {error}" for unit, error in evidence.not_built]
+        yield (
+            "Did not build before the change either:",
+            [error if error.startswith(unit) else f"{unit}: {error}" for unit, error in evidence.not_built],
+        )
     here = [_leftover(each) for each in evidence.left if each.kernels]
     elsewhere = [_leftover(each) for each in evidence.left if not each.kernels]
     if len(elsewhere) > _MOST_LISTED + 1:

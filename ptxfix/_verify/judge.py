@@ -125,5 +125,5 @@ def _why_not_shown(trials: Sequence[Trial], nothing: str) -> str:
     if any(trial.unit.is_ptx and trial.is_probe and not trial.after.error for trial in trials):
         return "only its instruction was assembled; --verify-command builds the kernel"
     if trials and all(trial.after.error for trial in trials):
-        return f"{nothing} builds; {trials[0].unit.name}: {trials[0].before.error or trials[0].after.error}"
+        return f"{nothing} builds: {trials[0].before.error or trials[0].after.error}"
     return f"{nothing} {'that was tried emits' if trials else 'reaches'} the copy on sm_12x"
