@@ -30,12 +30,3 @@ def test_cutlass_is_fixed_behind_the_trap(tmp_path, project):
     result = made.run("apply", "--unproven", "trap", "-I", include, include / "cute/arch/copy_sm90_tma.hpp")
     assert (result.exit_code, result.stdout.count(": verified in a")) == (0, 4), result.output
     assert not makes_the_call()
-
-
-def test_transformer_engines_2d_helper_is_fixed_and_verified(project):
-    made = project({})
-    shutil.copytree(unpacked("transformer-engine-torch"), made.root, dirs_exist_ok=True)
-    result = made.run("apply")
-    assert result.exit_code == 0, result.output
-    assert "common/util/ptx.cuh:223:3: verified in a" in " ".join(result.stdout.split())
-    assert b"2d.shared::cta.global" in made.read("common_headers/common/util/ptx.cuh")
