@@ -139,6 +139,10 @@ class Name(Node):
     argument_of: "Name | None" = None
     receiver: Node | None = None  # `*this`, in case a qualified name turns out to be a base's method
 
+    @property
+    def outermost(self) -> "Name":
+        return self.qualifier.outermost if self.qualifier else self
+
     def children(self) -> Iterator[Node]:
         return iter((self.receiver,) if self.receiver else ())
 

@@ -1,6 +1,7 @@
 """Which functions a call, or an operator on a class, can enter, and what comes back."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -64,6 +65,7 @@ Receiver = tuple[Value, Trail] | None
 class Calls(Part):
     def __init__(self, trace: "Trace") -> None:
         super().__init__(trace)
+        self._may_be_outside = cache(lambda parameter: not trace.hunts and self.shapes.may_be_outside(parameter, set()))
         self._constructions: dict[ir.Call, ir.Store] = {}
 
     def results(self, node: ir.Node, frame: Frame) -> Found:
@@ -151,8 +153,10 @@ class Calls(Part):
                 yield self._construction(call, callee, frame), origin(call.span, "makes an object")
             if any(isinstance(each.declaration, ir.Function) for each in meanings.found) or not (is_type or callee.parameter or meanings.found):
                 receivers = self.trace.places.objects(callee.receiver, frame).items() if callee.receiver and _has_methods(meanings) else ()
+                parameter = callee.outermost.parameter
+                is_ours = parameter is not None and not self._may_be_outside(parameter)
                 for receiver in receivers or [None]:
-                    yield from self._overloads(meanings, call, frame, arguments, receiver)
+                    yield from self._overloads(meanings, call, frame, arguments, receiver, by_name_suffices=is_ours)
             if not any(isinstance(each.declaration, ir.Variable) for each in meanings.found) and (is_type or not callee.parameter):
                 return
         for value, trail in self.trace.places.objects(callee, frame).items():

@@ -204,12 +204,25 @@ class Shapes:
         shapes = []
         for use in self._uses(parameter.owner.defines or parameter.owner):
             given = given_arguments(parameter, use.arguments) if use else ()
-            if use is None or (given and _depends_on_parameter(given[0])):
+            if use is None or (given and given[0].name and given[0].name.outermost.parameter):
                 return UNKNOWN_SHAPE
             shapes.append(self.resolve(given[0], self._frames.get(use.owner)) if given else self._default(parameter, home))
             if shapes[-1].is_vague:
                 return UNKNOWN_SHAPE
         return joined(shapes)
+
+    def may_be_outside(self, parameter: ir.Variable, seen: set[ir.Variable]) -> bool:
+        """Whether the program gives a template parameter some type that it does not declare."""
+        seen.add(parameter)
+        for use in filter(None, self._uses(parameter.owner.defines or parameter.owner)):
+            for given in given_arguments(parameter, use.arguments):
+                name = given.extent.pattern if isinstance(given.extent, ir.Expansion) else given.name
+                if isinstance(name, ir.Name) and (inner := name.outermost.parameter):
+                    if inner not in seen and self.may_be_outside(inner, seen):
+                        return True
+                elif self.resolve(given, self._frames.get(use.owner)).kind is Kind.OUTSIDE:
+                    return True
+        return False
 
     def _deduced(self, parameter: ir.Variable, site: ir.Node, caller: Frame, home: Frame) -> Shape:
         arguments = site.arguments if isinstance(site, ir.Call) else ()
@@ -240,13 +253,6 @@ class Shapes:
             for name in mentions.template_ids:
                 if name.arguments is not None or template not in enclosing_records(name.owner):
                     yield name
-
-
-def _depends_on_parameter(given: ir.Type) -> bool:
-    name = given.name
-    while name and name.qualifier:
-        name = name.qualifier
-    return bool(name and name.parameter)
 
 
 def joined(shapes: Sequence[Shape]) -> Shape:

@@ -84,10 +84,11 @@ class AsmSites:
         end = statement.tokens[-1].span.end if statement and is_whole else start + 1
         if (is_whole and not copies) or not (directive or self._workspace.is_selected(file.source) or not is_whole):
             return end
-        is_live = self._preprocessor.is_live(file.arm_at(start), FIXABLE_SM_12X)
-        is_api = is_live and is_whole and not directive and self._names_its_space(file, start, copies)
-        trouble = ""
-        if is_live and not is_api and (not is_whole or any(map(self._needs_proof, copies))):
+        is_api = is_whole and not directive and self._names_its_space(file, start, copies)
+        matters = not is_whole or any(each.copy.is_unicast_load and not (is_api and each.copy.destination_space != CLUSTER) for each in copies)
+        is_live = not matters or self._preprocessor.is_live(file.arm_at(start), FIXABLE_SM_12X)
+        trouble = self._program.why_not_traced(file.source) if matters and is_live and is_whole and not directive else ""
+        if is_live and not is_api and not trouble and (not is_whole or any(map(self._needs_proof, copies))):
             trouble = self._follow(Occurrence(file, start, start + 1), directive)
         for written in copies:
             if written.copy.destination_space == CLUSTER and (statement.tokens[0].text in asm.KEYWORDS or trouble or not is_live):  # type: ignore[union-attr]

@@ -12,6 +12,8 @@ from ptxfix._workspace import FileKind, Workspace
 
 _INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*(?:/\*.*?\*/[ \t]*)?(?:"([^"\n]+)"|<([^>\n]+)>|(\w+)(?![\w(]))')
 
+_FILE_MACRO = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+["<]([^">\n]+)')
+
 
 class Include(NamedTuple):
     includer: Source
@@ -84,9 +86,15 @@ class Includes:
 
     def _computed(self, macro: bytes, folder: str) -> tuple[Source, ...]:
         """The files that `#include MACRO` may name."""
-        definition = re.compile(rb'define[ \t]+%b[ \t]+["<]([^">\n]+)' % macro)
-        names = (name for source in self._workspace.sources if macro in source.text for name in definition.findall(source.text))
-        return tuple(target for name in names for target in self._resolve(os.fsdecode(name), folder))
+        return tuple(target for name in self._file_macros.get(macro, ()) for target in self._resolve(os.fsdecode(name), folder))
+
+    @cached_property
+    def _file_macros(self) -> dict[bytes, set[bytes]]:
+        found: dict[bytes, set[bytes]] = {}
+        for source in self._workspace.sources:
+            for macro, name in _FILE_MACRO.findall(source.text):
+                found.setdefault(macro, set()).add(name)
+        return found
 
     def _resolve(self, name: str, folder: str | None) -> tuple[Source, ...]:
         name = name.replace("\\", "/")

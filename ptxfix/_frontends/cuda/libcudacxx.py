@@ -88,7 +88,8 @@ class CallSites:
                 yield _Call(file, tokens[: end + 1], name, split(tokens[opening + 1 : end]))
 
     def _is_live(self, call: _Call) -> bool:
-        return self._preprocessor.is_live(call.file.arm_at(call.span.start), FIXABLE_SM_12X)
+        is_traced = not _OPENS_LIBCUDACXX.search(call.file.source.text) and not self._program.why_not_traced(call.file.source)
+        return not is_traced or self._preprocessor.is_live(call.file.arm_at(call.span.start), FIXABLE_SM_12X)
 
     def _is_the_programs_own(self, call: _Call) -> bool:
         found, _ = self._program.names.declared(call.name.text, call.file.source, in_classes=True)
@@ -113,6 +114,8 @@ class CallSites:
             yield finding
             return
         try:
+            if why := self._program.why_not_traced(call.file.source):
+                raise LimitError(why)
             lowered = list(self._lowered(call))
         except LimitError as error:
             yield replace(finding, advice=str(error))

@@ -4,6 +4,7 @@ A file is read apart from any translation unit, so what its includers or the bui
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +38,7 @@ class Preprocessor:
         self._holds: dict[tuple[Arm, Target | None], Truth] = {}
         self._live: dict[tuple[Arm | None, int], bool] = {}
         self._candidates_at: dict[tuple[str, File, int], list[tuple[Directive, bool]]] = {}
+        self._surely_included: dict[tuple[Source, File, int], bool] = {}
         self._in_effect: dict[tuple[str, File, int], tuple[Macro | None, ...]] = {}
         self._depends_on_target = False
 
@@ -216,6 +218,10 @@ class Preprocessor:
             is_defined, macros = known(token.text)
             return macros if is_defined and len(macros) == 1 and not target.macro(token.text) else ()
 
+        plain = _words(directive.tokens, lambda name: (target.macro(name) or Known(None)).is_defined, target)
+        if (value := conditions.evaluate(plain)) is not None:  # decided whatever the repository's macros are
+            self._depends_on_target |= any(target.macro(each.text) for each in directive.tokens)
+            return bool(value)
         try:
             words = _words(Expander(definitions, lambda *_: []).expand(_protected(directive.tokens)), lambda name: known(name)[0], target)
         except (LimitError, RecursionError):
@@ -241,11 +247,11 @@ class Preprocessor:
                 liveness = self._liveness(directive.arm, target)
             if liveness is not False:
                 possible.append(self.macro(directive))
-            if liveness and is_included and self._is_surely_included(directive.file.source, where, target):
+            if liveness and is_included and self._is_surely_included(directive.file.source, where):
                 macros = list({each.spelling: each for each in possible if each}.values())
                 return (True if all(possible) else None if macros else False), macros
             if liveness is None and is_included and self._defines_if_missing(name, directive, target):
-                if all(possible) and self._is_surely_included(directive.file.source, where, target):
+                if all(possible) and self._is_surely_included(directive.file.source, where):
                     return True, ()
         # One that is defined only for other targets is not one that the build's flags set.
         arms = (arm for directive, _ in candidates if directive.arm for each in directive.arm.with_ancestors() for arm in each.group)
@@ -259,7 +265,14 @@ class Preprocessor:
             return False
         return bool(self._liveness(arm.parent, target) and self._evaluate(arm, target, missing=name))
 
-    def _is_surely_included(self, goal: Source, where: Directive, target: Target) -> bool:
+    def _is_surely_included(self, goal: Source, where: Directive) -> bool:
+        key = (goal, where.file, bisect_left(self.includes.of(where.file.source), where.start, key=lambda each: each.offset))
+        if key not in self._surely_included:
+            self._surely_included[key] = False
+            self._surely_included[key] = self._has_sure_path(goal, where)
+        return self._surely_included[key]
+
+    def _has_sure_path(self, goal: Source, where: Directive) -> bool:
         pending, seen = [(where.file.source, where.start)], {where.file.source}
         while pending:
             source, offset = pending.pop()
@@ -272,7 +285,8 @@ class Preprocessor:
                 if included in seen or included not in self.includes.above(goal):
                     continue
                 directive = self.file(source).directive_at(include.offset)
-                if directive and directive.name == "include" and self._liveness(self.file(source).arm_at(include.offset), target):
+                arm = self.file(source).arm_at(include.offset)
+                if directive and directive.name == "include" and all(self._liveness(arm, each) for each in self.targets):
                     seen.add(included)
                     pending.append((included, len(included.text)))
         return False

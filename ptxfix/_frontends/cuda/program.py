@@ -56,6 +56,13 @@ class CudaProgram(Program):
             self._with_peers[source] = any(word in source.text for word in words)
         return self._with_peers[source]
 
+    def why_not_traced(self, source: Source) -> str:
+        """A large library's own copies are not ours to edit, and tracing them would be most of a check's time."""
+        if self._workspace.exemption(source) is None:
+            return ""
+        is_large = sum(len(each.text) for each in self.preprocessor.includes.near(source)) > _NEIGHBOUR_BYTES
+        return "it lies in a large library that is not ours to edit, so it was not traced; name its file to trace it" * is_large
+
     def unreadable_use(self, directive: Directive, uses: Sequence[Occurrence]) -> str:
         """Why a macro, or one that uses it, may be used in more places than these."""
         macro = self.preprocessor.macro(directive)

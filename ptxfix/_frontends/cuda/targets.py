@@ -28,6 +28,8 @@ class Target(NamedTuple):
             return Known(True, major if "MAJOR" in name else minor)
         if name in ("CUDART_VERSION", "CUDA_VERSION"):
             return Known(True, major * 1000 + minor * 10)
+        if name == "__cccl_ptx_isa":
+            return Known(True)
         if name == "CCCL_VERSION" and self.cccl:
             return Known(True, self.cccl)
         if name in ("__CUDA_ARCH_SPECIFIC__", "__CUDA_ARCH_FAMILY_SPECIFIC__"):
