@@ -78,6 +78,7 @@ class Options:
     vendored: tuple[str, ...] = ()  # globs: more code that is not ours
     edit: tuple[str, ...] = ()  # globs: vendored, generated or submodule code to edit all the same
     proved_by_builds: frozenset[str] = frozenset()  # the `Site.key`s that nvcc's PTX settled
+    every_cta_copy: bool = False  # also lower the cta-form copies that no peer's address is near
     parse_everything: bool = False  # turns the byte filters off, to show that they change no verdict
 
 

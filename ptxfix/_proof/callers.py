@@ -97,7 +97,7 @@ class Callers(Part):
                     self.bind(frame, Mark.DOUBT, origin(name.span, why, _UNREADABLE_ADVICE))
             for caller, node in mentions.nodes:
                 self._mention(frame, caller, node)
-        if index + 1 < len(batches) or (index < len(batches) and function.record):
+        if index + 1 < len(batches) or (index < max(len(batches), 1) and function.record):
             self._search(frame, index + 1)
         elif function.record and not self.trace.hunts:
             for step in self._exposures(function, function.record):

@@ -85,7 +85,7 @@ class Memory(Part):
     @question
     def contents(self, place: Place, read: ir.Use | None) -> Found:
         effects = self.trace.spread.effects(place.cell)
-        writes = [effect for effect in effects if isinstance(effect, Write) and _overlap(effect.place, place)]
+        writes = [effect for effect in effects if isinstance(effect, Write) and self._touches(effect.place, place)]
         reaching = _reaching(writes, read)
         # Which element is read, and which write to a field comes last, is not worked out.
         is_blurred = bool(place.path) and len({each.site for each in reaching if each.place.path == place.path}) > 1
@@ -103,6 +103,15 @@ class Memory(Part):
         self._unwritten.pop((place, read), None)
         if not escapes and not any(self._fills(write, place) for write in writes):
             self._unwritten[place, read] = None
+
+    def _touches(self, written: Place, read: Place) -> bool:
+        """A write to a base class leaves the fields of the derived one alone."""
+        step = read.path[len(written.path) : len(written.path) + 1]
+        if not _overlap(written, read) or not step or step == (PUNNED,) or PUNNED in written.path or read.is_shared:
+            return _overlap(written, read)
+        lineage = self.names.lineage(written.shape)
+        is_known = lineage and not any(record.is_open or any(not base.records for base in self.names.bases(record, bound)) for record, bound in lineage)
+        return not is_known or any(step[0].removeprefix(UNION) in record.members for record, _ in lineage)
 
     def settle_unwritten(self) -> bool:
         unwritten, self._unwritten = self._unwritten, {}

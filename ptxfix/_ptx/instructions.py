@@ -59,9 +59,14 @@ class Other(NamedTuple):
 Statement = Instruction | Other
 
 
+def code_of(text: str) -> str:
+    """The text with its comments and strings blanked."""
+    return _COMMENT_OR_STRING.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+
+
 def statements(text: str) -> Iterator[Statement]:
     """Offsets index `text`. Decode bytes as Latin-1 to keep them byte offsets."""
-    code = _COMMENT_OR_STRING.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+    code = code_of(text)
     position = 0
     while found := _STATEMENT.match(code, position):
         position = found.end()

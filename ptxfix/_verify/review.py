@@ -55,7 +55,7 @@ def review(
 
 def _cta_copies(workspace: Workspace, options: Options) -> Iterator[Finding]:
     """Each at its place in the file, even if it was cut out of a string."""
-    for each in _engine.findings(workspace, replace(options, parse_everything=True)):
+    for each in _engine.findings(workspace, replace(options, every_cta_copy=True)):
         if isinstance(each, Finding) and each.is_live and each.copy.destination_space == CTA:
             blank = Site(each.span, "", Verdict.UNPROVEN, "", "", each.language)
             site = each.relocate(blank) if each.relocate else blank

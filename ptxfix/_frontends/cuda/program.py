@@ -37,14 +37,14 @@ class CudaProgram(Program):
         self.units = Units(self.preprocessor, self._unit, lambda *each: self.names.names_a_type(*each))
         self.names: Names = Names(self.preprocessor, self.search, self.units, reads_everything=options.parse_everything)
         self._finder = MentionFinder(workspace, self.preprocessor, self.search, self.units)
-        self._reads_everything = options.parse_everything
+        self._wants_every_copy = options.parse_everything or options.every_cta_copy
         self._near_peers: dict[Source, bool] = {}
         self._with_peers: dict[Source, bool] = {}
         self._specialised: dict[tuple[str, str], bool] = {}
         self._known_calls: dict[ir.Call, ir.Node | None] = {}
 
     def may_hold_peers(self, source: Source) -> bool:
-        if self._reads_everything:
+        if self._wants_every_copy:
             return True
         if source not in self._near_peers:
             self._near_peers[source] = any(map(self._makes_peers, self.preprocessor.includes.near(source)))
