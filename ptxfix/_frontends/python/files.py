@@ -70,7 +70,7 @@ def _follow(modules: Modules, module: Module, seeds: list[Seed], *, thorough: bo
 
 def _findings(modules: Modules, module: Module, options: Options) -> Iterator[Finding | Skipped]:
     seeds = list(_seeds(module))
-    if not options.parse_everything and not checks_cta_copies(module.source.text):
+    if not (options.parse_everything or options.every_cta_copy) and not checks_cta_copies(module.source.text):
         seeds = [seed for seed in seeds if not _is_cta_form(seed.text)]
     if not seeds:
         return

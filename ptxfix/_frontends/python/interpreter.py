@@ -21,13 +21,16 @@ LIBRARY = PYTHON | TIRX | CUTE
 # These are modelled by name even where the tree holds them: their bodies only forward to compiled code.
 _LANGUAGES = ("tvm.", "tvm_tirx.", "tirx_kernels.tirx_lite.", "cutlass.", "triton.")
 _PASSES = 5
+_TIRX_STEPS = 250_000
 
 
 def interpret(modules: Modules, module: Module, reach: Reach) -> Machine:
     """Raises LimitError where the code is too large or too tangled."""
     unstable: frozenset[Key] = frozenset()
+    # A TIRx kernel spells out each instruction, so it takes work in proportion to its size, and repays it.
+    tirx_bytes = sum(len(each.source.text) for each in reach.statements if each.uses_tirx)
     for _ in range(_PASSES):
-        run = Machine(module, LIBRARY, unstable)
+        run = Machine(module, LIBRARY, unstable, min(2 * tirx_bytes, _TIRX_STEPS))
         try:
             Interpreter(run, modules, reach).follow()
         except RecursionError as error:

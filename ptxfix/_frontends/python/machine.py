@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Value = tuple["Atom", ...]
 Key = tuple[Hashable, str]  # names a slot from one pass to the next: where it is made, and which one it is
 
-_STEPS = 50_000  # and one more for each byte of the file that holds the opcode
+_STEPS = 20_000
 _ALTERNATIVES = 24
 _MUTATORS = frozenset({"add", "append", "appendleft", "extend", "insert", "put", "setdefault", "update"})
 
@@ -324,7 +324,7 @@ class Library:
 
 
 class Machine:
-    def __init__(self, module: Module, library: Library, unstable: frozenset[Key]) -> None:
+    def __init__(self, module: Module, library: Library, unstable: frozenset[Key], extra_steps: int = 0) -> None:
         self.library = library
         self.module = module
         self.syntax: Located = module.tree.body[0]
@@ -345,7 +345,7 @@ class Machine:
         self.unstable = unstable
         self.stale: set[Key] = set()
         self.clock = 0
-        self._steps = _STEPS + len(module.source.text)
+        self._steps = _STEPS + extra_steps
         self._span: tuple[Located | None, Span] = (None, Span(module.source, 0, 0))
         self.repeats: list[tuple[int, int]] = []  # reads since [0] of slots older than [1] may follow a write now
         self.entry_points: list[Callable[[], None]] = []

@@ -85,6 +85,10 @@ class Module:
         return self.span(next(iter(getattr(node, "decorator_list", ())), node)).start, self.span(node).end
 
     @cached_property
+    def uses_tirx(self) -> bool:
+        return re.search(rb"tvm_tirx|tvm\.script|tirx_lite", self.source.text) is not None
+
+    @cached_property
     def rebound_globals(self) -> set[str]:
         nodes = statements_in(self.tree) if b"global " in self.source.text else ()
         return {name for node in nodes if isinstance(node, ast.Global) for name in node.names}

@@ -15,7 +15,8 @@ from ptxfix._workspace import FileKind
 _KERNEL = re.compile(rb"\w\.(?:function|prim_func|kernel)\s*[(\r\n]")
 _REFLECTION = rb"""(?:getattr|vars)\(\s*(?:\w+\.)*(?:%b)\s*(?:\)|,\s*+[^"'])"""
 _REACHES_GLOBALS = re.compile(rb"\n\s*global \w|globals\(\)|(?<![.\w])(?:eval|exec)\(")
-_ALONE = rb"""(?:^|[;:])[ \t]*(?:from|import(?:[\w. \t]+,)*)[ \t]+%b\b|["'/]%b(?:\.py)?["']\s*[),]"""
+_IMPORTS = re.compile(rb"""(?:\b(?:from|import(?:[\w. \t]+,)*)[ \t]+|["'/])$""")
+_BYTES, _TIRX_BYTES = 300_000, 3_000_000  # of the files parsed for callers
 _NAMES = 128
 _MODULES = 24  # files parsed for the callers of one file
 
@@ -38,7 +39,7 @@ class Reach:
 
 def reach(modules: Modules, module: Module, seeds: list[ast.stmt], *, across_files: bool) -> Reach:
     """Raises LimitError where too much code leads to the seeds."""
-    search = _Search(modules, across_files)
+    search = _Search(modules, across_files, module.uses_tirx)
     for statement in seeds:
         search.add(module, statement, Role.HELPER)
     for statement in module.tree.body:
@@ -82,11 +83,10 @@ class _Importers(NamedTuple):
     def of(cls, modules: Modules, path: Path) -> "_Importers":
         word, folder = re.escape(path.name.encode()), path.parent
         # From outside its folder, an import names the folder too, or else the module stands alone in it.
-        alone = re.compile(_ALONE % (word, word), re.MULTILINE)
         texts = {
             source: text
             for source, text in modules.naming(path.name.encode()).items()
-            if folder in source.path.parents or folder.name.encode() in text or alone.search(text)
+            if folder in source.path.parents or folder.name.encode() in text or _stands_alone(word, text)
         }
         starred, renamed = re.compile(rb"%b\s+import\s+\*" % word), re.compile(rb"%b\s+as\s+(\w+)" % word)
         reflect = False
@@ -98,8 +98,18 @@ class _Importers(NamedTuple):
         return cls(texts, {source for source, text in texts.items() if starred.search(text)}, reflect)
 
 
+def _stands_alone(word: bytes, text: bytes) -> bool:
+    """Whether an import or a string names the module with no package before it."""
+    for found in re.finditer(rb"""%b(?:(?:\.py)?["']\s*[),]|\b)""" % word, text):
+        line = text[text.rfind(b"\n", 0, found.start()) + 1 : found.start()][-200:]
+        if _IMPORTS.search(line) and (line[-1:] in b" \t" or found[0][-1:] in b"),"):
+            return True
+    return False
+
+
 class _Search:
-    def __init__(self, modules: Modules, across_files: bool) -> None:
+    def __init__(self, modules: Modules, across_files: bool, is_tirx: bool) -> None:
+        self._bytes = _TIRX_BYTES if is_tirx else _BYTES
         self._across_files = across_files
         self.modules = modules
         self.found = Reach()
@@ -155,6 +165,10 @@ class _Search:
         is_readable = (
             self.modules.workspace.kind(source) is FileKind.PYTHON and len(self._parsed | {source}) <= _MODULES
         )
+        if is_readable and sum(len(each.text) for each in self._parsed | {source}) > self._bytes:
+            if role is Role.HELPER:
+                raise LimitError(f"more than {self._bytes // 1000:,} kB of Python may call the copy's helpers")
+            is_readable = False
         importer = self.modules.parsed(source) if is_readable else None
         self._parsed |= {source} if importer else set()
         if importer and self._imports(importer, owner, starred=True):
