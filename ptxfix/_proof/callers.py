@@ -82,7 +82,7 @@ class Callers(Part):
 
     def _batch(self, frame: Frame, index: int) -> tuple[()]:
         function = frame.function
-        is_implicit = function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or ir.is_operator(function.name)
+        is_implicit = function.is_initialised or function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or ir.is_operator(function.name)
         if is_implicit and index == 0:
             for way, trail in self._implicit(function):
                 self.bind(frame, way, trail)
@@ -161,13 +161,13 @@ class Callers(Part):
             why = f"`{function.name}` is called without being named, from more code than can be searched"
             yield Mark.DOUBT, origin(function.span, why, _UNREADABLE_ADVICE)
             return
-        is_stored = function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR, "operator=") 
+        is_stored = function.is_initialised or function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR, "operator=") 
         for caller in neighbours:
             home = self.frames.get(caller)
             for node in list(caller.links.parents):
                 if isinstance(node, ir.Call) and (is_stored or function.name == "operator()") or operator_name(node) == function.name:
                     yield from self._entering(function, self.trace.calls.entries(node, home))
-                    if operator_name(node) and self._has_unknown_object(node, home):
+                    if operator_name(node) and self._has_unknown_object(function, node, home):
                         yield Mark.DOUBT, origin(node.span, "an operator is applied to an object of an unknown class", _UNREADABLE_ADVICE)
                 elif isinstance(node, ir.Unmodelled) and any(self._may_be(function.record, each, home) for each in node.operands):
                     yield Mark.DOUBT, origin(node.span, node.why, _UNREADABLE_ADVICE)
@@ -175,9 +175,9 @@ class Callers(Part):
                 if isinstance(node, ir.Store):
                     yield from self._entering(function, self.trace.stores.effects(node, home))
 
-    def _has_unknown_object(self, node: ir.Node, frame: Frame) -> bool:
+    def _has_unknown_object(self, function: ir.Function, node: ir.Node, frame: Frame) -> bool:
         first = next(node.children())
-        values = self.trace.expressions.evaluate(first, frame) if isinstance(first, ir.Dereference) else ()
+        values = self.trace.expressions.value(first, frame) if isinstance(first, ir.Dereference) or (function.record and self._is(function.record, first, frame)) else ()
         return any(isinstance(each, Number) or each in (Mark.DOUBT, Mark.PEER) for each in values)
 
     def _may_be(self, record: ir.Record | None, node: ir.Node, frame: Frame) -> bool:

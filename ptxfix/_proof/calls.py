@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ptxfix._proof.trace import Trace
 
 _PACK_ELEMENTS = 32
+_RANK_GOES_OUTSIDE = "a rank or a peer's address goes into code that cannot be read"
 
 
 class Argument(NamedTuple):
@@ -92,8 +93,8 @@ class Calls(Part):
                 place = place_in(given)
                 inside = self.trace.memory.leaves(Object(place)) if place and not place.is_shared else ()
                 for value in (given, *inside):
-                    if is_peer(value) or (isinstance(value, Constant | Number) and as_number(value).is_whole_ranks):
-                        yield doubt(trail, argument.span, "a rank or a peer's address goes into code that cannot be read")
+                    if value is Mark.DOUBT and given is value and trail.cause.note == _RANK_GOES_OUTSIDE or is_peer(value) or (isinstance(value, Constant | Number) and as_number(value).is_whole_ranks):
+                        yield doubt(trail, argument.span, _RANK_GOES_OUTSIDE)
 
     @question
     def entries(self, node: ir.Node, frame: Frame) -> Entries:

@@ -109,6 +109,14 @@ class Places(Part):
             elif isinstance(declaration, ir.Variable) and not declaration.is_field:
                 for value, trail in self.of_variable(declaration, self._instance(declaration, meaning, node, frame)):
                     yield value, trail.through(guess)
+            elif isinstance(declaration, ir.Variable) and isinstance(node, ir.Name) and node.receiver:
+                for value, trail in self.objects(node.receiver, frame).items():
+                    if not isinstance(value, Place):
+                        yield _within(value, trail, node)
+                    elif (field := self.field(value, meaning)).shape.is_reference:
+                        yield from self.trace.memory.load(field, trail.through(guess), node)
+                    else:
+                        yield field, trail.through(guess)
             elif isinstance(declaration, ir.Variable) and isinstance(node, ir.Name) and meaning.is_certain:
                 yield doubt(None, node.span, f"the field `{node.name}` is named without its object")
 
@@ -136,7 +144,7 @@ class Places(Part):
                 if isinstance(meaning.declaration, ir.Variable) and meaning.declaration.is_field:
                     yield self.field(value, meaning), trail.through(guessed(meaning, meanings, node))
             if not meanings.found:
-                is_foreign = value.shape.kind is Kind.RECORD and not value.is_shared
+                is_foreign = value.shape.kind in (Kind.RECORD, Kind.ARRAY) and not value.is_shared
                 yield value.part(PUNNED if is_foreign else node.name, Shape(Kind.OUTSIDE)), trail
 
     def _by_position(self, place: Place, position: int) -> Meanings:

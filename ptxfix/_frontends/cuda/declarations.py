@@ -1,6 +1,7 @@
 """Functions, classes, aliases and variables outside functions, from syntax to IR."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
@@ -70,6 +71,7 @@ class Declarations:
         self._unit.undeclared |= self._syntax.words(node)
         if where.record:
             where.record.is_open = True
+            where.record.inherited.update(self._syntax.words(node) if "using" in self._syntax.words(node) else ())
             where.record.lose_layout()
 
     def _declaration(self, node: Node, where: _Where) -> None:
@@ -97,7 +99,7 @@ class Declarations:
         elif kind == "using_declaration" and where.record:
             words = [token.text for token in self._syntax.tokens(node)]
             where.record.inherits_constructors |= words[-2] in words[:-2]
-            where.record.inherited.add(words[-2])
+            where.record.inherited.update(word for word, following in pairwise(words) if following in (",", ";"))
         elif kind not in (*_NO_EFFECT, "using_declaration") and self._syntax.words(node):
             self._give_up(node, where)
 
@@ -142,6 +144,7 @@ class Declarations:
             return self._enumeration(node, body, name, home, where)
         record = ir.Record(name.name if name else "", home.function, is_union=node.type == "union_specifier")
         home.function.name, home.function.defines = record.name, record
+        home.function.scope += _qualifiers(name) if name else ()
         record.pattern = name.arguments if name else None
         for base in (child_of_type(node, "base_class_clause") or body).named_children:
             if base.parent != body and base.type not in ("access_specifier", "virtual"):
@@ -243,11 +246,7 @@ class Declarations:
         function = home.function
         record = function.record = self._unit.find_record(name.qualifier)
         if record is None:
-            qualifiers, outer = [], name.qualifier
-            while outer:
-                qualifiers.append(outer.name)
-                outer = outer.qualifier  # type: ignore[assignment]
-            function.scope += tuple(reversed(qualifiers))
+            function.scope += _qualifiers(name)
             return True
         if record.home.template_parameters and where.templates:
             own = self._home("", where.templates[0], replace(where, templates=where.templates[:1])).function
@@ -348,6 +347,10 @@ class Declarations:
 
         function.fill_body = fill_body
         self._unit.functions.append((function, self._syntax.words(node)))
+
+
+def _qualifiers(name: ir.Name) -> tuple[str, ...]:
+    return (*_qualifiers(name.qualifier), name.qualifier.name) if name.qualifier and name.qualifier.name else ()
 
 
 def _is_constant(declared: ir.Type) -> bool:

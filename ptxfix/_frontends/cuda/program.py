@@ -21,7 +21,6 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import Workspace
 
 _NEIGHBOUR_BYTES = 1_500_000  # how much code is searched for a call that names nothing
-_FULL_SPECIALISATION = re.compile(rb"template\s*<\s*>")
 _BASES = 32
 _RANK_SPELLINGS = (b"<< 24", b"<<24", b"1000000", b"16777216", b"FEFFFFFF", b"feffffff", b"FEffffff")
 
@@ -98,7 +97,8 @@ class CudaProgram(Program):
 
     def members(self, record: ir.Record, name: str) -> Sequence[ir.Declaration]:
         own = record.members.get(name, [])
-        is_specialised = own and record.home.template_parameters and self._is_specialised(record.name, name)
+        is_template = any(record.home.template_parameters or home(each).template_parameters for each in own)
+        is_specialised = is_template and self._is_specialised(record.name, record.name if name == ir.CONSTRUCTOR else name)
         if not is_specialised and all(home(each).is_defined for each in own):
             return own
         self.names.declared(record.name if name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) else name, None, in_classes=False)
@@ -108,9 +108,8 @@ class CudaProgram(Program):
 
     def _is_specialised(self, record: str, name: str) -> bool:
         if (record, name) not in self._specialised:
-            pattern = re.compile(rb">\s*::\s*%b\b" % re.escape(name.encode("latin-1")))
-            files = (each.text for each in self.search.files_with(record) if b"template" in each.text)
-            self._specialised[record, name] = any(_FULL_SPECIALISATION.search(text) and pattern.search(text) for text in files)
+            pattern = re.compile(rb"template\s*<\s*>[^;{(]*::\s*%b\b" % re.escape(name.encode("latin-1")))
+            self._specialised[record, name] = any(pattern.search(each.text) for each in self.search.files_with(record))
         return self._specialised[record, name]
 
     def members_named(self, name: str, viewpoint: ir.Function) -> Lookup:
