@@ -1,0 +1,3 @@
+ruleDirs: [rules]
+languageGlobs:
+  cpp: ["*.cu", "*.cuh", "*.h", "*.inl"]
