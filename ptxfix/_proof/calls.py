@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from ptxfix._proof.trace import Trace
 
 _PACK_ELEMENTS = 32
-_RANK_GOES_OUTSIDE = "a rank or a peer's address goes into code that cannot be read"
 
 
 class Argument(NamedTuple):
@@ -93,8 +92,8 @@ class Calls(Part):
                 place = place_in(given)
                 inside = self.trace.memory.leaves(Object(place)) if place and not place.is_shared else ()
                 for value in (given, *inside):
-                    if value is Mark.DOUBT and given is value and trail.cause.note == _RANK_GOES_OUTSIDE or is_peer(value) or (isinstance(value, Constant | Number) and as_number(value).is_whole_ranks):
-                        yield doubt(trail, argument.span, _RANK_GOES_OUTSIDE)
+                    if value is Mark.DOUBT or is_peer(value) or (isinstance(value, Constant | Number) and as_number(value).is_whole_ranks):
+                        yield doubt(trail, argument.span, "what may be a rank goes into code that cannot be read")
 
     @question
     def entries(self, node: ir.Node, frame: Frame) -> Entries:

@@ -8,8 +8,9 @@ from ptxfix import _ir as ir
 from ptxfix._ir import Kind, Storage
 from ptxfix._proof import arithmetic
 from ptxfix._proof.arithmetic import ORDINARY_SCALE
-from ptxfix._proof.frames import UNKNOWN_SHAPE
+from ptxfix._proof.frames import UNKNOWN_SHAPE, Shape
 from ptxfix._proof.integers import as_number
+from ptxfix._proof.names import Meaning
 from ptxfix._proof.part import Part
 from ptxfix._proof.places import UNRESOLVED_LOAD
 from ptxfix._proof.solver import question
@@ -91,7 +92,7 @@ class Memory(Part):
         is_blurred = bool(place.path) and len({each.site for each in reaching if each.place.path == place.path}) > 1
         for write in reaching:
             for value, trail in self._written(write, place):
-                if (is_blurred or ELEMENT in place.path) and not trail.guess and is_peer(value) and not place.is_shared:
+                if is_peer(value) and not (trail.guess or place.is_shared) and (is_blurred or ELEMENT in place.path or _is_later(write, read)):
                     trail = trail._replace(guess=trail.then(write.site.span, "is one of several values kept here").step)
                 name = write.place.cell.variable.name if not write.place.path else write.place.path[-1].removeprefix(UNION)
                 is_named = name not in ("", ELEMENT, PUNNED) and not isinstance(write.value, ir.Incoming)
@@ -184,6 +185,8 @@ class Memory(Part):
             converts = target.kind is Kind.RECORD and not self.names.are_related(target, source.shape)
             if converts and self.trace.calls.can_convert(value, write.frame):
                 yield doubt(trail, write.site.span, "a conversion between classes is not modelled")
+            elif self._is_copied_by_hand(target, rest):
+                yield doubt(trail, write.site.span, "a member's own copy constructor or assignment is not followed")
             elif not converts:
                 for step in rest:
                     source = source.part(step, place.shape)
@@ -195,6 +198,16 @@ class Memory(Part):
             yield value, trail._replace(guess=trail.guess or trail.step) if value is Mark.PEER else trail
         elif target.kind is not Kind.RECORD:
             yield _as_bytes(value, trail, write.site)
+
+    def _is_copied_by_hand(self, whole: Shape, path: tuple[str, ...]) -> bool:
+        """Whether a member on the way to a field has its own way of being copied."""
+        shape = whole
+        for step in path[:-1]:
+            fields = ((field, bound) for record, bound in self.names.lineage(shape) for field in record.fields if field.name == step)
+            shape = shape.element or next((self.shapes.of_field(field, Meaning(field, bound)) for field, bound in fields), UNKNOWN_SHAPE)
+            if any(map(_copies_by_hand, shape.records)):
+                return True
+        return False
 
     def _unpacked_part(self, items: Items, trail: Trail, write: Write, rest: tuple[str, ...], place: Place) -> Found:
         for value, through in self._unpacked(items, trail, write):
@@ -222,6 +235,21 @@ class Memory(Part):
             found = [(RUNTIME, origin(whole.place.cell.variable.span, "a value loaded from memory", _LOADED_ADVICE))]
         for value, trail in found:
             yield from self.leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
+
+
+def _copies_by_hand(record: ir.Record) -> bool:
+    constructors = (each for each in record.members.get(ir.CONSTRUCTOR, ()) if isinstance(each, ir.Function))
+    takes = (each.parameters[0].type.name for each in constructors if len(each.parameters) == 1)
+    return "operator=" in record.members or any(name and name.name == record.name for name in takes)
+
+
+def _is_later(write: Write, read: ir.Use | None) -> bool:
+    """Whether a write through an alias, or to what a lambda copies, may well come after the read."""
+    variable = write.place.cell.variable
+    if read is None or read.moment is None:
+        return bool(variable.owner.lambdas) and isinstance(write.site, ir.Store) and not write.site.initialises
+    sites = (link.site for link in write.frame.calls if link.caller is variable.owner)
+    return write.moment is None and not read.moment.loops and next(sites, write.site).span.start > read.span.start
 
 
 def _whole(place: Place) -> Place:

@@ -24,6 +24,7 @@ class Solver:
         self._askers: dict[Question, dict[Question, None]] = {}
         self._stack: list[Question] = []
         self._urgent: dict[Question, None] = {}  # an answer that they read has grown
+        self._waited = 0
         self._waiting: deque[Question] = deque()
 
     def ask(self, question: Question, *, patiently: bool = False) -> dict[Any, Trail]:
@@ -59,7 +60,11 @@ class Solver:
                 self._urgent.pop(question, None)
                 self._run(question)
         elif self._waiting:
-            self._run(self._waiting.popleft())
+            # Ever more at a time, so that what depends on all of them is not worked out again for each.
+            goal = self._waited + 1 + self._waited // 4
+            while self._waiting and self._waited < goal:
+                self._waited += 1
+                self._run(self._waiting.popleft())
         else:
             return False
         return True

@@ -148,9 +148,11 @@ class _Walk:
             case ir.Call():
                 self._call(visit, parent)
             case ir.Member():
-                for call in frame.function.links.parents[parent]:
-                    if isinstance(call, ir.Call) and call.callee is parent:
-                        self._call(visit, call)
+                for user in frame.function.links.parents[parent]:
+                    if isinstance(user, ir.Call) and user.callee is parent:
+                        self._call(visit, user)
+                    elif isinstance(user, ir.Store) and user.initialises and user.target is parent:
+                        self.visit(parent, frame)  # a reference member names something else, but is bound here
                 self._visit_if_led_here(parent, frame)
             case _:
                 self._operator(visit, parent)
@@ -231,9 +233,7 @@ class _Walk:
             self.hold(place.cell)
 
     def _call(self, visit: _Visit, call: ir.Call) -> None:
-        node, frame, carrier = visit
-        if isinstance(node, ir.Braces) and self._is_plain_number(carrier):
-            return
+        node, frame, _ = visit
         entries = self._trace.calls.entries(call, frame)
         if node in entries:  # the expression that stands for the call
             self.visit(call, frame)
@@ -254,8 +254,14 @@ class _Walk:
                 self._found.append((Write(place.seen_as(UNKNOWN_SHAPE), rank, visit.frame, rank), trail))
         self._escape(Mark.DOUBT, trail)
 
+    def _only_reads(self, visit: _Visit, parameter: ir.Variable, entry: Frame) -> bool:
+        if not isinstance(visit.node, ir.Braces):
+            return parameter.type.is_read_only
+        lineage = self._trace.shapes.names.lineage(self._trace.shapes.of_variable(parameter, entry))
+        return not any(field.type.reference or field.type.kind is Kind.POINTER for record, _ in lineage for field in record.fields)
+
     def _is_plain_number(self, argument: Argument) -> bool:
-        """One is not followed into a const reference or a braced argument, which is most of the work for a counter."""
+        """One is not followed to where only a cast could change it, which is most of the work for a counter."""
         return all(isinstance(each, Constant | Number) for each in self._trace.expressions.value(*argument))
 
     def _is_copied(self, visit: _Visit) -> bool:
@@ -278,7 +284,7 @@ class _Walk:
         node = visit.node.pattern if isinstance(visit.node, ir.Expansion) else visit.node
         for parameter in entry.function.parameters:
             is_copy = parameter.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.POINTER) and not parameter.type.reference
-            if (is_copy and not carries) or (parameter.type.is_read_only and self._is_plain_number(visit.carrier)):
+            if (is_copy and not carries) or (self._only_reads(visit, parameter, entry) and self._is_plain_number(visit.carrier)):
                 continue
             count = len(binding.arguments.each) - len(entry.function.parameters) + 1
             for element in range(count) if parameter.is_pack and binding.arguments.known is None else [None]:

@@ -138,6 +138,8 @@ class AsmSites:
         for index, token in enumerate(tokens):
             statement = asm.Asm.at(tokens, index) if token.text in asm.KEYWORDS else None
             if statement is None:
+                if token.text in asm.KEYWORDS and any("bulk" in each.text for each in tokens[index : index + 8]):
+                    raise LimitError("an `asm` statement is never closed")
                 continue
             if _BEGINS_COPY.search(statement.text) and self._workspace.is_selected(chunk.file.source):
                 why = f"line {token.place.line} builds a bulk copy's opcode from text that could not be worked out"

@@ -31,6 +31,8 @@ class Includes:
             self._by_name.setdefault(source.name.rpartition("/")[2], []).append(source)
         self._searched: dict[str, tuple[Source, ...]] = {}
         self._of: dict[Source, list[Include]] = {}
+        self._present: dict[tuple[str, str], bool] = {}
+        self._is_on_disk = workspace.root != Path()
         self._targets: dict[Source, set[Source]] = {}
         self._above: dict[Source, set[Source]] = {}
         self._near: dict[Source, frozenset[Source]] = {}
@@ -108,10 +110,16 @@ class Includes:
         return self._searched[name]
 
     def _at(self, folder: str, name: str) -> Source | None:
-        path = f"{folder}/{name}"
-        if known := self._by_path.get(os.path.normpath(path)):
+        path = name if name.startswith("/") else f"{folder}/{name}" if folder else name
+        if known := self._by_path.get(os.path.normpath(path) if "./" in path or "//" in path else path):
             return known
-        return self._workspace.load(Path(path)) if self._workspace.root != Path() and _may_exist(path) else None
+        is_on_disk = self._is_on_disk and self._has_entry(folder, name.partition("/")[0])
+        return self._workspace.load(Path(path)) if is_on_disk and _may_exist(path) else None
+
+    def _has_entry(self, folder: str, first: str) -> bool:
+        if (folder, first) not in self._present:
+            self._present[folder, first] = _may_exist(f"{folder}/{first}")
+        return self._present[folder, first]
 
 
 def _may_exist(path: str) -> bool:

@@ -37,7 +37,7 @@ class MentionFinder:
     def batches(self, name: str, home: ir.Function, spelled: str = "") -> list[Callable[[], Mentions]]:
         """One for each file that holds the word, then one for other kinds of file, and one for pasted names.
 
-        `spelled` narrows the search to the home's own file and those that hold this text.
+        `spelled` narrows the search to the home's own class and the places that read so.
         """
         key = (name, home.span.source, bool(home.defines), spelled)
         if key not in self._batches:
@@ -50,12 +50,16 @@ class MentionFinder:
             # A forwarded pack is the caller most likely to end a trace, and so to spare it the other files.
             forwards = re.compile(rb"::%b\([^;]*\.\.\.\)" % re.escape(name.encode("latin-1")))
             sources = sorted(sources, key=lambda each: (not forwards.search(each.text), each is not own))
-            batches = [partial(self._in_file, name, home, each) for each in sources]
+            batches = [partial(self._in_file, name, home, each, spelled) for each in sources]
             self._batches[key] = [cache(each) for each in (*batches, partial(self._in_text, name), partial(self._pasted, name, home))]
         return self._batches[key]
 
-    def _in_file(self, name: str, home: ir.Function, source: Source) -> Mentions:
-        mentions = self._at(name, home, self._search.in_code(name, source))
+    def _in_file(self, name: str, home: ir.Function, source: Source, spelled: str) -> Mentions:
+        def is_wanted(text: bytes, start: int, end: int) -> bool:
+            is_inside = home.record is not None and home.record.home.span.encloses(Span(source, start, end))
+            return is_inside or text.endswith(spelled.encode("latin-1"), 0, end)
+
+        mentions = self._at(name, home, self._search.in_code(name, source, is_wanted if spelled else None))
         mentions.unreadable += self._in_literals(name, source)
         return mentions
 

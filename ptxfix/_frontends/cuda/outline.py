@@ -40,6 +40,11 @@ class Chunk:
         return Span(self.file.source, self.start, self.end)
 
     @property
+    def is_cut_off(self) -> bool:
+        code = self.outline.code
+        return self.end == len(code) and code.count(b"{", self.start) > code.count(b"}", self.start)
+
+    @property
     def head(self) -> bytes:
         return self.outline.code[self.start : self.body or self.end]
 

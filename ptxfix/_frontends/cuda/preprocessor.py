@@ -121,7 +121,7 @@ class Preprocessor:
         """`#ifdef FLAG` around a definition that spells out FLAG's value is for a build that gives one with -D."""
         guard = directive.arm.directive if directive.arm else None
         words = [each.text for each in guard.tokens if each.kind is TokenKind.WORD] if guard else []
-        if not guard or (guard.name, *words[:-1]) not in (("ifdef",), ("if", "defined")) or "!" in (each.text for each in guard.tokens):
+        if not guard or not words or (guard.name, *words[:-1]) not in (("ifdef",), ("if", "defined")) or "!" in (each.text for each in guard.tokens):
             return False
         is_missing = words[-1] not in self._given and words[-1] not in self.defined_in and not self.targets[0].macro(words[-1])
         return is_missing and directive.tokens[0].text.islower() and any(each.text == words[-1] for each in directive.tokens[1:])
@@ -154,7 +154,7 @@ class Preprocessor:
     def _in(self, name: str, source: Source) -> list[Directive]:
         if (name, source) not in self._directives:
             file = self.file(source)
-            starts = (found.start() for found in re.finditer(rb"%b\b" % name.encode(), source.text))
+            starts = (found.start() for found in re.finditer(rb"%b\b" % re.escape(name.encode("latin-1")), source.text))
             directives = dict.fromkeys(filter(None, map(file.directive_at, starts)))
             _ = file.groups
             self._directives[name, source] = [

@@ -100,7 +100,7 @@ def characters(token: Token) -> Iterator[Character]:
     text, start = token.text, token.span.start
     quote = text.index('"')
     if is_raw(token):
-        opening = text.find("(")
+        opening = text.find("(") % (len(text) + 1)
         for at in range(opening + 1, len(text) - (opening - quote + 1)):
             yield Character(text[at], token, start + at, start + at + 1)
         return

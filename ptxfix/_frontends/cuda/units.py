@@ -40,6 +40,8 @@ class Units:
         return self._outlines[file]
 
     def variants(self, chunk: Chunk) -> list[list[Token]]:
+        if chunk.is_cut_off:
+            raise LimitError("the file ends before its braces close")
         if chunk not in self._variants:
             try:
                 self._variants[chunk] = variants(self._preprocessor, chunk.file, chunk.start, chunk.end)
