@@ -13,7 +13,13 @@ from typing import NamedTuple
 from ptxfix._source import Span
 
 
-class Kind(Enum):
+class FastEnum(Enum):
+    """Enum hashes its members in Python, and a trace hashes millions."""
+
+    __hash__ = object.__hash__
+
+
+class Kind(FastEnum):
     DEDUCED = auto()  # whatever is stored in it: `auto`, or an untyped variable
     VOID = auto()
     INTEGER = auto()
@@ -319,7 +325,9 @@ class Record:
         """Which of the template's arguments a parameter is, if it is a whole one."""
         if self.pattern is None:
             return self.home.template_parameters.index(parameter)
-        return next((at for at, each in enumerate(self.pattern) if each.name and each.name.parameter is parameter), None)
+        return next(
+            (at for at, each in enumerate(self.pattern) if each.name and each.name.parameter is parameter), None
+        )
 
 
 Declaration = Function | Variable | Record | Alias

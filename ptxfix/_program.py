@@ -45,7 +45,9 @@ class Program:
     def add_unreadable_caller(self, function: Function, where: Step) -> None:
         self._mentions.setdefault(function, Mentions()).unreadable.append(where)
 
-    def mentions(self, declaration: Function | Record, *, only_plain_calls: bool = False) -> Sequence[Callable[[], Mentions]]:
+    def mentions(
+        self, declaration: Function | Record, *, only_plain_calls: bool = False
+    ) -> Sequence[Callable[[], Mentions]]:
         """In batches, the likeliest first, so that a trace that fails early need not read them all."""
         return [lambda: self._mentions.get(declaration, Mentions())]
 
@@ -64,6 +66,9 @@ class Program:
     def may_hold_peers(self, source: Source) -> bool:
         """False only where nothing that surely makes a peer's address is spelled in a unit with this file."""
         return True
+
+    def has_mutable_fields(self, viewpoint: Function) -> bool:
+        return False
 
     def is_crowded(self, name: str) -> bool:
         """Whether so many files may declare a name that a use of it is hardly ever a certain link."""

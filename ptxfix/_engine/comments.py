@@ -31,5 +31,7 @@ def comment_for(statement: Span) -> Comment | None:
     first, last = statement.line, statement.end_line
     while first > 1 and source.line(first - 1).lstrip().startswith(_STARTS_COMMENT):
         first -= 1
-    found = _COMMENT.search(source.text, source.line_starts[first - 1], source.line_starts[last - 1] + len(source.line(last)))
+    found = _COMMENT.search(
+        source.text, source.line_starts[first - 1], source.line_starts[last - 1] + len(source.line(last))
+    )
     return Comment(Span(source, *found.span()), found[1].decode(), readable(found[2])) if found else None

@@ -55,7 +55,9 @@ class Judge:
             return replace(site, verdict=Verdict.CLUSTER)
         if rule.action is Action.REJECT_PEER:
             proof = self._prover(finding).find_peer(finding.instances) if finding.is_live else None
-            return proof and replace(site, verdict=Verdict.REMOTE, reason=proof.reason, chains=proof.chains, is_error=True)
+            return proof and replace(
+                site, verdict=Verdict.REMOTE, reason=proof.reason, chains=proof.chains, is_error=True
+            )
         if not finding.is_live:
             return replace(site, verdict=Verdict.UNAFFECTED, reason="it is not compiled for sm_12x", advice="")
         if rule.action is Action.REPORT:
@@ -64,7 +66,12 @@ class Judge:
             return replace(site, reason=finding.advice)
         proof = self._prover(finding).prove(finding.instances)
         return replace(
-            site, verdict=proof.verdict, reason=proof.reason, chains=proof.chains, advice=proof.advice, assumptions=proof.assumptions
+            site,
+            verdict=proof.verdict,
+            reason=proof.reason,
+            chains=proof.chains,
+            advice=proof.advice,
+            assumptions=proof.assumptions,
         )
 
     def _with_ownership(self, finding: Finding, rule: Rule, site: Site) -> Site:

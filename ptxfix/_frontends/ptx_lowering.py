@@ -22,7 +22,20 @@ _INFIX = {
     "and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>",
 }  # fmt: skip
 _PREFIX = {"neg": "-", "not": "~"}
-_TESTS = {"setp", "set", "testp", "vote", "match", "elect", "isspacep", "getctarank", "popc", "clz", "bfind", "mbarrier"}
+_TESTS = {
+    "setp",
+    "set",
+    "testp",
+    "vote",
+    "match",
+    "elect",
+    "isspacep",
+    "getctarank",
+    "popc",
+    "clz",
+    "bfind",
+    "mbarrier",
+}
 _MOVES_BITS = {"prmt", "brev", "shf", "lop3", "bmsk", "call"}
 _ONLY_READS = {"bra", "brx", "bar", "barrier", "nanosleep", "setmaxnreg", "pmevent"}
 _BRANCHES = {"bra", "brx"}
@@ -112,7 +125,9 @@ class PtxLowering:
         elif statement.text == "}" and len(self._scopes) > 1:
             self._scopes.pop()
         elif statement.kind == "unreadable":
-            self._spoil(statement.text, self._span_of(statement.start, statement.start + 1), "this PTX is not understood")
+            self._spoil(
+                statement.text, self._span_of(statement.start, statement.start + 1), "this PTX is not understood"
+            )
         elif declared := _REGISTERS.match(statement.text):
             for name in split_operands(declared[2]):
                 several = _REGISTER_RANGE.fullmatch(name)
@@ -175,7 +190,9 @@ def _computed(instruction: Instruction, inputs: Sequence[ir.Node], kind: ir.Type
         case "mapa", [address, _]:
             return apply(ir.MAP_TO_PEER, address)
         case "cvta", [address]:
-            return apply(ir.TO_WINDOW if "to" in words else ir.TO_GENERIC, address) if _is_shared(instruction) else address
+            return (
+                apply(ir.TO_WINDOW if "to" in words else ir.TO_GENERIC, address) if _is_shared(instruction) else address
+            )
         case ("mov", [value]) | ("shfl", [value, *_]):
             return value
         case "cvt", [value] if is_plain:

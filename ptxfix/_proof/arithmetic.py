@@ -1,7 +1,5 @@
 """Which operations keep an address in its CTA."""
 
-from dataclasses import replace
-
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._proof import integers
@@ -100,7 +98,9 @@ def converted(value: Value, trail: Trail, shape: Shape, span: Span) -> Traced:
         keeps_view = shape.element is None or shape.element.kind is Kind.DEDUCED
         return Address(value.place, form, value.view if keeps_view else shape.element, value.divisor), trail
     if shape.kind is Kind.INTEGER and shape.bits >= (32 if value.form is Form.WINDOW else 64):
-        return Address(value.place, Form.WINDOW if value.form is Form.WINDOW else Form.GENERIC, None, value.divisor), trail
+        return Address(
+            value.place, Form.WINDOW if value.form is Form.WINDOW else Form.GENERIC, None, value.divisor
+        ), trail
     if shape.kind in (Kind.INTEGER, Kind.FLOAT):
         return doubt(trail, span, "the address is narrowed, which can drop its CTA's rank", "keep all of its bits")
     return doubt(trail, span, "the address is converted to a type that could not be resolved", "name the type")
@@ -129,7 +129,7 @@ def _rank(value: Value) -> int:
 
 def _peer(value: Value, trail: Trail) -> Traced:
     if isinstance(value, Address) and value.place.is_shared:
-        return replace(value, place=replace(value.place, is_peer=True)), trail
+        return value._replace(place=value.place._replace(is_peer=True)), trail
     return Mark.PEER, trail
 
 
@@ -148,17 +148,24 @@ def _on_address(
 ) -> Traced:
     if address.place.is_peer:
         undoes = symbol not in "+-" or integers.as_number(number).scale >= ORDINARY_SCALE
-        return address, trail._replace(guess=trail.guess or trail.then(span, "is changed here").step) if undoes else trail
+        return address, trail._replace(
+            guess=trail.guess or trail.then(span, "is changed here").step
+        ) if undoes else trail
     if symbol in "+-" and address.divisor == 1:
         return _offset(span, address, trail, number, other, stride if address.form is Form.POINTER else 0)
     if isinstance(number, Constant):
         if symbol in "&|^" and address.divisor == 1:
             return _masked(span, symbol, address, trail, number, other)
         factor = 2**number.value if symbol in ("<<", ">>") and 0 <= number.value < 64 else number.value
-        if symbol in ("/", ">>") and address.divisor == 1 and 0 < factor < 2**ORDINARY_SCALE and factor.bit_count() == 1:
-            return replace(address, divisor=factor), trail
+        if (
+            symbol in ("/", ">>")
+            and address.divisor == 1
+            and 0 < factor < 2**ORDINARY_SCALE
+            and factor.bit_count() == 1
+        ):
+            return address._replace(divisor=factor), trail
         if symbol in ("*", "<<") and factor == address.divisor:
-            return replace(address, divisor=1), trail.then(span, f"is aligned to {factor} bytes")
+            return address._replace(divisor=1), trail.then(span, f"is aligned to {factor} bytes")
     return doubt(trail, span, f"`{symbol}` on an address is not known to keep its CTA's rank", _MASK_ADVICE)
 
 
@@ -169,15 +176,19 @@ def _offset(span: Span, address: Address, trail: Trail, number: Constant | Numbe
     if size.is_whole_ranks and stride == 0:
         return _peer(address, other.then(span, "adds a multiple of 2^24, which is a CTA's rank").through(trail))
     if size.scale + stride >= ORDINARY_SCALE:
-        stop = doubt(trail, other.cause.span, "an offset built from this can reach another CTA", "keep the offset small")
+        stop = doubt(
+            trail, other.cause.span, "an offset built from this can reach another CTA", "keep the offset small"
+        )
         return Mark.DOUBT, stop[1].then(span, "is added to the address")
-    return replace(address, place=_moved(address)), trail
+    return address._replace(place=_moved(address)), trail
 
 
 def _moved(address: Address) -> Place:
     """In a private variable, only stepping through an array stays at the same path."""
     place = address.place
-    if place.is_shared or (place.path[-1:] == (ELEMENT,) and address.form is Form.POINTER and place.shape == (address.view or place.shape)):
+    if place.is_shared or (
+        place.path[-1:] == (ELEMENT,) and address.form is Form.POINTER and place.shape == (address.view or place.shape)
+    ):
         return place
     return Place(place.cell, (PUNNED,), place.shape)
 
@@ -186,7 +197,7 @@ def _masked(span: Span, symbol: str, address: Address, trail: Trail, mask: Const
     width = 32 if address.form is Form.WINDOW else 64
     changed = (~mask.value if symbol == "&" else mask.value) % 2**width
     if changed < 2**ORDINARY_SCALE:
-        return replace(address, place=_moved(address)), trail
+        return address._replace(place=_moved(address)), trail
     if changed % 2**RANK_SHIFT == 0 and changed < 2 ** (RANK_SHIFT + 4):
         return _peer(address, other.then(span, "changes the bits that hold the CTA's rank").through(trail))
     return doubt(trail, span, "the mask can change the bits that hold the CTA's rank", _MASK_ADVICE)

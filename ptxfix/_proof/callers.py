@@ -82,7 +82,9 @@ class Callers(Part):
 
     def _batch(self, frame: Frame, index: int) -> tuple[()]:
         function = frame.function
-        is_implicit = function.is_initialised or function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or ir.is_operator(function.name)
+        is_implicit = (
+            function.is_initialised or function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or ir.is_operator(function.name)
+        )
         if is_implicit and index == 0:
             for way, trail in self._implicit(function):
                 self.bind(frame, way, trail)
@@ -114,7 +116,12 @@ class Callers(Part):
             for name in mentions.template_ids:
                 template, home = name.argument_of, self.frames.get(name.owner)
                 is_standard = template and template.qualifier and template.qualifier.name == "std" and not is_implicit
-                if template and not is_standard and not template.parameter and not self.names.meanings(template, home).found:
+                if (
+                    template
+                    and not is_standard
+                    and not template.parameter
+                    and not self.names.meanings(template, home).found
+                ):
                     yield Step(template.span, f"`{template.name}`, which cannot be read and is given `{record.name}`")
             for owner in dict.fromkeys(name.owner for name in mentions.template_ids) if function.this else ():
                 yield from self._escapes(record, self.frames.get(owner))
@@ -133,8 +140,13 @@ class Callers(Part):
     def _mention(self, frame: Frame, caller: ir.Function, node: ir.Node) -> Ways:
         home, function = self.frames.get(caller), frame.function
         calls = [each for each in caller.links.parents[node] if isinstance(each, ir.Call) and each.callee is node]
-        ways = [way for call in calls for way in self._entering(function, self.trace.calls.entries_toward(function, call, home)) if way[0].caller is home]
-        if not calls and self.trace.spread.refers_to(node, home, function):
+        ways = [
+            way
+            for call in calls
+            for way in self._entering(function, self.trace.calls.entries_toward(function, call, home))
+            if way[0].caller is home
+        ]
+        if not calls and not isinstance(node, ir.Member) and self.trace.spread.refers_to(node, home, function):
             ways += self._through_value(function, node, home)
         for way, trail in ways:
             self.bind(frame, way, trail)
@@ -147,7 +159,10 @@ class Callers(Part):
         for effect, trail in effects.items():
             if effect is Mark.DOUBT or effect == RUNTIME:
                 step = trail.step
-                yield RUNTIME if effect == RUNTIME else Mark.DOUBT, origin(step.span, f"a caller behind {step.note}", _UNREADABLE_ADVICE)
+                yield (
+                    RUNTIME if effect == RUNTIME else Mark.DOUBT,
+                    origin(step.span, f"a caller behind {step.note}", _UNREADABLE_ADVICE),
+                )
 
     def _entering(self, function: ir.Function, entries: dict) -> Ways:  # type: ignore[type-arg]
         for entry in entries:
@@ -161,15 +176,26 @@ class Callers(Part):
             why = f"`{function.name}` is called without being named, from more code than can be searched"
             yield Mark.DOUBT, origin(function.span, why, _UNREADABLE_ADVICE)
             return
-        is_stored = function.is_initialised or function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR, "operator=") 
+        is_stored = function.is_initialised or function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR, "operator=")
         for caller in neighbours:
             home = self.frames.get(caller)
             for node in list(caller.links.parents):
-                if isinstance(node, ir.Call) and (is_stored or function.name == "operator()") or operator_name(node) == function.name:
+                if (
+                    (isinstance(node, ir.Call)
+                    and (is_stored or function.name == "operator()"))
+                    or operator_name(node) == function.name
+                ):
                     yield from self._entering(function, self.trace.calls.entries(node, home))
                     if operator_name(node) and self._has_unknown_object(function, node, home):
-                        yield Mark.DOUBT, origin(node.span, "an operator is applied to an object of an unknown class", _UNREADABLE_ADVICE)
-                elif isinstance(node, ir.Unmodelled) and any(self._may_be(function.record, each, home) for each in node.operands):
+                        yield (
+                            Mark.DOUBT,
+                            origin(
+                                node.span, "an operator is applied to an object of an unknown class", _UNREADABLE_ADVICE
+                            ),
+                        )
+                elif isinstance(node, ir.Unmodelled) and any(
+                    self._may_be(function.record, each, home) for each in node.operands
+                ):
                     yield Mark.DOUBT, origin(node.span, node.why, _UNREADABLE_ADVICE)
             for node in list(caller.links.parents) if is_stored else ():
                 if isinstance(node, ir.Store):
@@ -177,7 +203,11 @@ class Callers(Part):
 
     def _has_unknown_object(self, function: ir.Function, node: ir.Node, frame: Frame) -> bool:
         first = next(node.children())
-        values = self.trace.expressions.value(first, frame) if isinstance(first, ir.Dereference) or (function.record and self._is(function.record, first, frame)) else ()
+        values = (
+            self.trace.expressions.value(first, frame)
+            if isinstance(first, ir.Dereference) or (function.record and self._is(function.record, first, frame))
+            else ()
+        )
         return any(isinstance(each, Number) or each in (Mark.DOUBT, Mark.PEER) for each in values)
 
     def _may_be(self, record: ir.Record | None, node: ir.Node, frame: Frame) -> bool:

@@ -92,7 +92,11 @@ class Calls(Part):
                 place = place_in(given)
                 inside = self.trace.memory.leaves(Object(place)) if place and not place.is_shared else ()
                 for value in (given, *inside):
-                    if value is Mark.DOUBT or is_peer(value) or (isinstance(value, Constant | Number) and as_number(value).is_whole_ranks):
+                    if (
+                        value is Mark.DOUBT
+                        or is_peer(value)
+                        or (isinstance(value, Constant | Number) and as_number(value).is_whole_ranks)
+                    ):
                         yield doubt(trail, argument.span, "what may be a rank goes into code that cannot be read")
 
     @question
@@ -132,7 +136,9 @@ class Calls(Part):
         if not parameters or not parameters[-1].is_pack or not _uses(node, parameters[-1]):
             return [None]
         lengths = {
-            len(way.arguments.each) - len(parameters) + 1 if isinstance(way, Binding) and way.arguments.known is None else None
+            len(way.arguments.each) - len(parameters) + 1
+            if isinstance(way, Binding) and way.arguments.known is None
+            else None
             for way in self.trace.callers.ways(frame.whole)
         }
         return [
@@ -151,17 +157,35 @@ class Calls(Part):
             is_type = self.shapes.as_type(callee, frame) is not None
             if is_type:
                 yield self._construction(call, callee, frame), origin(call.span, "makes an object")
-            if any(isinstance(each.declaration, ir.Function) for each in meanings.found) or not (is_type or callee.parameter or meanings.found):
-                receivers = self.trace.places.objects(callee.receiver, frame).items() if callee.receiver and _has_methods(meanings) else ()
-                parameter = callee.outermost.parameter
-                is_ours = parameter is not None and not self._may_be_outside(parameter)
+            if any(isinstance(each.declaration, ir.Function) for each in meanings.found) or not (
+                is_type or callee.parameter or meanings.found
+            ):
+                receivers = (
+                    self.trace.places.objects(callee.receiver, frame).items()
+                    if callee.receiver and _has_methods(meanings)
+                    else ()
+                )
+                is_ours = not any(each.is_certain for each in meanings.found) and self._has_owner_inside(callee, frame)
                 for receiver in receivers or [None]:
                     yield from self._overloads(meanings, call, frame, arguments, receiver, by_name_suffices=is_ours)
-            if not any(isinstance(each.declaration, ir.Variable) for each in meanings.found) and (is_type or not callee.parameter):
+            if not any(isinstance(each.declaration, ir.Variable) for each in meanings.found) and (
+                is_type or not callee.parameter
+            ):
                 return
         for value, trail in self.trace.places.objects(callee, frame).items():
             if not (isinstance(value, Code) and isinstance(callee, ir.Name) and value.function.name == callee.name):
                 yield from self._called_value(value, trail, call, frame, arguments)
+
+    def _has_owner_inside(self, callee: ir.Name, frame: Frame) -> bool:
+        """Whether `A::f` is surely a member of a class that the program declares, even if not of which."""
+        if parameter := callee.outermost.parameter:
+            return not self._may_be_outside(parameter)
+        owner = (
+            self.shapes.as_type(callee.qualifier, frame)
+            if callee.qualifier and self.program.may_be_type(callee.qualifier)
+            else None
+        )
+        return owner is not None and bool(owner.records) and not any(record.bases for record in owner.records)
 
     def _method(self, call: ir.Call, callee: ir.Member, frame: Frame, arguments: Arguments) -> Entries:
         for value, trail in self.trace.places.objects(callee.base, frame).items():
@@ -196,14 +220,23 @@ class Calls(Part):
                 yield value, trail
 
     def _overloads(
-        self, meanings: Meanings, call: ir.Call, frame: Frame, arguments: Arguments, receiver: Receiver, by_name_suffices: bool = False
+        self,
+        meanings: Meanings,
+        call: ir.Call,
+        frame: Frame,
+        arguments: Arguments,
+        receiver: Receiver,
+        by_name_suffices: bool = False,
     ) -> Entries:
         if meanings.unreadable:
             yield Mark.DOUBT, origin(*meanings.unreadable)
         viable = self._viable(meanings.found, arguments, call)
         yield from self.enter(meanings.found, call, frame, arguments, receiver)
         defined = [(each, function) for each, function in viable if function.is_defined]
-        is_covered = all(function.is_defined or any(_same_signature(function, other) for _, other in defined) for _, function in viable)
+        is_covered = all(
+            function.is_defined or any(_same_signature(function, other) for _, other in defined)
+            for _, function in viable
+        )
         if is_covered and any(each.is_certain for each, _ in defined):
             return
         if known := self.program.outside_call(call, frame.function):
@@ -255,11 +288,14 @@ class Calls(Part):
                 each.append(Argument(parameter.default, self.frames.get(parameter.owner)))
         return arguments._replace(each=tuple(each))
 
-    def _viable(self, meanings: Sequence[Meaning], arguments: Arguments, site: ir.Node) -> list[tuple[Meaning, ir.Function]]:
+    def _viable(
+        self, meanings: Sequence[Meaning], arguments: Arguments, site: ir.Node
+    ) -> list[tuple[Meaning, ir.Function]]:
         return [
             (meaning, meaning.declaration)
             for meaning in meanings
-            if isinstance(meaning.declaration, ir.Function) and self._accepts(meaning.declaration, arguments, meanings, site)
+            if isinstance(meaning.declaration, ir.Function)
+            and self._accepts(meaning.declaration, arguments, meanings, site)
         ]
 
     def _accepts(self, function: ir.Function, arguments: Arguments, meanings: Sequence[Meaning], site: ir.Node) -> bool:
@@ -271,8 +307,15 @@ class Calls(Part):
         if not all(parameters[each].is_pack or _defaulted(function, each, meanings) for each in missing):
             return False
         spelled = template_arguments(site) or ()
-        is_short = len(spelled) < function.arguments_needed and not any(isinstance(each.extent, ir.Expansion) for each in spelled)
-        if is_short and isinstance(site, ir.Call) and not ir.is_operator(function.name) and _is_called_by_name(site, function):
+        is_short = len(spelled) < function.arguments_needed and not any(
+            isinstance(each.extent, ir.Expansion) for each in spelled
+        )
+        if (
+            is_short
+            and isinstance(site, ir.Call)
+            and not ir.is_operator(function.name)
+            and _is_called_by_name(site, function)
+        ):
             if all(each.declaration.is_defined for each in meanings if isinstance(each.declaration, ir.Function)):
                 return False
         if len(meanings) == 1 and function.name != ir.CONSTRUCTOR:
@@ -286,11 +329,17 @@ class Calls(Part):
         declared = parameter.type
         deduces = declared.name and declared.name.parameter
         if declared.needs_lvalue and _is_scalar_rvalue(argument.node) and not parameter.is_pack:
-            if declared.name is None or (deduces and deduces.owner is parameter.owner and not given_arguments(deduces, template_arguments(site))):
+            if declared.name is None or (
+                deduces and deduces.owner is parameter.owner and not given_arguments(deduces, template_arguments(site))
+            ):
                 return self.shapes.static(*argument).is_scalar
         if deduces and not parameter.is_pack and deduces.type.name:
             needs_class = self.shapes.resolve(deduces.type, self.frames.get(deduces.owner)).kind is Kind.CONCEPT
-            return needs_class and self.shapes.static(*argument).is_scalar and not given_arguments(deduces, template_arguments(site))
+            return (
+                needs_class
+                and self.shapes.static(*argument).is_scalar
+                and not given_arguments(deduces, template_arguments(site))
+            )
         if parameter.is_pack or deduces:
             return False
         given = self.shapes.static(*argument)
@@ -305,10 +354,15 @@ class Calls(Part):
             if shape.kind is Kind.RECORD and not self.names.derives(given, shape):
                 lineage = [each for both in (shape, given) for each in self.names.lineage(both)]
                 is_known = all(base.kind is Kind.RECORD for each in lineage for base in self.names.bases(*each))
-                return is_known and not any({ir.CONSTRUCTOR, ir.CONVERSION} & {*each.members} or each.is_open for each, _ in lineage)
+                return is_known and not any(
+                    {ir.CONSTRUCTOR, ir.CONVERSION} & {*each.members} or each.is_open for each, _ in lineage
+                )
             wanted = shape.kind if shape.bits != 1 else Kind.UNKNOWN
         if given.kind is Kind.RECORD:
-            return wanted in (Kind.INTEGER, Kind.POINTER, Kind.FLOAT) and not self._conversions(given, parameter.owner).found
+            return (
+                wanted in (Kind.INTEGER, Kind.POINTER, Kind.FLOAT)
+                and not self._conversions(given, parameter.owner).found
+            )
         if given.kind in (Kind.POINTER, Kind.ARRAY):
             return wanted is Kind.FLOAT or (wanted is Kind.INTEGER and declared.bits != 1)
         return wanted is Kind.POINTER and not isinstance(argument.node, ir.Integer)
@@ -352,7 +406,9 @@ class Calls(Part):
         for entry, way in self.enter(meanings, node, frame, Arguments(()), (value.place, trail)):
             if result := entry.function.result:
                 for found, through in self.trace.places.of_variable(result, entry):
-                    loaded = self.trace.memory.load(found, through, node) if isinstance(found, Place) else [(found, through)]
+                    loaded = (
+                        self.trace.memory.load(found, through, node) if isinstance(found, Place) else [(found, through)]
+                    )
                     yield from ((each, last.through(way)) for each, last in loaded)
 
 
@@ -377,7 +433,9 @@ def _operands(node: ir.Node) -> list[ir.Node]:
 
 
 def _is_scalar_rvalue(node: ir.Node) -> bool:
-    return isinstance(node, ir.Integer | ir.AddressOf | ir.Operation) or (isinstance(node, ir.Cast) and not node.type.reference)
+    return isinstance(node, ir.Integer | ir.AddressOf | ir.Operation) or (
+        isinstance(node, ir.Cast) and not node.type.reference
+    )
 
 
 def _is_called_by_name(call: ir.Call, function: ir.Function) -> bool:
@@ -389,7 +447,11 @@ def _has_methods(meanings: Meanings) -> bool:
 
 
 def _uses(node: ir.Node, variable: ir.Variable) -> bool:
-    return node.variable is variable if isinstance(node, ir.Use) else any(_uses(each, variable) for each in node.children())
+    return (
+        node.variable is variable
+        if isinstance(node, ir.Use)
+        else any(_uses(each, variable) for each in node.children())
+    )
 
 
 def _outline(declared: ir.Type) -> object:

@@ -31,6 +31,7 @@ from ptxfix._proof.values import (
 
 TRUTH_OPERATORS = frozenset({"==", "!=", "<", ">", "<=", ">=", "<=>", "&&", "||", "!"})
 _NUMBER = Shape(Kind.DEDUCED)
+_SMALL_LIMIT = 1024
 _WIDEST_SCALAR = 4
 _CONSTANT_ADVICE = "a constant address names CTA 0; start from a `__shared__` object instead"
 
@@ -61,10 +62,16 @@ class Expressions(Part):
                 yield from calls.results(node, frame)
             case ir.Operation(operator=symbol) if symbol in TRUTH_OPERATORS:
                 yield RUNTIME, origin(node.span, "a truth value")
+            case ir.Operation(operator="%" | "&", operands=(left, right)) if self._bounds(right, left, frame):
+                yield from (
+                    (RUNTIME, origin(node.span, "a remainder, or some low bits")) for _ in self.value(right, frame)
+                )
             case ir.Operation() | ir.Index() | ir.Dereference() | ir.AddressOf():
                 if self._has_class_operand(node, frame):
                     results = calls.results(node, frame)
-                    yield from self._pointees(results, node) if isinstance(node, ir.Dereference) and node.is_arrow else results
+                    yield from (
+                        self._pointees(results, node) if isinstance(node, ir.Dereference) and node.is_arrow else results
+                    )
                 yield from self._operation(node, frame) if isinstance(node, ir.Operation) else places.of(node, frame)
             case _:
                 yield from self._leaf(node, frame)
@@ -133,6 +140,12 @@ class Expressions(Part):
     def operand(self, node: ir.Node, frame: Frame) -> Found:
         return self.scalars(node, frame)
 
+    def _bounds(self, limit: ir.Node, operand: ir.Node, frame: Frame) -> bool:
+        """Whether `operand % limit` is small whatever the operand is, which then need not be traced."""
+        if _is_constant(operand) or not _is_constant(limit) or self.shapes.static(operand, frame).records:
+            return False
+        return all(isinstance(each, Constant) and 0 <= each.value <= _SMALL_LIMIT for each in self.value(limit, frame))
+
     def _pointees(self, pointers: Found, node: ir.Node) -> Found:
         for value, trail in pointers:
             for pointer in self.trace.memory.load(value, trail, node) if isinstance(value, Place) else [(value, trail)]:
@@ -167,7 +180,9 @@ class Expressions(Part):
         if not self.trace.calls.entries(node, frame):
             return self.operand(operand, frame)
         converts = any(isinstance(each, Object) and self.trace.calls.can_convert(each, frame) for each in values)
-        return self.operand(operand, frame) if converts else {k: v for k, v in values.items() if not isinstance(k, Object)}
+        return (
+            self.operand(operand, frame) if converts else {k: v for k, v in values.items() if not isinstance(k, Object)}
+        )
 
     def _cast(self, node: ir.Cast, frame: Frame) -> Found:
         shape = self.shapes.resolve(node.type, frame)
@@ -196,7 +211,9 @@ class Expressions(Part):
             case ir.SizeOf():
                 shape = self.shapes.resolve(node.type, frame)
                 exact = shape.kind is Kind.INTEGER and shape.bits >= 8
-                size = Constant(shape.bits // 8, 64, signed=False) if exact else Number(self._size(shape, is_cast=False))
+                size = (
+                    Constant(shape.bits // 8, 64, signed=False) if exact else Number(self._size(shape, is_cast=False))
+                )
                 yield size, origin(node.span, "a size", _CONSTANT_ADVICE)
             case ir.Unmodelled():
                 yield doubt(None, node.span, node.why, "write this part in a plainer form")
@@ -223,3 +240,10 @@ class Expressions(Part):
         if shape.kind is Kind.INTEGER:
             return max(shape.bits // 8 - 1, 0).bit_length()
         return 0 if shape.kind is Kind.VOID else 2 if shape.kind is Kind.FLOAT else _WIDEST_SCALAR
+
+
+def _is_constant(node: ir.Node) -> bool:
+    if isinstance(node, ir.Use):
+        values = [each.value for each in node.variable.owner.links.initialisers.get(node.variable, ())]
+        return node.variable.type.const and all(isinstance(each, ir.Integer | ir.Name) for each in values)
+    return isinstance(node, ir.Integer | ir.Name | ir.Operation | ir.Cast) and all(map(_is_constant, node.children()))

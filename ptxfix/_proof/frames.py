@@ -97,7 +97,9 @@ class Frames:
     def callee(self, function: Function, site: Node, caller: Frame, outer: Frame | None, bound: Bound) -> Frame:
         # Overloads that call each other by name would make a context for every order of them.
         names = [caller.function.name, *(link.caller.name for link in caller.calls)]
-        earlier = () if names.count(function.name) > 1 or any(link.site is site for link in caller.calls) else caller.calls
+        earlier = (
+            () if names.count(function.name) > 1 or any(link.site is site for link in caller.calls) else caller.calls
+        )
         return self.get(function, (*earlier, Link(site, caller.function, caller.bound))[-_CONTEXT_DEPTH:], outer, bound)
 
     def caller(self, frame: Frame) -> Frame:

@@ -1,7 +1,6 @@
 """What a place can hold: the join of every write that can reach a read."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ptxfix import _ir as ir
@@ -67,7 +66,7 @@ class Memory(Part):
         else:
             note = "a value loaded from global memory"
         yield RUNTIME, origin(node.span, note, _LOADED_ADVICE)
-        if place.shape.kind is Kind.FLOAT or place.shape.is_vague and place.is_shared:
+        if place.shape.kind is Kind.FLOAT or (place.shape.is_vague and place.is_shared):
             return
         yield from self.stored_addresses(place).items()
         for value, trail in self.contents(_whole(place), None).items():
@@ -81,7 +80,9 @@ class Memory(Part):
                 is_sure = place.cell.variable.type.extent is not None or bool(place.path)
                 yield Mark.PEER, trail if is_sure else trail._replace(guess=trail.guess or trail.step)
             elif isinstance(value, Address | Place):
-                yield doubt(trail, trail.step.span, "an address is kept in memory that a peer can write", _LOADED_ADVICE)
+                yield doubt(
+                    trail, trail.step.span, "an address is kept in memory that a peer can write", _LOADED_ADVICE
+                )
 
     @question
     def contents(self, place: Place, read: ir.Use | None) -> Found:
@@ -92,9 +93,15 @@ class Memory(Part):
         is_blurred = bool(place.path) and len({each.site for each in reaching if each.place.path == place.path}) > 1
         for write in reaching:
             for value, trail in self._written(write, place):
-                if is_peer(value) and not (trail.guess or place.is_shared) and (is_blurred or ELEMENT in place.path or _is_later(write, read)):
+                if (
+                    is_peer(value)
+                    and not (trail.guess or place.is_shared)
+                    and (is_blurred or ELEMENT in place.path or _is_later(write, read))
+                ):
                     trail = trail._replace(guess=trail.then(write.site.span, "is one of several values kept here").step)
-                name = write.place.cell.variable.name if not write.place.path else write.place.path[-1].removeprefix(UNION)
+                name = (
+                    write.place.cell.variable.name if not write.place.path else write.place.path[-1].removeprefix(UNION)
+                )
                 is_named = name not in ("", ELEMENT, PUNNED) and not isinstance(write.value, ir.Incoming)
                 named = trail.then(write.site.span, f"is stored in `{name}`") if is_named else trail
                 yield value, named.through(effects[write])
@@ -111,7 +118,10 @@ class Memory(Part):
         if not _overlap(written, read) or not step or step == (PUNNED,) or PUNNED in written.path or read.is_shared:
             return _overlap(written, read)
         lineage = self.names.lineage(written.shape)
-        is_known = lineage and not any(record.is_open or any(not base.records for base in self.names.bases(record, bound)) for record, bound in lineage)
+        is_known = lineage and not any(
+            record.is_open or any(not base.records for base in self.names.bases(record, bound))
+            for record, bound in lineage
+        )
         return not is_known or any(step[0].removeprefix(UNION) in record.members for record, _ in lineage)
 
     def settle_unwritten(self) -> bool:
@@ -140,9 +150,17 @@ class Memory(Part):
             if target.shape.kind is not Kind.FLOAT:
                 yield from self._blurred_values(write, place)
         elif not is_exact:
-            is_punned = target.shape.is_scalar and (PUNNED in (*target.path, *place.path) or len(target.path) <= len(place.path) or any(each.startswith(UNION) for each in target.path))
+            is_punned = target.shape.is_scalar and (
+                PUNNED in (*target.path, *place.path)
+                or len(target.path) <= len(place.path)
+                or any(each.startswith(UNION) for each in target.path)
+            )
             for value, trail in self._blurred_values(write, place):
-                yield doubt(trail, write.site.span, "it is written as bytes, or through a union") if is_punned else _as_bytes(value, trail, write.site)
+                yield (
+                    doubt(trail, write.site.span, "it is written as bytes, or through a union")
+                    if is_punned
+                    else _as_bytes(value, trail, write.site)
+                )
         elif rest := place.path[len(target.path) :]:
             for value, trail in expressions.value(write.value, write.frame).items():
                 yield from self._projected(value, trail, write, rest, place)
@@ -152,7 +170,7 @@ class Memory(Part):
 
     def _as_read(self, value: Value, place: Place) -> Value:
         is_retyped = isinstance(value, Address) and place.shape.kind is Kind.POINTER and value.view is None
-        return replace(value, view=place.shape.element) if is_retyped else value  # type: ignore[type-var]
+        return value._replace(view=place.shape.element) if is_retyped else value  # type: ignore[type-var]
 
     def _converted(self, write: Write) -> Found:
         expressions, shape = self.trace.expressions, write.place.shape
@@ -203,8 +221,15 @@ class Memory(Part):
         """Whether a member on the way to a field has its own way of being copied."""
         shape = whole
         for step in path[:-1]:
-            fields = ((field, bound) for record, bound in self.names.lineage(shape) for field in record.fields if field.name == step)
-            shape = shape.element or next((self.shapes.of_field(field, Meaning(field, bound)) for field, bound in fields), UNKNOWN_SHAPE)
+            fields = (
+                (field, bound)
+                for record, bound in self.names.lineage(shape)
+                for field in record.fields
+                if field.name == step
+            )
+            shape = shape.element or next(
+                (self.shapes.of_field(field, Meaning(field, bound)) for field, bound in fields), UNKNOWN_SHAPE
+            )
             if any(map(_copies_by_hand, shape.records)):
                 return True
         return False
@@ -230,7 +255,9 @@ class Memory(Part):
         elif whole.place.cell.variable.storage is Storage.PRIVATE:
             writes = self.trace.spread.effects(whole.place.cell)
             inside = (each for each in writes if isinstance(each, Write) and _overlap(each.place, whole.place))
-            found = [each for write in inside for each in self.trace.expressions.value(write.value, write.frame).items()]
+            found = [
+                each for write in inside for each in self.trace.expressions.value(write.value, write.frame).items()
+            ]
         else:
             found = [(RUNTIME, origin(whole.place.cell.variable.span, "a value loaded from memory", _LOADED_ADVICE))]
         for value, trail in found:

@@ -55,7 +55,9 @@ class Names:
             self._meanings[key] = Meanings()
             if not self._guesses and not name.qualifier and self._program.is_crowded(name.name):
                 return self._meanings[key]
-            self._meanings[key] = self._qualified(name, name.qualifier, frame.whole) if name.qualifier else self._unqualified(*key)
+            self._meanings[key] = (
+                self._qualified(name, name.qualifier, frame.whole) if name.qualifier else self._unqualified(*key)
+            )
         return self._meanings[key]
 
     def members(self, shape: Shape, name: str, viewpoint: ir.Function) -> Meanings:
@@ -117,7 +119,11 @@ class Names:
     def _qualified(self, name: ir.Name, qualifier: ir.Name, frame: Frame) -> Meanings:
         is_named = not (qualifier.parameter or qualifier.alias or qualifier.arguments is not None)
         is_namespace = is_named and self._program.is_namespace(qualifier)
-        owner = None if is_namespace and not self._program.may_be_type(qualifier) else self._shapes.as_type(qualifier, frame)
+        owner = (
+            None
+            if is_namespace and not self._program.may_be_type(qualifier)
+            else self._shapes.as_type(qualifier, frame)
+        )
         if owner is None or owner.kind is Kind.OUTSIDE:
             found = Meanings().add(self._program.lookup(name))
             may_be_a_missed_class = not found.found and qualifier.name and not is_namespace
@@ -126,7 +132,9 @@ class Names:
         if not is_namespace and owner.kind is not Kind.INTEGER:
             return found
         as_namespace = self._program.lookup(name)
-        return found.add(Lookup(as_namespace.certain, () if found.found else as_namespace.possible, as_namespace.unreadable))
+        return found.add(
+            Lookup(as_namespace.certain, () if found.found else as_namespace.possible, as_namespace.unreadable)
+        )
 
 
 def bound_by(record: ir.Record, shape: Shape) -> Bound:

@@ -50,7 +50,9 @@ class Places(Part):
         if variable.storage is not Storage.PRIVATE:
             home = self.frames.get(variable.owner)
         else:
-            home = frame if variable.is_pack and frame.function is variable.owner else self.frames.home_of(variable, frame)
+            home = (
+                frame if variable.is_pack and frame.function is variable.owner else self.frames.home_of(variable, frame)
+            )
         return Place(Cell(variable, home), (), self.shapes.of_variable(variable, home))
 
     @question
@@ -68,7 +70,9 @@ class Places(Part):
                 if isinstance(value, Place) and self.binds(shape, value.shape):
                     named = trail.then(store.span, f"is bound to `{variable.name}`") if _is_local(variable) else trail
                     yield self._refined(value, shape), named
-                elif (isinstance(value, Mark) and value is not Mark.NULL) or (isinstance(value, Number) and variable.type.needs_lvalue):
+                elif (isinstance(value, Mark) and value is not Mark.NULL) or (
+                    isinstance(value, Number) and variable.type.needs_lvalue
+                ):
                     yield value, trail
                 else:
                     yield reference.seen_as(shape), _declared(variable)
@@ -81,7 +85,9 @@ class Places(Part):
             return self.names.are_related(wanted, given) or not any(
                 ir.CONSTRUCTOR in record.members for record in wanted.records
             )
-        return wanted.is_vague or given.is_vague or wanted.kind is given.kind or Kind.OUTSIDE in (wanted.kind, given.kind)
+        return (
+            wanted.is_vague or given.is_vague or wanted.kind is given.kind or Kind.OUTSIDE in (wanted.kind, given.kind)
+        )
 
     def _refined(self, place: Place, shape: Shape) -> Place:
         knows_more = place.shape.is_vague or (place.shape.kind is Kind.ARRAY and place.is_shared)
@@ -138,7 +144,11 @@ class Places(Part):
             if not isinstance(value, Place):
                 yield _within(value, trail, node)
                 continue
-            meanings = self._by_position(value, int(node.name)) if node.name.isdigit() else self.names.members(value.shape, node.name, frame.function)
+            meanings = (
+                self._by_position(value, int(node.name))
+                if node.name.isdigit()
+                else self.names.members(value.shape, node.name, frame.function)
+            )
             yield from self._declared_values(meanings, node, frame)
             for meaning in meanings.found:
                 if isinstance(meaning.declaration, ir.Variable) and meaning.declaration.is_field:
@@ -150,7 +160,11 @@ class Places(Part):
     def _by_position(self, place: Place, position: int) -> Meanings:
         """For a structured binding. A class with a `get` of its own is left to the cautious reading."""
         plain = (each for each in place.shape.records if each.first_unsure is None and "get" not in each.members)
-        found = [Meaning(field, bound_by(record, place.shape)) for record in plain for field in record.fields[position : position + 1]]
+        found = [
+            Meaning(field, bound_by(record, place.shape))
+            for record in plain
+            for field in record.fields[position : position + 1]
+        ]
         return Meanings(found if len(found) == len(place.shape.records) else [])
 
     def field(self, place: Place, meaning: Meaning) -> Place:
@@ -162,7 +176,9 @@ class Places(Part):
     def objects(self, node: ir.Node, frame: Frame) -> Values:
         """Like `evaluate`, but a place of a deduced type takes the class of what it holds."""
         values = self.trace.expressions.evaluate(node, frame)
-        is_plain = not any(isinstance(each, Object) or (isinstance(each, Place) and each.shape.is_vague) for each in values)
+        is_plain = not any(
+            isinstance(each, Object) or (isinstance(each, Place) and each.shape.is_vague) for each in values
+        )
         return values if is_plain else self._objects(node, frame)
 
     @question

@@ -13,6 +13,7 @@ from ptxfix._program import Program
 from ptxfix._proof.trace import Trace
 from ptxfix._proof.values import Address, Form, Mark, Trail, Value, Values, is_peer
 
+_STEPS_AFTER_VERDICT = 2000  # enough for a small trace to finish, and so to be kept for the next copy
 _ASSUME_ADVICE = "if the address is local, say so with `// ptxfix: assume-local REASON`, or use --unproven trap"
 
 
@@ -96,14 +97,20 @@ class Prover:
             for name, node in (("destination", each.destination), ("barrier", each.barrier))
         ]
         answers: list[Values] = []
+        is_settled, settled_at = False, solver.limit
         try:
             while True:
                 latest = [trace.expressions.operand(node, frame) for _, node, frame in operands]
                 if len(latest) != len(answers) or any(map(operator.is_not, latest, answers)):
                     answers = latest
-                    origins = [_Origin(*each[:2], *found) for each, values in zip(operands, answers, strict=True) for found in values.items()]
+                    origins = [
+                        _Origin(*each[:2], *found)
+                        for each, values in zip(operands, answers, strict=True)
+                        for found in values.items()
+                    ]
                     is_settled = any(each.is_remote if hunts else not each.is_harmless for each in origins)
-                if is_settled and solver.is_waiting:
+                settled_at = min(settled_at, solver.steps) if is_settled else settled_at
+                if is_settled and (solver.is_waiting or solver.steps > settled_at + _STEPS_AFTER_VERDICT):
                     return origins, "the verdict was clear"
                 if not trace.advance():
                     self._traces[hunts] = trace

@@ -118,12 +118,22 @@ class Shapes:
 
     def _argument(self, given: ir.Type, frame: Frame) -> Shape:
         """In a form that does not depend on the frame unless it must, so that instances are shared."""
-        shape, node, parameter = self.resolve(given, frame), given.extent or given.name, given.name and given.name.parameter
+        shape, node, parameter = (
+            self.resolve(given, frame),
+            given.extent or given.name,
+            given.name and given.name.parameter,
+        )
         if parameter and not parameter.is_pack and (passed_on := frame.argument(parameter)):
             return passed_on
-        if shape.kind not in (Kind.UNKNOWN, Kind.OUTSIDE) or node is None or (given.name and (shape.arguments or self.as_type(given.name, frame))):
+        if (
+            shape.kind not in (Kind.UNKNOWN, Kind.OUTSIDE)
+            or node is None
+            or (given.name and (shape.arguments or self.as_type(given.name, frame)))
+        ):
             return shape
-        return UNKNOWN_SHAPE._replace(value=(node, self._frames.get(frame.function) if isinstance(node, ir.Integer) else frame.whole))
+        return UNKNOWN_SHAPE._replace(
+            value=(node, self._frames.get(frame.function) if isinstance(node, ir.Integer) else frame.whole)
+        )
 
     def static(self, node: ir.Node, frame: Frame, depth: int = 0) -> Shape:
         """An expression's type where it is plain to see."""
@@ -140,7 +150,9 @@ class Shapes:
                 return self.static(node.target, frame, depth + 1)
             case ir.Use():
                 return self._static_variable(node.variable, self._frames.home_of(node.variable, frame), depth)
-            case ir.Call(callee=ir.Name() as callee) if not (callee.parameter or self.names.meanings(callee, frame).found):
+            case ir.Call(callee=ir.Name() as callee) if not (
+                callee.parameter or self.names.meanings(callee, frame).found
+            ):
                 known = self._program.outside_call(node, frame.function)
                 return self.static(known, frame, depth + 1) if known else UNKNOWN_SHAPE
             case ir.Operation(operator=ir.TO_WINDOW):
@@ -206,7 +218,9 @@ class Shapes:
             given = given_arguments(parameter, use.arguments) if use else ()
             if use is None or (given and given[0].name and given[0].name.outermost.parameter):
                 return UNKNOWN_SHAPE
-            shapes.append(self.resolve(given[0], self._frames.get(use.owner)) if given else self._default(parameter, home))
+            shapes.append(
+                self.resolve(given[0], self._frames.get(use.owner)) if given else self._default(parameter, home)
+            )
             if shapes[-1].is_vague:
                 return UNKNOWN_SHAPE
         return joined(shapes)
@@ -262,7 +276,9 @@ def joined(shapes: Sequence[Shape]) -> Shape:
     first = distinct[0]
     if first.kind is Kind.RECORD:
         records = tuple(dict.fromkeys(record for each in distinct for record in each.records))
-        return first._replace(records=records, arguments=first.arguments if len({each.arguments for each in distinct}) == 1 else None)
+        return first._replace(
+            records=records, arguments=first.arguments if len({each.arguments for each in distinct}) == 1 else None
+        )
     if first.element:
         return first._replace(element=joined([each.element for each in distinct if each.element]))
     return min(distinct, key=lambda each: (each.bits, each.signed))
@@ -293,4 +309,6 @@ def _of_arithmetic(operands: Sequence[Shape]) -> Shape:
 def _mentions(declared: ir.Type | None, parameter: ir.Variable) -> bool:
     if declared is None or declared.name is None:
         return declared is not None and _mentions(declared.element, parameter)
-    return declared.name.parameter is parameter or any(_mentions(each, parameter) for each in declared.name.arguments or ())
+    return declared.name.parameter is parameter or any(
+        _mentions(each, parameter) for each in declared.name.arguments or ()
+    )

@@ -10,6 +10,7 @@ from ptxfix._errors import LimitError
 from ptxfix._proof.values import Trail, merged
 
 _NESTED_QUESTIONS = 40  # deeper ones wait their turn, so a long call chain needs no deep stack
+_ROUNDS_PER_SEARCH = 16  # new callers may end a trace, so they are sought even while answers still grow
 
 Answer = TypeVar("Answer", bound=Hashable)
 Arguments = ParamSpec("Arguments")
@@ -25,6 +26,7 @@ class Solver:
         self._stack: list[Question] = []
         self._urgent: dict[Question, None] = {}  # an answer that they read has grown
         self._waited = 0
+        self._rounds = 0
         self._waiting: deque[Question] = deque()
 
     def ask(self, question: Question, *, patiently: bool = False) -> dict[Any, Trail]:
@@ -53,21 +55,20 @@ class Solver:
         return bool(self._waiting) and not self._urgent
 
     def advance(self) -> bool:
-        """Do one piece of the work that is left, if any is."""
-        if self._urgent:
-            batch, self._urgent = self._urgent, {}
-            for question in batch:
-                self._urgent.pop(question, None)
-                self._run(question)
-        elif self._waiting:
-            # Ever more at a time, so that what depends on all of them is not worked out again for each.
-            goal = self._waited + 1 + self._waited // 4
-            while self._waiting and self._waited < goal:
-                self._waited += 1
-                self._run(self._waiting.popleft())
-        else:
-            return False
-        return True
+        """Do one round of the work that is left, if any is."""
+        self._rounds += 1
+        has_work = bool(self._urgent or self._waiting)
+        # Ever more at a time, so that what depends on all of them is not worked out again for each.
+        goal = self._waited + 1 + self._waited // 4
+        searches = not self._urgent or self._rounds % _ROUNDS_PER_SEARCH == 0
+        while searches and self._waiting and self._waited < goal:
+            self._waited += 1
+            self._run(self._waiting.popleft())
+        batch, self._urgent = self._urgent, {}
+        for question in batch:
+            self._urgent.pop(question, None)
+            self._run(question)
+        return has_work
 
     def _run(self, question: Question) -> None:
         self.steps += 1

@@ -41,12 +41,12 @@ class Spread(Part):
     @question
     def effects(self, cell: Cell) -> Effects:
         variable = cell.variable
-        if variable.type.const and self._is_scalar(variable, cell.frame):
-            for store in variable.owner.links.initialisers.get(variable, ()):
-                yield from self.trace.stores.effects(store, cell.frame).items()
-            return
         walk = _Walk(self, variable)
-        walk.hold(cell)
+        if variable.type.const and not self._has_mutable_part(cell):
+            for store in variable.owner.links.initialisers.get(variable, ()):
+                walk.visit(store.target, cell.frame)
+        else:
+            walk.hold(cell)
         yield from walk.run()
 
     @question
@@ -55,8 +55,11 @@ class Spread(Part):
         walk.visit(node, frame)
         yield from walk.run()
 
-    def _is_scalar(self, variable: ir.Variable, frame: Frame) -> bool:
-        return self.shapes.static(ir.Use(variable.span, variable), frame).is_scalar
+    def _has_mutable_part(self, cell: Cell) -> bool:
+        """A `mutable` field may be anywhere inside, so look for the word."""
+        return cell.variable.type.kind not in (Kind.INTEGER, Kind.POINTER) and self.program.has_mutable_fields(
+            cell.variable.owner
+        )
 
     @cached_property
     def rank_at(self) -> Callable[[Span], ir.Node]:
@@ -110,7 +113,7 @@ class _Walk:
         self._follow_uses(variable, home)
         if variable is variable.owner.result:
             self._follow_return(home)
-        elif variable.owner.is_home and not (variable.type.const and variable is self._watched):
+        elif variable.owner.is_home:
             users = self._trace.program.users(variable.owner)
             for function, node in users.nodes:
                 self._visit_if_led_here(node, self._trace.frames.get(function))
@@ -160,7 +163,9 @@ class _Walk:
     def _operator(self, visit: _Visit, parent: ir.Node) -> None:
         node, frame, _ = visit
         expressions = self._trace.expressions
-        names_it = isinstance(parent, ir.AddressOf) or (isinstance(parent, ir.Cast) and self._trace.shapes.resolve(parent.type, frame).is_reference)
+        names_it = isinstance(parent, ir.AddressOf) or (
+            isinstance(parent, ir.Cast) and self._trace.shapes.resolve(parent.type, frame).is_reference
+        )
         if self._meets_class(visit, parent):
             self._enter(visit, self._trace.calls.entries(parent, frame), parent)
         if isinstance(parent, ir.Operation) and parent.operator in TRUTH_OPERATORS:
@@ -168,7 +173,9 @@ class _Walk:
                 self._escape(Mark.DOUBT, origin(parent.span, "a call that was read as a comparison"))
             return
         others = (each for each in parent.children() if each is not node)
-        if isinstance(parent, ir.Operation) and any(self._trace.shapes.static(each, frame).kind is Kind.OUTSIDE for each in others):
+        if isinstance(parent, ir.Operation) and any(
+            self._trace.shapes.static(each, frame).kind is Kind.OUTSIDE for each in others
+        ):
             self._escape(RUNTIME, origin(parent.span, "an operator whose code cannot be read", OUTSIDE_ADVICE))
         is_index = isinstance(parent, ir.Index) and parent.index is node
         if names_it or self._carries(node, frame) or (not is_index and self._is_vague_shared(node, frame)):
@@ -185,7 +192,9 @@ class _Walk:
 
     def _is_vague_shared(self, node: ir.Node, frame: Frame) -> bool:
         values = self._trace.expressions.evaluate(node, frame)
-        return self._is_shared and any(isinstance(each, Place) and each.is_shared and each.shape.is_vague for each in values)
+        return self._is_shared and any(
+            isinstance(each, Place) and each.is_shared and each.shape.is_vague for each in values
+        )
 
     def _store(self, visit: _Visit, store: ir.Store) -> None:
         node, frame, carrier = visit
@@ -199,7 +208,11 @@ class _Walk:
                     self._enter_object(effect, trail)
             return
         target = store.target
-        if store.initialises and isinstance(target, ir.Use) and self._trace.places.own_place(target.variable, frame).shape.is_reference:
+        if (
+            store.initialises
+            and isinstance(target, ir.Use)
+            and self._trace.places.own_place(target.variable, frame).shape.is_reference
+        ):
             self._follow(*self._trace.places.own_place(target.variable, frame).cell)
         carries = self._carries(*carrier)
         if not carries and not self._may_bind(store, frame, carrier.node is not node):
@@ -209,7 +222,10 @@ class _Walk:
         for write in effects:
             if isinstance(write, Write) and write.value in (node, carrier.node):
                 self._write(write, visit, carries)
-        if carries and any(isinstance(each, Number | Mark) and each not in (Mark.NULL, Mark.UNREACHED) for each, _ in stores.targets(store, frame)):
+        if carries and any(
+            isinstance(each, Number | Mark) and each not in (Mark.NULL, Mark.UNREACHED)
+            for each, _ in stores.targets(store, frame)
+        ):
             self._escape(Mark.DOUBT, origin(store.span, "the variable's address is stored in unknown memory"))
 
     def _may_bind(self, store: ir.Store, frame: Frame, is_list: bool) -> bool:
@@ -228,7 +244,9 @@ class _Walk:
         if not (carries or place.shape.is_reference):
             return
         if place.cell.variable is self._watched or place.cell.variable.storage is not Storage.PRIVATE:
-            self._escape(Mark.DOUBT, origin(write.site.span, "the variable's address is kept where it cannot be followed"))
+            self._escape(
+                Mark.DOUBT, origin(write.site.span, "the variable's address is kept where it cannot be followed")
+            )
         else:
             self.hold(place.cell)
 
@@ -258,7 +276,9 @@ class _Walk:
         if not isinstance(visit.node, ir.Braces):
             return parameter.type.is_read_only
         lineage = self._trace.shapes.names.lineage(self._trace.shapes.of_variable(parameter, entry))
-        return not any(field.type.reference or field.type.kind is Kind.POINTER for record, _ in lineage for field in record.fields)
+        return not any(
+            field.type.reference or field.type.kind is Kind.POINTER for record, _ in lineage for field in record.fields
+        )
 
     def _is_plain_number(self, argument: Argument) -> bool:
         """One is not followed to where only a cast could change it, which is most of the work for a counter."""
@@ -267,7 +287,9 @@ class _Walk:
     def _is_copied(self, visit: _Visit) -> bool:
         """Whether unseen code can get no more than the value of this argument."""
         values = self._trace.expressions.evaluate(*visit.carrier)
-        return not self._carries(*visit.carrier) and not any(isinstance(each, Place) and self._leads_here(each) for each in values)
+        return not self._carries(*visit.carrier) and not any(
+            isinstance(each, Place) and self._leads_here(each) for each in values
+        )
 
     def _enter(self, visit: _Visit, entries: dict, site: ir.Node) -> None:  # type: ignore[type-arg]
         for entry, trail in entries.items():
@@ -284,7 +306,9 @@ class _Walk:
         node = visit.node.pattern if isinstance(visit.node, ir.Expansion) else visit.node
         for parameter in entry.function.parameters:
             is_copy = parameter.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.POINTER) and not parameter.type.reference
-            if (is_copy and not carries) or (self._only_reads(visit, parameter, entry) and self._is_plain_number(visit.carrier)):
+            if (is_copy and not carries) or (
+                self._only_reads(visit, parameter, entry) and self._is_plain_number(visit.carrier)
+            ):
                 continue
             count = len(binding.arguments.each) - len(entry.function.parameters) + 1
             for element in range(count) if parameter.is_pack and binding.arguments.known is None else [None]:
@@ -294,7 +318,9 @@ class _Walk:
                     is_it = argument.node in (node, visit.node, visit.carrier.node)
                     if is_it and (visit.frame.element is None or argument.frame.element in (None, visit.frame.element)):
                         passes_list = is_list and argument.node is not visit.carrier.node
-                        self.visit(entry.function.links.incoming[parameter], frame, visit.carrier if passes_list else None)
+                        self.visit(
+                            entry.function.links.incoming[parameter], frame, visit.carrier if passes_list else None
+                        )
 
     def _enter_object(self, entry: Frame, trail: Trail) -> None:
         this = entry.function.this
@@ -322,5 +348,7 @@ class _Walk:
 
     def _escape(self, effect: Number | Mark, trail: Trail) -> None:
         if effect == RUNTIME and isinstance(self._watched, ir.Variable):
-            trail = origin(trail.step.span, f"{trail.step.note} and may change `{self._watched.name or 'it'}`", trail.advice)
+            trail = origin(
+                trail.step.span, f"{trail.step.note} and may change `{self._watched.name or 'it'}`", trail.advice
+            )
         self._found.append((effect, trail))

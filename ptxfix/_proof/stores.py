@@ -47,7 +47,9 @@ class Stores(Part):
             for value, trail in self.trace.expressions.evaluate(target.operand, frame).items():
                 yield (value.seen_as(base) if isinstance(value, Place) else value), trail
         elif store.is_compound:
-            classes = {each.cell for each in places.objects(target, frame) if isinstance(each, Place) and each.shape.records}
+            classes = {
+                each.cell for each in places.objects(target, frame) if isinstance(each, Place) and each.shape.records
+            }
             for value, trail in self.trace.expressions.evaluate(target, frame).items():
                 if not (isinstance(value, Place) and value.cell in classes and not value.shape.is_scalar):
                     yield value, trail
@@ -118,7 +120,10 @@ class Stores(Part):
     def _rest(self, write: Write) -> Argument:
         """What goes to the parts that braces leave out: zero, which as an address names CTA 0."""
         is_default = isinstance(write.value, ir.Braces) and not write.value.items
-        return Argument(write.value if is_default else self._empty.setdefault(write.site, ir.Braces(write.site.span, ())), write.frame)
+        return Argument(
+            write.value if is_default else self._empty.setdefault(write.site, ir.Braces(write.site.span, ())),
+            write.frame,
+        )
 
     def _aggregate(
         self, write: Write, record: ir.Record, arguments: Arguments, designators: tuple[str, ...], depth: int
@@ -129,13 +134,35 @@ class Stores(Part):
         parts = [self.trace.places.field(place, Meaning(field, bound)) for field in fields]
         sure = _matched(record, parts, arguments) if not designators else len(parts)
         pairs = list(zip(parts[:sure], arguments.each, strict=False))
-        rest = [place.part(PUNNED, UNKNOWN_SHAPE)] if record.bases else [each if each.shape.is_scalar or each.shape.is_reference else each.part(PUNNED, UNKNOWN_SHAPE) for each in parts[sure:]]
-        pairs += [(part, argument) for argument in arguments.each[sure:] for part in rest if self._may_take(part, argument)]
-        left_out = (each for each in record.fields if each not in fields[: len(arguments.each)] and not each.owner.is_initialised)
-        pairs += [(self.trace.places.field(place, Meaning(each, bound)), self._rest(write)) for each in left_out if not record.is_union and not each.type.reference]
+        rest = (
+            [place.part(PUNNED, UNKNOWN_SHAPE)]
+            if record.bases
+            else [
+                each if each.shape.is_scalar or each.shape.is_reference else each.part(PUNNED, UNKNOWN_SHAPE)
+                for each in parts[sure:]
+            ]
+        )
+        pairs += [
+            (part, argument) for argument in arguments.each[sure:] for part in rest if self._may_take(part, argument)
+        ]
+        left_out = (
+            each
+            for each in record.fields
+            if each not in fields[: len(arguments.each)] and not each.owner.is_initialised
+        )
+        is_zeroed = (
+            not record.is_union and depth < 2 and not (isinstance(write.value, ir.Braces) and write.value.is_default)
+        )
+        pairs += [
+            (self.trace.places.field(place, Meaning(each, bound)), self._rest(write))
+            for each in left_out
+            if is_zeroed and not each.type.reference
+        ]
         for part, argument in pairs:
             yield from self._assigned(Write(part, *argument, write.site), True, depth + 1)
-        yield from self._defaults(write, record, bound, {field.name for field in fields[: min(sure, len(arguments.each))]}, depth)
+        yield from self._defaults(
+            write, record, bound, {field.name for field in fields[: min(sure, len(arguments.each))]}, depth
+        )
 
     def _may_take(self, part: Place, argument: Argument) -> bool:
         given = self.shapes.static(*argument)
@@ -147,7 +174,9 @@ class Stores(Part):
         place, calls = write.place, self.trace.calls
         this = (place, origin(write.site.span, "the object that is made here"))
         for record in place.shape.records:
-            constructors = [Meaning(each, bound_by(record, place.shape)) for each in self.program.members(record, ir.CONSTRUCTOR)]
+            constructors = [
+                Meaning(each, bound_by(record, place.shape)) for each in self.program.members(record, ir.CONSTRUCTOR)
+            ]
             if is_copy:
                 constructors = [each for each in constructors if not _takes_scalar(each.declaration)]
             entered = list(calls.enter(constructors, write.site, write.frame, arguments, this))
@@ -158,7 +187,9 @@ class Stores(Part):
                 yield from self._defaults(write, record, bound, set.intersection(*given or [set()]), depth)
                 if record.inherits_constructors:
                     for base in self.names.bases(record, bound):
-                        yield from self._constructed(write._replace(place=place.seen_as(base)), arguments, depth + 1, is_copy=is_copy)
+                        yield from self._constructed(
+                            write._replace(place=place.seen_as(base)), arguments, depth + 1, is_copy=is_copy
+                        )
         for name in (ir.DESTRUCTOR, ir.CONVERSION):  # they run with no call to be seen
             for record, bound in self.names.lineage(place.shape):
                 hidden = [Meaning(each, bound) for each in self.program.members(record, name)]
@@ -172,7 +203,9 @@ class Stores(Part):
             yield from self.trace.calls.enter([home], write.site, write.frame, Arguments(()), this)
         for base in self.names.bases(record, bound) if depth <= _NESTED_OBJECTS else ():
             if base.kind is Kind.RECORD and not any(each.name in given for each in base.records):
-                yield from self._from_list(write._replace(place=write.place.seen_as(base)), Arguments(()), (), depth + 1)
+                yield from self._from_list(
+                    write._replace(place=write.place.seen_as(base)), Arguments(()), (), depth + 1
+                )
 
 
 def _matched(record: ir.Record, parts: list[Place], arguments: Arguments) -> int:
@@ -197,6 +230,8 @@ def _initialised_fields(constructor: ir.Function) -> set[str]:
     names = set()
     for node in constructor.links.parents:
         match node:
-            case ir.Store(initialises=True, target=ir.Member(name=name) | ir.Cast(type=ir.Type(name=ir.Name(name=name)))):
+            case ir.Store(
+                initialises=True, target=ir.Member(name=name) | ir.Cast(type=ir.Type(name=ir.Name(name=name)))
+            ):
                 names.add(name)
     return names

@@ -50,7 +50,9 @@ class Templates(Part):
         if not is_named:
             yield RUNTIME, origin(parameter.span, f"`{parameter.name}`, which no code that was read gives")
 
-    def _among(self, parameter: ir.Variable, arguments: tuple[ir.Type, ...] | None, caller: Frame, home: Frame) -> Found:
+    def _among(
+        self, parameter: ir.Variable, arguments: tuple[ir.Type, ...] | None, caller: Frame, home: Frame
+    ) -> Found:
         nodes = [node for each in given_arguments(parameter, arguments) if (node := each.extent or each.name)]
         for node in nodes:
             yield from self.trace.expressions.operand(node, caller).items()

@@ -1,11 +1,10 @@
 """What an expression may evaluate to, and the trail that shows why."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import auto
 from typing import Any, NamedTuple
 
-from ptxfix._ir import Braces, Function, Storage, Variable
+from ptxfix._ir import Braces, FastEnum, Function, Storage, Variable
 from ptxfix._model import Step
 from ptxfix._proof.frames import Frame, Shape
 from ptxfix._source import Span
@@ -57,8 +56,7 @@ class Cell(NamedTuple):
     frame: Frame
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(NamedTuple):
     """Part of a variable, as an lvalue."""
 
     cell: Cell
@@ -83,41 +81,36 @@ class Place:
         return Place(self.cell, self.path, shape, self.is_peer)
 
 
-class Form(Enum):
+class Form(FastEnum):
     POINTER = auto()
     GENERIC = auto()  # a pointer's bits in an integer
     WINDOW = auto()  # what a copy takes
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(NamedTuple):
     place: Place
     form: Form = Form.POINTER
     view: Shape | None = None  # what a cast says that it points at
     divisor: int = 1  # halfway through `address / n * n`
 
 
-@dataclass(frozen=True, slots=True)
-class Object:
+class Object(NamedTuple):
     """A copy of the class object at a place."""
 
     place: Place
 
 
-@dataclass(frozen=True, slots=True)
-class Items:
+class Items(NamedTuple):
     braces: Braces
     frame: Frame
 
 
-@dataclass(frozen=True, slots=True)
-class Code:
+class Code(NamedTuple):
     function: Function
     outer: Frame | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Constant:
+class Constant(NamedTuple):
     value: int
     bits: int = 32
     signed: bool = True
@@ -134,15 +127,14 @@ class Constant:
         return Number(max(self.magnitude - 1, 0).bit_length(), whole_ranks)
 
 
-@dataclass(frozen=True, slots=True)
-class Number:
+class Number(NamedTuple):
     """A run-time value. `scale` is the log2 of how far the constants in it can multiply a 1."""
 
     scale: int = 0
     is_whole_ranks: bool = False
 
 
-class Mark(Enum):
+class Mark(FastEnum):
     NULL = auto()
     DOUBT = auto()  # anything at all
     PEER = auto()  # a peer's address, of no known object

@@ -31,7 +31,10 @@ def edits_for(rewrites: Sequence[Rewrite]) -> list[tuple[Edit, ...]]:
 
 
 def _overlapping(rewrites: Sequence[Rewrite]) -> Iterator[tuple[Span, list[int]]]:
-    units = sorted(((each.unit, index) for index, each in enumerate(rewrites) if each.unit), key=lambda each: (each[0].path, each[0].start))
+    units = sorted(
+        ((each.unit, index) for index, each in enumerate(rewrites) if each.unit),
+        key=lambda each: (each[0].path, each[0].start),
+    )
     current: Span | None = None
     members: list[int] = []
     for unit, index in units:
@@ -63,7 +66,9 @@ def _guarded(unit: Span, changed: bytes, condition: str, comment: str) -> tuple[
     line, line_start = source.line(unit.line), source.line_starts[unit.line - 1]
     newline = _line_end(source, unit.line)
     indent = line[: len(line) - len(line.lstrip(b" \t"))]
-    opening = newline.join([f"#if {condition}".encode(), indent + f"// {comment}".encode(), indent + changed, b"#else", b""])
+    opening = newline.join(
+        [f"#if {condition}".encode(), indent + f"// {comment}".encode(), indent + changed, b"#else", b""]
+    )
 
     is_continued = text[max(line_start - 3, 0) : line_start].rstrip(b"\r\n").endswith(b"\\")
     if not text[line_start : unit.start].strip(_BLANKS) and not is_continued:

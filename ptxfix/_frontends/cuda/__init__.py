@@ -19,4 +19,6 @@ def find(workspace: Workspace, options: Options) -> Iterable[Finding | Skipped]:
 def find_in(program: CudaProgram, workspace: Workspace) -> Iterable[Finding | Skipped]:
     sources = program.preprocessor.includes.sources
     yield from AsmSites(program, workspace).find(sources)
-    yield from CallSites(program).find(each for each in sources if b"_async" in each.text and workspace.is_selected(each))
+    yield from CallSites(program).find(
+        each for each in sources if b"_async" in each.text and workspace.is_selected(each)
+    )

@@ -30,7 +30,9 @@ _NEEDLES = {
     b"complete_tx": re.compile(rb"(?<!\w)complete_tx"),
 }
 _KEYWORD = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?![^;]*?\b(?:asm|__asm__|__asm)\b)[^;]*$")
-_BEGINS_COPY = re.compile(r"cp\.async\.bulk(?![\w.:]*\.(?:global|shared|prefetch|commit_group|wait_group))[\w.:]*(?:\?|%\d)")
+_BEGINS_COPY = re.compile(
+    r"cp\.async\.bulk(?![\w.:]*\.(?:global|shared|prefetch|commit_group|wait_group))[\w.:]*(?:\?|%\d)"
+)
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _LONGEST_STATEMENT = 2**16
 
@@ -85,14 +87,24 @@ class AsmSites:
         if (is_whole and not copies) or not (directive or self._workspace.is_selected(file.source) or not is_whole):
             return end
         is_api = is_whole and not directive and self._names_its_space(file, start, copies)
-        matters = not is_whole or any(each.copy.is_unicast_load and not (is_api and each.copy.destination_space != CLUSTER) for each in copies)
+        matters = not is_whole or any(
+            each.copy.is_unicast_load and not (is_api and each.copy.destination_space != CLUSTER) for each in copies
+        )
         is_live = not matters or self._preprocessor.is_live(file.arm_at(start), FIXABLE_SM_12X)
-        trouble = self._program.why_not_traced(file.source) if matters and is_live and is_whole and not directive else ""
+        trouble = (
+            self._program.why_not_traced(file.source) if matters and is_live and is_whole and not directive else ""
+        )
         if is_live and not is_api and not trouble and (not is_whole or any(map(self._needs_proof, copies))):
             trouble = self._follow(Occurrence(file, start, start + 1), directive)
         for written in copies:
-            if written.copy.destination_space == CLUSTER and (statement.tokens[0].text in asm.KEYWORDS or trouble or not is_live):  # type: ignore[union-attr]
-                finding = self._finding(written, _place(written), is_live=is_live and not (is_whole and self._needs_proof(written) and not trouble and not is_api))
+            if written.copy.destination_space == CLUSTER and (
+                statement.tokens[0].text in asm.KEYWORDS or trouble or not is_live
+            ):  # type: ignore[union-attr]
+                finding = self._finding(
+                    written,
+                    _place(written),
+                    is_live=is_live and not (is_whole and self._needs_proof(written) and not trouble and not is_api),
+                )
                 exemption = Exemption.CLUSTER_API if is_api else None
                 advice = "its signature promises the cluster form to callers" if is_api else trouble
                 self._on_the_spot[written.anchor] = replace(finding, exemption=exemption, advice=advice)
@@ -117,7 +129,9 @@ class AsmSites:
             chunk = self._program.units.outline(use.file).chunk_at(use.start)
             troubles.append(self._read(chunk) if chunk else "the brackets around it do not match")
             if troubles[-1] and self._workspace.is_selected(use.file.source):
-                self._skipped.append(Skipped(use.file.source.name, f"line {use.span.line} was not understood: {troubles[-1]}"))
+                self._skipped.append(
+                    Skipped(use.file.source.name, f"line {use.span.line} was not understood: {troubles[-1]}")
+                )
         trouble = next(filter(None, troubles), "")
         if directive and (trouble := trouble or self._program.unreadable_use(directive, uses)):
             self._unread_macros[directive.span] = trouble
@@ -127,7 +141,9 @@ class AsmSites:
         if chunk not in self._chunks:
             self._chunks[chunk] = ""
             try:
-                found = [use for tokens in self._program.units.variants(chunk) for use in self._note_copies(tokens, chunk)]
+                found = [
+                    use for tokens in self._program.units.variants(chunk) for use in self._note_copies(tokens, chunk)
+                ]
                 if any(self._needs_proof(use.written) for use, _ in found):
                     self._note_operands(chunk, found)
             except LimitError as error:
@@ -175,7 +191,11 @@ class AsmSites:
         opcodes = [opcode for use in uses for opcode in use.opcodes]
         is_alike = len(set(opcodes)) == 1 and self._expansions[first.space_token.span] <= len(opcodes)
         if definition is None:
-            yield from [self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))] if is_alike else apart
+            yield from (
+                [self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))]
+                if is_alike
+                else apart
+            )
             return
         is_ours = self._workspace.is_selected(anchor.source) and definition not in self._unread_macros
         if is_alike and is_ours:
@@ -198,12 +218,24 @@ class AsmSites:
         function = instances[0].function if instances else None
         while function and function.parent:
             function = function.parent
-        files = [(self._preprocessor.file(each.source), each.start) for use in uses for each in (use.written.space_token.extent,)]
+        files = [
+            (self._preprocessor.file(each.source), each.start)
+            for use in uses
+            for each in (use.written.space_token.extent,)
+        ]
         return replace(
-            self._finding(written, span, is_live=any(self._preprocessor.is_live(file.arm_at(at), FIXABLE_SM_12X) for file, at in files) and self._preprocessor.is_live(self._preprocessor.file(written.anchor.source).arm_at(written.anchor.start), FIXABLE_SM_12X)),
+            self._finding(
+                written,
+                span,
+                is_live=any(self._preprocessor.is_live(file.arm_at(at), FIXABLE_SM_12X) for file, at in files)
+                and self._preprocessor.is_live(
+                    self._preprocessor.file(written.anchor.source).arm_at(written.anchor.start), FIXABLE_SM_12X
+                ),
+            ),
             instances=instances,
             spelling=spelling,
-            advice=trouble or ("" if spelling else "the way that macros put this copy together leaves no safe place for an edit"),
+            advice=trouble
+            or ("" if spelling else "the way that macros put this copy together leaves no safe place for an edit"),
             function=function.name if function else "",
             function_span=function.span if function else None,
         )
@@ -246,4 +278,6 @@ def _place(written: Written) -> Span:
     """From the `asm` to the end of the opcode; or the opcode alone, if that tells more."""
     keyword, opcode = written.statement.tokens[0], written.opcode_span
     is_alone = written.statement.text.count(".async.bulk") == 1
-    return covering(keyword.span, opcode) if is_alone and keyword.definition == written.space_token.definition else opcode
+    return (
+        covering(keyword.span, opcode) if is_alone and keyword.definition == written.space_token.definition else opcode
+    )

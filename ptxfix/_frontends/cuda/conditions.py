@@ -14,7 +14,12 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
     ">>": operator.rshift, "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv,
     "%": operator.mod,
 }  # fmt: skip
-_UNARY: dict[str, Callable[[int], int]] = {"!": operator.not_, "~": operator.invert, "-": operator.neg, "+": operator.pos}
+_UNARY: dict[str, Callable[[int], int]] = {
+    "!": operator.not_,
+    "~": operator.invert,
+    "-": operator.neg,
+    "+": operator.pos,
+}
 _WORDS = {"and": "&&", "or": "||", "not": "!", "true": "1", "false": "0"}
 
 
@@ -99,7 +104,11 @@ def _apply(symbol: str, left: int | None, right: int | None) -> int | None:
     if left is None or right is None:
         return None
     # With a negative operand the result hangs on whether the other is unsigned, which is not tracked.
-    if (min(left, right) < 0 and symbol not in "+-*") or (symbol in "/%" and right == 0) or (symbol == "<<" and right > 63):
+    if (
+        (min(left, right) < 0 and symbol not in "+-*")
+        or (symbol in "/%" and right == 0)
+        or (symbol == "<<" and right > 63)
+    ):
         return None
     result = int(_BINARY[symbol](left, right))
     return result if abs(result) < 2**63 else None

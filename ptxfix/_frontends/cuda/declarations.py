@@ -67,7 +67,9 @@ class Declarations:
 
     def _give_up(self, node: Node, where: _Where) -> None:
         for token in self._syntax.tokens(node):
-            self._unit.unreadable.setdefault(token.text, Step(token.place, f"`{token.text}` is named in code that does not parse"))
+            self._unit.unreadable.setdefault(
+                token.text, Step(token.place, f"`{token.text}` is named in code that does not parse")
+            )
         self._unit.undeclared |= self._syntax.words(node)
         if where.record:
             where.record.is_open = True
@@ -108,7 +110,9 @@ class Declarations:
         function, name = self._home("", node, where).function, self._syntax.text(descend(node, "name") or node)
         text = " ".join(token.text for token in self._syntax.tokens(node))
         subject = function.template_parameters[0].name if function.template_parameters else ""
-        needs_class = text.startswith(f"concept {name} = requires {{ {subject} :: ") and "||" not in text and " or " not in text
+        needs_class = (
+            text.startswith(f"concept {name} = requires {{ {subject} :: ") and "||" not in text and " or " not in text
+        )
         self._add(name, ir.Alias(name, ir.Type(Kind.CONCEPT if needs_class else Kind.OUTSIDE), function), where)
 
     def _has_broken_head(self, node: Node) -> bool:
@@ -117,13 +121,22 @@ class Declarations:
             return False
         if node.is_error or not node.children:
             return True
-        inner = (*SPECIFIERS, "function_definition", "compound_statement", "field_declaration_list", "template_declaration", "declaration_list")
+        inner = (
+            *SPECIFIERS,
+            "function_definition",
+            "compound_statement",
+            "field_declaration_list",
+            "template_declaration",
+            "declaration_list",
+        )
         return any(each.has_error and each.type not in inner and not each.is_missing for each in node.children)
 
     def _enclosure(self, node: Node, where: _Where) -> None:
         name = descend(node, "name")
         if name and node.type == "namespace_definition":
-            where = replace(where, namespace=(*where.namespace, *(each.text for each in self._syntax.tokens(name)[::2])))
+            where = replace(
+                where, namespace=(*where.namespace, *(each.text for each in self._syntax.tokens(name)[::2]))
+            )
         if node.type == "linkage_specification":  # every namespace then declares the same function
             where = replace(where, namespace=(*where.namespace, UNSURE)) if where.namespace else where
         if node.type == "friend_declaration":
@@ -160,7 +173,9 @@ class Declarations:
 
     def _enumeration(self, node: Node, body: Node, name: ir.Name | None, home: Expressions, where: _Where) -> ir.Type:
         base = descend(node, "base")
-        declared = replace(home.types.base(base), const=True) if base else ir.Type(Kind.INTEGER, 64, signed=True, const=True)
+        declared = (
+            replace(home.types.base(base), const=True) if base else ir.Type(Kind.INTEGER, 64, signed=True, const=True)
+        )
         if name:
             self._add(name.name, ir.Alias(name.name, declared, home.function), where)
         previous: ir.Variable | None = None
@@ -173,7 +188,11 @@ class Declarations:
             if value := descend(each, "value"):
                 lowered = expressions.lower(value)
             else:
-                lowered = ir.Operation(span, "+", (ir.Use(span, previous), ir.Integer(span, 1))) if previous else ir.Integer(span, 0)
+                lowered = (
+                    ir.Operation(span, "+", (ir.Use(span, previous), ir.Integer(span, 1)))
+                    if previous
+                    else ir.Integer(span, 0)
+                )
             function.body.append(ir.Store(span, ir.Use(span, variable), lowered, initialises=True))
             self._add(variable.name, variable, where)
             if where.is_local and where.record is None:
@@ -191,7 +210,11 @@ class Declarations:
         for each in declarators:
             home = self._home("", node, where)
             declarator = home.types.declarator(each, home.types.specified(node, defined))
-            if each.type == "operator_cast" or (declarator.name and declarator.name.type == "qualified_identifier" and "operator" in self._syntax.words(declarator.name)):
+            if each.type == "operator_cast" or (
+                declarator.name
+                and declarator.name.type == "qualified_identifier"
+                and "operator" in self._syntax.words(declarator.name)
+            ):
                 self._conversion(node, each, home, where)
             elif declarator.name is None:
                 continue
@@ -235,7 +258,10 @@ class Declarations:
         elif descend(node, "type") is None:  # a call, in a file that some function includes
             self._give_up(node, where)
             return
-        if record and ("virtual" in home.types.specifiers(node) or {"override", "final"} & self._syntax.words(declarator.function or node)):
+        if record and (
+            "virtual" in home.types.specifiers(node)
+            or {"override", "final"} & self._syntax.words(declarator.function or node)
+        ):
             record.is_open = True
         if not child_of_type(node, "default_method_clause", "delete_method_clause"):
             self._define(node, declarator, home, where, is_method=record is not None and not is_static)
@@ -288,14 +314,21 @@ class Declarations:
             function.is_variadic |= each.type == "..."
             if not each.type.endswith("parameter_declaration"):
                 continue
-            named, declared, callable_, is_pack = home.types.declarator(descend(each, "declarator"), home.types.specified(each))
+            named, declared, callable_, is_pack = home.types.declarator(
+                descend(each, "declarator"), home.types.specified(each)
+            )
             if callable_ or (declared.kind is Kind.ARRAY and not declared.reference):
                 declared = ir.Type(Kind.POINTER, element=declared.element or ir.UNKNOWN)
             if declared.kind is Kind.VOID:
                 continue
-            variable = ir.Variable(self._syntax.text(named) if named else "", self._syntax.span(named or each), function, declared)
+            variable = ir.Variable(
+                self._syntax.text(named) if named else "", self._syntax.span(named or each), function, declared
+            )
             default = descend(each, "default_value")
-            variable.default, variable.is_pack = home.lower(default) if default else None, is_pack or "variadic" in each.type
+            variable.default, variable.is_pack = (
+                home.lower(default) if default else None,
+                is_pack or "variadic" in each.type,
+            )
             function.parameters.append(variable)
             home.scope.names[variable.name] = [variable]
         if declarator and (trailing := child_of_type(declarator, "trailing_return_type")):

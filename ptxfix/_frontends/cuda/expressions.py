@@ -16,7 +16,14 @@ from ptxfix._model import Step
 from ptxfix._source import Span
 
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
-_NAMES = ("identifier", "type_identifier", "primitive_type", "qualified_identifier", "template_function", "template_type")
+_NAMES = (
+    "identifier",
+    "type_identifier",
+    "primitive_type",
+    "qualified_identifier",
+    "template_function",
+    "template_type",
+)
 _OPAQUE = {
     "string_literal": "a string",
     "concatenated_string": "a string",
@@ -133,7 +140,9 @@ class Expressions:
         elif isinstance(member, ir.Function) or (isinstance(member, ir.Variable) and member.is_field):
             self.unit.names[name.name].pop()
             return self._member(this, name, span)
-        elif record and any(base.name and not base.name.parameter and not self.unit.find_record(base.name) for base in record.bases):
+        elif record and any(
+            base.name and not base.name.parameter and not self.unit.find_record(base.name) for base in record.bases
+        ):
             name.receiver = this
         return name
 
@@ -156,10 +165,14 @@ class Expressions:
     def _alignof_(self, node: Node) -> ir.Node:
         """Any power of two between these acts as they do on an address."""
         span = self.syntax.span(node)
-        return ir.Choice(span, tuple(ir.Integer(span, each, 64, signed=False, is_from_macro=True) for each in (1, 1024)))
+        return ir.Choice(
+            span, tuple(ir.Integer(span, each, 64, signed=False, is_from_macro=True) for each in (1, 1024))
+        )
 
     def _true_(self, node: Node) -> ir.Node:
-        return ir.Integer(self.syntax.span(node), int(node.type == "true"), is_from_macro=self.syntax.token(node).use is not None)
+        return ir.Integer(
+            self.syntax.span(node), int(node.type == "true"), is_from_macro=self.syntax.token(node).use is not None
+        )
 
     _false_ = _true_
 
@@ -171,7 +184,9 @@ class Expressions:
         return this.pointer if isinstance(this, ir.Dereference) else self.unmodelled(node, "the class is not known")
 
     def _parenthesized_(self, node: Node) -> ir.Node:
-        return self.lower(node.named_children[0]) if node.named_children else self.unmodelled(node, "this does not parse")
+        return (
+            self.lower(node.named_children[0]) if node.named_children else self.unmodelled(node, "this does not parse")
+        )
 
     def _comma_(self, node: Node) -> ir.Node:
         left = self._field(node, "left")
@@ -208,10 +223,19 @@ class Expressions:
         if isinstance(target, ir.Operation):
             return self.unmodelled(node, "a declaration was read as an expression")
         if symbol != "=":
-            old = ir.Operation(span, ir.VARYING, (target,)) if self._loops or not self.is_ordered else target
+            old = (
+                ir.Operation(span, ir.VARYING, (target,))
+                if self._loops or not self.is_ordered or not self._is_own(target)
+                else target
+            )
             value = ir.Operation(span, symbol[:-1], (old, value))
             self.function.body.append(ir.Operation(span, ir.OVERLOAD, (target, value.operands[1]), symbol))
         return self.store(node, target, value)
+
+    def _is_own(self, target: ir.Node) -> bool:
+        return (
+            isinstance(target, ir.Use) and target.variable.owner is self.function and not target.variable.type.reference
+        )
 
     def _update_(self, node: Node) -> ir.Node:
         symbol, span = self._operator(node), self.syntax.span(node)
@@ -228,7 +252,11 @@ class Expressions:
         moment = self.moment(is_conditional=self.syntax.token(node).is_conditional)
         self.function.body.append(ir.Store(span, target, value, moment, initialises, is_compound, self.conditions))
         if isinstance(target, ir.Use):
-            return ir.Choice(span, (target, self.use(target.variable, span))) if node.type == "update_expression" else self.use(target.variable, span)
+            return (
+                ir.Choice(span, (target, self.use(target.variable, span)))
+                if node.type == "update_expression"
+                else self.use(target.variable, span)
+            )
         return target
 
     def _field_(self, node: Node) -> ir.Node:
@@ -242,7 +270,11 @@ class Expressions:
     def _subscript_(self, node: Node) -> ir.Node:
         span, base = self.syntax.span(node), self._field(node, "argument")
         indices = self.items(descend(node, "indices") or node)
-        return ir.Index(span, base, indices[0]) if len(indices) == 1 else ir.Unmodelled(span, "several indices", (base, *indices))
+        return (
+            ir.Index(span, base, indices[0])
+            if len(indices) == 1
+            else ir.Unmodelled(span, "several indices", (base, *indices))
+        )
 
     def _cast_(self, node: Node) -> ir.Node:
         return self._converted(self.types.of(descend(node, "type") or node), self._field(node, "value"), node)
@@ -263,7 +295,9 @@ class Expressions:
         if not pairs:
             return ir.Braces(self.syntax.span(node), self.items(node))
         names = tuple(self.syntax.tokens(each)[1].text for each in pairs)
-        if len(pairs) < len(node.named_children) or any(len(each.children_by_field_name("designator")) != 1 for each in pairs):
+        if len(pairs) < len(node.named_children) or any(
+            len(each.children_by_field_name("designator")) != 1 for each in pairs
+        ):
             return self.unmodelled(node, "these designators are not modelled")
         return ir.Braces(self.syntax.span(node), tuple(self._field(each, "value") for each in pairs), names)
 
@@ -293,14 +327,33 @@ class Expressions:
         with self.block(is_conditional=True):  # the callee may be a macro that drops them, as `assert` does
             arguments = self.items(listed)
         if statement := self.syntax.plain.asms.get(first):
-            return inline_ptx.lower(statement, arguments, self.function, self.unit, lambda *each: self.store(node, *each), self.syntax.span(node))
-        if first.text in _CASTS and (named := descend(callee, "arguments")) and len(arguments) == len(named.named_children) == 1:
+            return inline_ptx.lower(
+                statement,
+                arguments,
+                self.function,
+                self.unit,
+                lambda *each: self.store(node, *each),
+                self.syntax.span(node),
+            )
+        if (
+            first.text in _CASTS
+            and (named := descend(callee, "arguments"))
+            and len(arguments) == len(named.named_children) == 1
+        ):
             return self._converted(self.types.of(named.named_children[0]), arguments[0], node)
         target = self._name(callee, is_callee=True) if callee.type in _NAMES else self.lower(callee)
-        if isinstance(target, ir.Name) and target.alias and not target.alias.name and not target.alias.record and len(arguments) == 1:
+        if (
+            isinstance(target, ir.Name)
+            and target.alias
+            and not target.alias.name
+            and not target.alias.record
+            and len(arguments) == 1
+        ):
             return ir.Cast(self.syntax.span(node), arguments[0], target.alias)
         call = ir.Call(self.syntax.span(node), target, arguments)
         if isinstance(target, ir.Name):
-            named_by = (each for each in self.syntax.tokens(callee) if each.kind is TokenKind.WORD and each.text == target.name)
+            named_by = (
+                each for each in self.syntax.tokens(callee) if each.kind is TokenKind.WORD and each.text == target.name
+            )
             self.unit.calls[next(named_by, first)] = (self.function, call)
         return call

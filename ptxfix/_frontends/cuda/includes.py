@@ -45,9 +45,14 @@ class Includes:
         return sorted(_reachable(named, self._included_by), key=lambda source: source.name)
 
     @cached_property
+    def _templates(self) -> set[Source]:
+        """Files in other languages that write translation units, and so bring headers together."""
+        return {each for each in set(self._workspace.sources).difference(self.sources) if b"#include" in each.text}
+
+    @cached_property
     def _includers(self) -> dict[Source, list[Include]]:
         includers: dict[Source, list[Include]] = {}
-        for source in self.sources:
+        for source in (*self.sources, *self._templates):
             for include in self.of(source):
                 for target in include.targets:
                     includers.setdefault(target, []).append(include)
@@ -57,13 +62,19 @@ class Includes:
         if source not in self._of:
             folder = os.path.dirname(source.path)  # noqa: PTH120
             self._of[source] = [
-                Include(source, found.start(), self._computed(found[3], folder) if found[3] else self._resolve(os.fsdecode(found[1] or found[2]), folder if found[1] else None))
+                Include(
+                    source,
+                    found.start(),
+                    self._computed(found[3], folder)
+                    if found[3]
+                    else self._resolve(os.fsdecode(found[1] or found[2]), folder if found[1] else None),
+                )
                 for found in _INCLUDE.finditer(source.text)
             ]
         return self._of[source]
 
     def into(self, source: Source) -> Sequence[Include]:
-        return self._includers.get(source, ())
+        return [each for each in self._includers.get(source, ()) if each.includer not in self._templates]
 
     def above(self, source: Source) -> set[Source]:
         """The file and all that include it."""
@@ -78,7 +89,7 @@ class Includes:
     def near(self, source: Source) -> frozenset[Source]:
         """All that any translation unit with this file holds."""
         if source not in self._near:
-            self._near[source] = frozenset(_reachable(self.above(source), self._included_by))
+            self._near[source] = frozenset(_reachable(self.above(source), self._included_by) - self._templates)
         return self._near[source]
 
     def _included_by(self, source: Source) -> set[Source]:
@@ -88,7 +99,9 @@ class Includes:
 
     def _computed(self, macro: bytes, folder: str) -> tuple[Source, ...]:
         """The files that `#include MACRO` may name."""
-        return tuple(target for name in self._file_macros.get(macro, ()) for target in self._resolve(os.fsdecode(name), folder))
+        return tuple(
+            target for name in self._file_macros.get(macro, ()) for target in self._resolve(os.fsdecode(name), folder)
+        )
 
     @cached_property
     def _file_macros(self) -> dict[bytes, set[bytes]]:
@@ -105,7 +118,9 @@ class Includes:
         if name not in self._searched:
             found = next(filter(None, (self._at(each, name) for each in self._include_dirs)), None)
             tail = "/" + os.path.normpath(name).lstrip("./")
-            anywhere = (each for each in self._by_name.get(tail.rpartition("/")[2], ()) if f"/{each.name}".endswith(tail))
+            anywhere = (
+                each for each in self._by_name.get(tail.rpartition("/")[2], ()) if f"/{each.name}".endswith(tail)
+            )
             self._searched[name] = (found,) if found else tuple(anywhere)
         return self._searched[name]
 

@@ -46,13 +46,19 @@ def lower(
     def outside(name: str, where: Span) -> ir.Node | None:
         if name in registers:
             return ptx.use(registers[name], registers[name].span)
-        return ir.Unmodelled(where, f"the `asm` names {name}, and has no such operand") if _OPERAND.fullmatch(name) else None
+        return (
+            ir.Unmodelled(where, f"the `asm` names {name}, and has no such operand")
+            if _OPERAND.fullmatch(name)
+            else None
+        )
 
     def span_of(start: int, end: int) -> Span:
         first, last = statement.characters[start], statement.characters[end - 1]
         if first.token.definition:
             return span
-        return Span(first.token.span.source, first.start, last.end if first.token is last.token else first.token.span.end)
+        return Span(
+            first.token.span.source, first.start, last.end if first.token is last.token else first.token.span.end
+        )
 
     first = len(function.body)
     ptx = PtxLowering(function, span_of, outside)
@@ -67,5 +73,8 @@ def lower(
         if operand.is_output or sum(_writes(node, register) for node in function.body[first:]) > 1:
             result: ir.Node = ptx.use(register, target.span)
             # An output that the PTX may skip keeps whatever the compiler had in its register.
-            store(target, ir.Choice(target.span, (result, target)) if "@" in statement.text or not operand.is_output else result)
+            store(
+                target,
+                ir.Choice(target.span, (result, target)) if "@" in statement.text or not operand.is_output else result,
+            )
     return ir.Runtime(span, "an `asm` statement")

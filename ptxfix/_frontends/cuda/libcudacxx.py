@@ -20,7 +20,9 @@ from ptxfix._model import Exemption, Language
 from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
 from ptxfix._source import Edit, Source, Span
 
-_CALL = re.compile(rb"cp_async_bulk(?:_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?(?=\s*##[\w\s#]*\(|\s*(?:<[^;()]*>\s*)?\()")
+_CALL = re.compile(
+    rb"cp_async_bulk(?:_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?(?=\s*##[\w\s#]*\(|\s*(?:<[^;()]*>\s*)?\()"
+)
 _MEMCPY = re.compile(rb"memcpy_async(?:_tx)?(?=\s*(?:<[^;()]*>\s*)?\()")
 _QUALIFIER = re.compile(rb"(?:(?:::\s*)?\w+\s*::\s*|::\s*)*$")
 _OPENS_LIBCUDACXX = re.compile(rb"_BEGIN_NAMESPACE_CUDA")
@@ -76,7 +78,9 @@ class CallSites:
         file = self._preprocessor.file(source)
         for found in pattern.finditer(source.text) if word in source.text else ():
             start = found.start()
-            if file.context_at(start) is not Context.CODE or re.match(rb"[\w.>]", file.masked[max(start - 1, 0) : start]):
+            if file.context_at(start) is not Context.CODE or re.match(
+                rb"[\w.>]", file.masked[max(start - 1, 0) : start]
+            ):
                 continue
             first = _QUALIFIER.search(file.masked, max(start - 120, 0), start).start()  # type: ignore[union-attr]
             semicolon = file.masked.find(b";", start, start + _LONGEST_CALL)
@@ -88,29 +92,44 @@ class CallSites:
                 yield _Call(file, tokens[: end + 1], name, split(tokens[opening + 1 : end]))
 
     def _is_live(self, call: _Call) -> bool:
-        is_traced = not _OPENS_LIBCUDACXX.search(call.file.source.text) and not self._program.why_not_traced(call.file.source)
+        is_traced = not _OPENS_LIBCUDACXX.search(call.file.source.text) and not self._program.why_not_traced(
+            call.file.source
+        )
         return not is_traced or self._preprocessor.is_live(call.file.arm_at(call.span.start), FIXABLE_SM_12X)
 
     def _is_the_programs_own(self, call: _Call) -> bool:
         found, _ = self._program.names.declared(call.name.text, call.file.source, in_classes=True)
         own = [each for each in found if not {"experimental", UNSURE} & {*home(each).scope}]
-        return bool(own) and "experimental" not in self._program.names.imports(call.file.source).spellings(call.qualifier)
+        return bool(own) and "experimental" not in self._program.names.imports(call.file.source).spellings(
+            call.qualifier
+        )
 
     def _can_take_bulk_path(self, call: _Call) -> bool:
         """It does only with a barrier; the forms with a pipeline or with neither copy in another way."""
         imports = self._program.names.imports(call.file.source) if call.qualifier not in ("cuda", "device") else None
-        if imports and not ("cuda" in imports.spellings(call.qualifier) or (not call.qualifier and ("cuda" in imports.namespaces or call.name.text in imports.names))):
+        if imports and not (
+            "cuda" in imports.spellings(call.qualifier)
+            or (not call.qualifier and ("cuda" in imports.namespaces or call.name.text in imports.names))
+        ):
             return False
         last = next((each.text for each in call.arguments[-1] if each.kind is TokenKind.WORD), "")
         before = call.file.masked[: call.span.start]
-        declarations = re.findall(rb"[^;{}()]*[\w>&*]\s*\b%b\b\s*[=;,)\[({][^;]{0,60}" % re.escape(last.encode("latin-1")), before[-20_000:])
-        is_pipeline = any(b"pipeline" in each for each in declarations) and not any(b"barrier" in each for each in declarations)
+        declarations = re.findall(
+            rb"[^;{}()]*[\w>&*]\s*\b%b\b\s*[=;,)\[({][^;]{0,60}" % re.escape(last.encode("latin-1")), before[-20_000:]
+        )
+        is_pipeline = any(b"pipeline" in each for each in declarations) and not any(
+            b"barrier" in each for each in declarations
+        )
         return len(call.arguments) >= 4 and not is_pipeline
 
     def _finding(self, call: _Call, copy: BulkCopy) -> Iterator[Finding]:
         finding = Finding(call.span, copy, Language.CUDA, self._program, (), self._is_live(call))
         is_cluster = copy.destination_space == CLUSTER
-        if not finding.is_live or not copy.is_unicast_load or not (is_cluster or self._program.may_hold_peers(call.file.source)):
+        if (
+            not finding.is_live
+            or not copy.is_unicast_load
+            or not (is_cluster or self._program.may_hold_peers(call.file.source))
+        ):
             yield finding
             return
         try:
@@ -121,7 +140,9 @@ class CallSites:
             yield replace(finding, advice=str(error))
             return
         if not lowered or not all(each[1] for each in lowered):
-            yield replace(finding, advice="the call's arguments could not be worked out, or nothing uses the macro that holds it")
+            yield replace(
+                finding, advice="the call's arguments could not be worked out, or nothing uses the macro that holds it"
+            )
             return
         function = lowered[0][1].function  # type: ignore[union-attr]
         spelling = self._spelling(call, lowered[0][0])
@@ -166,7 +187,12 @@ def _copy(call: _Call) -> BulkCopy | None:
         if not call.arguments[0] or call.arguments[0][-1].text.endswith("_t"):
             return None
         to, origin = (" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2])
-        if "global" in to or "shared" in to and "space" not in to or not ("space_" in to + origin or call.qualifier == "ptx"):
+        if (
+            "global" in to
+            or ("shared" in to
+            and "space" not in to)
+            or not ("space_" in to + origin or call.qualifier == "ptx")
+        ):
             return None
         spaces = f"shared::{'cta' if 'space_shared' in to else 'cluster'}.{'shared::cta' if 'space_shared' in origin else 'global'}"
         words = {each.text for argument in call.arguments for each in argument}
@@ -176,7 +202,11 @@ def _copy(call: _Call) -> BulkCopy | None:
 
 
 def _operands(call: _Call, function: ir.Function, lowered: ir.Call) -> ir.Operands | None:
-    if len(call.arguments) < (4 if call.is_experimental else 6) or len(lowered.arguments) != len(call.arguments) or any(isinstance(each, ir.Expansion) for each in lowered.arguments):
+    if (
+        len(call.arguments) < (4 if call.is_experimental else 6)
+        or len(lowered.arguments) != len(call.arguments)
+        or any(isinstance(each, ir.Expansion) for each in lowered.arguments)
+    ):
         return None
     destination, barrier = lowered.arguments[0 if call.is_experimental else 2], lowered.arguments[-1]
     barrier = ir.AddressOf(barrier.span, barrier) if call.is_experimental else barrier
@@ -219,8 +249,14 @@ def _trap(call: _Call) -> tuple[Edit, ...]:
     to_barrier = b"[](auto& b) -> auto& { %b return b; }(" % (test % b"&b") if call.is_experimental else to_pointer
     plain = _from_experimental(call) if call.is_experimental else ()
     edits = {edit.span: edit.text for edit in plain}
-    for argument, opening in ((call.arguments[0 if call.is_experimental else 2], to_pointer), (call.arguments[-1], to_barrier)):
-        start, end = argument[0].span._replace(end=argument[0].span.start), argument[-1].span._replace(start=argument[-1].span.end)
+    for argument, opening in (
+        (call.arguments[0 if call.is_experimental else 2], to_pointer),
+        (call.arguments[-1], to_barrier),
+    ):
+        start, end = (
+            argument[0].span._replace(end=argument[0].span.start),
+            argument[-1].span._replace(start=argument[-1].span.end),
+        )
         edits[start] = edits.get(start, b"") + opening
         edits[end] = b")" + edits.get(end, b"")
     return tuple(Edit(*each) for each in edits.items())

@@ -60,8 +60,12 @@ class Library:
         self.macros = ""  # as directives
         for path in (_BUILT_IN, *files):
             self._load(path)
-        self._prefixes = sorted((name[:-1] for name in self._functions if name.endswith("*") and name != "*"), key=len, reverse=True)
-        making = (name for name, facts in self._functions.items() if any(each.effect == "map-to-peer" for each in facts))
+        self._prefixes = sorted(
+            (name[:-1] for name in self._functions if name.endswith("*") and name != "*"), key=len, reverse=True
+        )
+        making = (
+            name for name, facts in self._functions.items() if any(each.effect == "map-to-peer" for each in facts)
+        )
         self.namespaces = {each for facts in self._functions.values() for fact in facts for each in fact.namespaces}
         self.peer_makers = {name.strip(".*").encode() for name in making}
 
@@ -83,7 +87,9 @@ class Library:
             return _EFFECTS["unknown"](call.span, call, ())  # the template argument converts
         if fact.effect == "array-start" and isinstance(callee, ir.Member):
             arguments = (callee.base,)
-        chosen = arguments[fact.argument] if fact.argument < len(arguments) else ir.Runtime(call.span, "a library function")
+        chosen = (
+            arguments[fact.argument] if fact.argument < len(arguments) else ir.Runtime(call.span, "a library function")
+        )
         return _EFFECTS[fact.effect](call.span, chosen, arguments)
 
     def type(self, name: ir.Name, qualifier: str) -> ir.Type | None:

@@ -15,7 +15,9 @@ from ptxfix._program import Lookup
 from ptxfix._source import Source
 
 _ENDS_DECLARATOR = re.compile(rb"\s*(?:[(=;\[{,}/)\\]|:(?!:)|__attribute__|__align__|alignas)")
-_INTRODUCES_TYPE = re.compile(rb"\b(?:struct|class|union|enum)\b(?:\s++|/\*[^/]*+/|\w++\s*+\([^;{}]*\)|[A-Z_][A-Z\d_]{2,}+|\[\[[^\]]*+\]\]|\w++::)*+$")
+_INTRODUCES_TYPE = re.compile(
+    rb"\b(?:struct|class|union|enum)\b(?:\s++|/\*[^/]*+/|\w++\s*+\([^;{}]*\)|[A-Z_][A-Z\d_]{2,}+|\[\[[^\]]*+\]\]|\w++::)*+$"
+)
 _SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
 _ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace)\s*$")
 _USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
@@ -104,13 +106,18 @@ class Names:
             declarers = (
                 source
                 for source in self._search.files_with(name)
-                if any(_is_after_type(source.text, start, start + len(name)) for start in self._search.offsets(name, source, as_declared=True))
+                if any(
+                    _is_after_type(source.text, start, start + len(name))
+                    for start in self._search.offsets(name, source, as_declared=True)
+                )
             )
             self._crowded[name] = next(islice(declarers, _CROWD, None), None) is not None
         return self._crowded[name]
 
     def _parsed(self, name: str, among: Collection[Source] | None) -> list[ir.Declaration]:
-        found = [each for each in self._units.declared.get(name, ()) if among is None or home(each).span.source in among]
+        found = [
+            each for each in self._units.declared.get(name, ()) if among is None or home(each).span.source in among
+        ]
         return sorted(found, key=lambda each: (home(each).span.path, home(each).span.start))
 
     def _own_class(self, name: ir.Name) -> Lookup | None:
@@ -121,7 +128,11 @@ class Names:
         found = _at_namespace_level(self._parsed(name.name, (source,)))
         record = found[0] if len(found) == 1 and isinstance(found[0], ir.Record) else None
         is_plain = record and not record.home.template_parameters and record.pattern is None
-        return Lookup(tuple(found)) if is_plain and home(found[0]).scope == name.owner.scope and self._is_unconditional(found[0]) else None
+        return (
+            Lookup(tuple(found))
+            if is_plain and home(found[0]).scope == name.owner.scope and self._is_unconditional(found[0])
+            else None
+        )
 
     def _is_unconditional(self, declaration: ir.Declaration) -> bool:
         span = home(declaration).span
@@ -143,7 +154,11 @@ class Names:
         classes = chunk.classes_around(occurrence.start) if chunk else None
         if chunk is None or classes is None:
             return None
-        if classes and not in_classes and b"friend" not in chunk.outline.code[max(chunk.start, occurrence.start - _LOOK_BACK) : occurrence.start]:
+        if (
+            classes
+            and not in_classes
+            and b"friend" not in chunk.outline.code[max(chunk.start, occurrence.start - _LOOK_BACK) : occurrence.start]
+        ):
             return None
         try:
             units = self._units.of(chunk)
@@ -174,9 +189,15 @@ class Names:
         lacks_body = any(not home(each).is_defined for each in found)
         far: list[ir.Declaration] = []
         if not found or lacks_body:  # the linker, a generated unit or `-include` may bring it
-            far = [each for each in _at_namespace_level(self.declared(name.name, None, in_classes=False)[0]) if each not in found]
+            far = [
+                each
+                for each in _at_namespace_level(self.declared(name.name, None, in_classes=False)[0])
+                if each not in found
+            ]
             far = [each for each in far if self._can_be_reached(each, is_declared=bool(found))]
-        certain, possible = self._qualified(name, found + far) if name.qualifier else self._unqualified(name, found + far)
+        certain, possible = (
+            self._qualified(name, found + far) if name.qualifier else self._unqualified(name, found + far)
+        )
         is_linked = lacks_body and len(far) == 1
         return Lookup(
             tuple(each for each in certain if is_linked or each not in far),
@@ -189,7 +210,9 @@ class Names:
             return isinstance(declaration, ir.Function | ir.Variable) and not home(declaration).is_internal
         return isinstance(declaration, ir.Function) or self._preprocessor.is_header(home(declaration).span.source)
 
-    def _qualified(self, name: ir.Name, found: list[ir.Declaration]) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
+    def _qualified(
+        self, name: ir.Name, found: list[ir.Declaration]
+    ) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
         assert name.qualifier
         imports = self.imports(name.owner.span.source)
         path, qualifier = [], name.qualifier
@@ -202,28 +225,45 @@ class Names:
             return exact, [each for each in rest if UNSURE in home(each).scope]
         return exact, rest
 
-    def _unqualified(self, name: ir.Name, found: list[ir.Declaration]) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
+    def _unqualified(
+        self, name: ir.Name, found: list[ir.Declaration]
+    ) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
         source, here = name.owner.span.source, _scope(name.owner)
-        if len({_scope(each) for each in found}) <= 1 and all(here[: len(_scope(each))] == _scope(each) for each in found):
+        if len({_scope(each) for each in found}) <= 1 and all(
+            here[: len(_scope(each))] == _scope(each) for each in found
+        ):
             return found, []
         imports = self.imports(source)
         enclosing = [each for each in found if here[: len(_scope(each))] == _scope(each)]
-        before = [each for each in enclosing if home(each).span.source is source and home(each).span.start < name.span.start]
+        before = [
+            each for each in enclosing if home(each).span.source is source and home(each).span.start < name.span.start
+        ]
         depth = max((len(_scope(each)) for each in enclosing), default=0)
         nearest = [each for each in enclosing if len(_scope(each)) == depth]
         is_unsure = name.name in imports.names or UNSURE in name.owner.scope
-        imported = [each for each in found if each not in nearest and not imports.namespaces.isdisjoint(_scope(each)[-1:])]
+        imported = [
+            each for each in found if each not in nearest and not imports.namespaces.isdisjoint(_scope(each)[-1:])
+        ]
         if not nearest and not imported:
             by_argument = [each for each in found if self._by_argument(each, source)]
             return by_argument, [each for each in found if each not in by_argument]
         nearest = nearest or imported
         # A nearer declaration hides the others only if it surely comes first.
-        hides = nearest is imported or any(each in before or source in self._includes.above(home(each).span.source) - {home(each).span.source} for each in nearest)
+        hides = nearest is imported or any(
+            each in before or source in self._includes.above(home(each).span.source) - {home(each).span.source}
+            for each in nearest
+        )
         return nearest, [
             each
             for each in found
             if each not in nearest
-            and (is_unsure or not hides or each in imported or UNSURE in home(each).scope or self._by_argument(each, source))
+            and (
+                is_unsure
+                or not hides
+                or each in imported
+                or UNSURE in home(each).scope
+                or self._by_argument(each, source)
+            )
         ]
 
     def _by_argument(self, declaration: ir.Declaration, source: Source) -> bool:
@@ -232,7 +272,11 @@ class Names:
             return False
         namespace = (_scope(declaration) or ("",))[-1]
         if (namespace, source) not in self._has_classes:
-            holders = [each for each in self.near(source) if b"namespace" in each.text and namespace.encode() in each.text] if namespace else self.near(source)
+            holders = (
+                [each for each in self.near(source) if b"namespace" in each.text and namespace.encode() in each.text]
+                if namespace
+                else self.near(source)
+            )
             outlines = (self._units.outline(self._preprocessor.file(each)) for each in holders)
             self._has_classes[namespace, source] = any(
                 chunk.keyword and (chunk.scope or ("",))[-1] == namespace for each in outlines for chunk in each.chunks
@@ -249,7 +293,9 @@ class Names:
             self._type_declarers[word] = [
                 source
                 for source in self._search.files_with(word)
-                if any(_declares_type(source.text, start) for start in self._search.offsets(word, source, as_declared=True))
+                if any(
+                    _declares_type(source.text, start) for start in self._search.offsets(word, source, as_declared=True)
+                )
             ]
         return not self._includes.near(viewpoint).isdisjoint(self._type_declarers[word])
 
@@ -272,7 +318,12 @@ def _is_at(scope: tuple[str, ...], path: list[set[str]], here: tuple[str, ...], 
     if start < 0 or not all(part in names for part, names in zip(scope[start:], path, strict=True)):
         return False
     is_aliased = bool(path) and len(path[0]) > 1
-    return start == 0 or is_aliased or (not is_absolute and here[:start] == scope[:start]) or scope[start - 1] in imports.namespaces
+    return (
+        start == 0
+        or is_aliased
+        or (not is_absolute and here[:start] == scope[:start])
+        or scope[start - 1] in imports.namespaces
+    )
 
 
 def _at_namespace_level(found: Iterable[ir.Declaration]) -> list[ir.Declaration]:
@@ -284,10 +335,20 @@ def _may_declare(text: bytes, start: int, end: int) -> bool:
     before = text[max(start - _LOOK_BACK, 0) : start]
     if not _ENDS_DECLARATOR.match(text, end):
         is_template_id = text[end : end + 8].lstrip().startswith(b"<")
-        return bool(_INTRODUCES_TYPE.search(before) or (is_template_id and _SPECIALISES.search(before) and _is_called(text, end)) or b"typedef" in before[-60:])
+        return bool(
+            _INTRODUCES_TYPE.search(before)
+            or (is_template_id and _SPECIALISES.search(before) and _is_called(text, end))
+            or b"typedef" in before[-60:]
+        )
     tail = before.rstrip()
     last_line = tail.rpartition(b"\n")[2]
-    return b"//" in last_line or b"#" in last_line or tail.endswith(b"\\") or not _ONLY_USES.search(tail[-8:]) or _may_be_macro_argument(tail)
+    return (
+        b"//" in last_line
+        or b"#" in last_line
+        or tail.endswith(b"\\")
+        or not _ONLY_USES.search(tail[-8:])
+        or _may_be_macro_argument(tail)
+    )
 
 
 def _declares_type(text: bytes, start: int) -> bool:
@@ -295,12 +356,20 @@ def _declares_type(text: bytes, start: int) -> bool:
     tail = before.rstrip()
     if tail.endswith((b"namespace", b"/", b"<", b'"')) and not tail.endswith(b"*/"):
         return False
-    return tail.endswith((b"using", b"}")) or b"typedef" in before.rpartition(b";")[2] or bool(_INTRODUCES_TYPE.search(before))
+    return (
+        tail.endswith((b"using", b"}"))
+        or b"typedef" in before.rpartition(b";")[2]
+        or bool(_INTRODUCES_TYPE.search(before))
+    )
 
 
 def _is_after_type(text: bytes, start: int, end: int) -> bool:
     before = text[max(start - 40, 0) : start].rstrip()
-    is_word = (before[-1:].isalnum() or before.endswith((b"auto)", b"&", b">"))) and not before.endswith((b"return", b"else", b"->", b"&&", b"namespace")) and b"//" not in before
+    is_word = (
+        (before[-1:].isalnum() or before.endswith((b"auto)", b"&", b">")))
+        and not before.endswith((b"return", b"else", b"->", b"&&", b"namespace"))
+        and b"//" not in before
+    )
     return is_word and _ENDS_DECLARATOR.match(text, end) is not None
 
 
@@ -314,5 +383,9 @@ def _is_called(text: bytes, end: int) -> bool:
 
 def _operator_test(name: str) -> Callable[[bytes, int, int], bool]:
     symbol = name.removeprefix("operator").encode()
-    pattern = re.compile(rb"\s*" + rb"\s*".join(re.escape(bytes([each])) for each in symbol) + rb"\s*[(<]" if name != ir.CONVERSION else rb"\s+\w")
+    pattern = re.compile(
+        rb"\s*" + rb"\s*".join(re.escape(bytes([each])) for each in symbol) + rb"\s*[(<]"
+        if name != ir.CONVERSION
+        else rb"\s+\w"
+    )
     return lambda text, _, end: pattern.match(text, end) is not None

@@ -31,7 +31,9 @@ class Macro:
         if end is None:
             return None
         names = [each[0].text.replace("...", "__VA_ARGS__") for each in split(tokens[2:end]) if each]
-        return cls(directive, tokens[0].text, tuple(names), tokens[end - 1].text == "...", tuple(tokens[end + 1 :]), is_given)
+        return cls(
+            directive, tokens[0].text, tuple(names), tokens[end - 1].text == "...", tuple(tokens[end + 1 :]), is_given
+        )
 
     @cached_property
     def spelling(self) -> tuple[object, ...]:

@@ -39,11 +39,11 @@ class MentionFinder:
 
         `spelled` narrows the search to the home's own class and the places that read so.
         """
-        key = (name, home.span.source, bool(home.defines), spelled)
+        key = (name, home.span.source, bool(home.defines or home.this), spelled)
         if key not in self._batches:
             own, includes = home.span.source, self._preprocessor.includes
             sources = self._search.files_with(name)
-            if home.defines:
+            if home.defines or home.this:  # an object's class is declared wherever its methods are called
                 sources = [each for each in sources if each in includes.near(own)]
             if spelled:
                 sources = [each for each in sources if each is own or spelled.encode("latin-1") in each.text]
@@ -51,7 +51,9 @@ class MentionFinder:
             forwards = re.compile(rb"::%b\([^;]*\.\.\.\)" % re.escape(name.encode("latin-1")))
             sources = sorted(sources, key=lambda each: (not forwards.search(each.text), each is not own))
             batches = [partial(self._in_file, name, home, each, spelled) for each in sources]
-            self._batches[key] = [cache(each) for each in (*batches, partial(self._in_text, name), partial(self._pasted, name, home))]
+            self._batches[key] = [
+                cache(each) for each in (*batches, partial(self._in_text, name), partial(self._pasted, name, home))
+            ]
         return self._batches[key]
 
     def _in_file(self, name: str, home: ir.Function, source: Source, spelled: str) -> Mentions:
@@ -77,13 +79,17 @@ class MentionFinder:
             if file.context_at(start) is Context.LITERAL and _names_code(source.text, start, start + len(name)):
                 quote = file.masked.rfind(b'"', 0, start)
                 directive = file.directive_at(start)
-                is_message = _MESSAGE.search(file.masked, max(quote - 200, 0), quote) or (directive and directive.name != "define")
+                is_message = _MESSAGE.search(file.masked, max(quote - 200, 0), quote) or (
+                    directive and directive.name != "define"
+                )
                 if not is_message and self._preprocessor.is_live(file.arm_at(start)):
                     yield _in_text(name, source, start, "a string")
 
     def _pasted(self, name: str, home: ir.Function) -> Mentions:
         mentions = self._at(name, home, self._search.pasted(name, home.span.source))
-        mentions.unreadable += [Step(span, f"`{name}` is split over two lines here") for span in self._spliced.get(name, ())]
+        mentions.unreadable += [
+            Step(span, f"`{name}` is split over two lines here") for span in self._spliced.get(name, ())
+        ]
         return mentions
 
     def _in_text(self, name: str) -> Mentions:
@@ -109,11 +115,15 @@ class MentionFinder:
             yield Step(nowhere, f"this file may call `{name}`, and was not read: {skipped.reason}")
 
     def _in_other_language(self, name: str, source: Source) -> Iterator[Step]:
-        starts = [start for start in self._search.offsets(name, source) if _names_code(source.text, start, start + len(name))]
+        starts = [
+            start for start in self._search.offsets(name, source) if _names_code(source.text, start, start + len(name))
+        ]
         if self._workspace.kind(source) is FileKind.PTX:
             starts = [start for start in starts if _PTX_CALL.search(source.text, max(start - 80, 0), start)]
         if starts and self._workspace.kind(source) is FileKind.PYTHON:
-            strings = [each.span() for each in _PYTHON_TEXT.finditer(source.text) if each["string"] and not _is_docstring(each)]
+            strings = [
+                each.span() for each in _PYTHON_TEXT.finditer(source.text) if each["string"] and not _is_docstring(each)
+            ]
             starts = [start for start in starts if any(first <= start < last for first, last in strings)]
         what = "a string" if self._workspace.kind(source) is FileKind.PYTHON else "a code template"
         return (_in_text(name, source, start, what) for start in starts[:1])
@@ -123,8 +133,12 @@ class MentionFinder:
         for occurrence in occurrences:
             if chunk := self._units.outline(occurrence.file).chunk_at(occurrence.start):
                 chunks.setdefault(chunk, occurrence)
-            elif not re.search(rb"namespace[\w\s:]*$", occurrence.file.masked[max(occurrence.start - 80, 0) : occurrence.start]):
-                mentions.unreadable.append(Step(occurrence.span, f"`{name}` is named in code whose brackets do not match"))
+            elif not re.search(
+                rb"namespace[\w\s:]*$", occurrence.file.masked[max(occurrence.start - 80, 0) : occurrence.start]
+            ):
+                mentions.unreadable.append(
+                    Step(occurrence.span, f"`{name}` is named in code whose brackets do not match")
+                )
         for chunk, occurrence in chunks.items():
             try:
                 for unit in self._units.of(chunk):
@@ -144,7 +158,13 @@ def _collect(name: str, home: ir.Function, unit: Unit, mentions: Mentions) -> No
                 mentions.template_ids.append(ir.Name(node.span, name, function, arguments=node.arguments))
     for each in unit.names.get(name, ()):
         mentions.template_ids.append(each)
-        if each not in linked and each not in unit.instantiations and not home.defines and not each.parameter and not each.alias:
+        if (
+            each not in linked
+            and each not in unit.instantiations
+            and not home.defines
+            and not each.parameter
+            and not each.alias
+        ):
             mentions.loose.append(each)
     if name in unit.unreadable:
         mentions.unreadable.append(unit.unreadable[name])
@@ -159,7 +179,11 @@ def _names_code(text: bytes, start: int, end: int) -> bool:
 
 def _is_docstring(found: re.Match[bytes]) -> bool:
     before = found.string[max(found.start() - 200, 0) : found.start()].rstrip()
-    return found["statement"] is not None and bool(found["quotes"]) and not before.endswith((b"(", b",", b"[", b"\\", b"+", b"="))
+    return (
+        found["statement"] is not None
+        and bool(found["quotes"])
+        and not before.endswith((b"(", b",", b"[", b"\\", b"+", b"="))
+    )
 
 
 def _in_text(name: str, source: Source, start: int, what: str) -> Step:

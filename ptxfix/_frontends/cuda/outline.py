@@ -116,7 +116,11 @@ class Outline:
 
         def close(at: int) -> None:
             nonlocal start, body, keyword, depth
-            first = start + len(code[start:at]) - len(code[start:at].lstrip()) if at - start < _LONGEST_HEAD else _NEXT.match(code, start).start(1)  # type: ignore[union-attr]
+            first = (
+                start + len(code[start:at]) - len(code[start:at].lstrip())
+                if at - start < _LONGEST_HEAD
+                else _NEXT.match(code, start).start(1)
+            )  # type: ignore[union-attr]
             if first < at:
                 chunks.append(Chunk(self, self._with_its_arms(first, start, at), at, scopes[-1], body, keyword))
             start, body, keyword, depth = at, None, "", 0

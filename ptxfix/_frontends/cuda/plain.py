@@ -14,20 +14,17 @@ INCLUDE = "__ptxfix_include"
 BROKEN = "__ptxfix_broken"
 
 _DECORATIONS = frozenset(
-    "__device__ __host__ __forceinline__ __noinline__ __inline__ __inline __forceinline inline __restrict__ __restrict"
-    " __constant__ __managed__ __grid_constant__ __inline_hint__ register volatile __extension__ __nv_pure__".split()
+    ["__device__", "__host__", "__forceinline__", "__noinline__", "__inline__", "__inline", "__forceinline", "inline", "__restrict__", "__restrict", "__constant__", "__managed__", "__grid_constant__", "__inline_hint__", "register", "volatile", "__extension__", "__nv_pure__"]
 )
 _DECORATIONS_WITH_ARGUMENTS = frozenset(
-    "__attribute__ __declspec __launch_bounds__ __cluster_dims__ __block_size__ __maxnreg__ __align__"
-    " __builtin_align__ alignas _Pragma __pragma static_assert".split()
+    ["__attribute__", "__declspec", "__launch_bounds__", "__cluster_dims__", "__block_size__", "__maxnreg__", "__align__", "__builtin_align__", "alignas", "_Pragma", "__pragma", "static_assert"]
 )
 _STAND_INS = {
     "__shared__": "thread_local", "__global__": "__thread", "and": "&&", "or": "||", "not": "!", "xor": "^",
     "bitand": "&", "bitor": "|", "compl": "~", "and_eq": "&=", "or_eq": "|=", "xor_eq": "^=", "not_eq": "!=",
 }  # fmt: skip
 _STARTS_DECLARATION = frozenset(
-    "void bool char short int long unsigned signed float double auto static constexpr explicit template typename"
-    " struct class friend virtual extern for while do if __global__ __shared__".split()
+    ["void", "bool", "char", "short", "int", "long", "unsigned", "signed", "float", "double", "auto", "static", "constexpr", "explicit", "template", "typename", "struct", "class", "friend", "virtual", "extern", "for", "while", "do", "if", "__global__", "__shared__"]
 )
 _ATTRIBUTE_MACRO = re.compile(r"_*[A-Z][A-Z\d]*_[A-Z\d_]+")
 _OPERATORS = re.compile(r"[-+*/%&|^~!=<>,]+")
@@ -58,7 +55,7 @@ class Plain:
         depth = 0
         for end in range(start, len(self.words)):
             depth += (self.words[end] in OPENERS) - (self.words[end] in (")", "]", "}"))
-            if depth < 0 or self.words[end] == "{" and depth == 1 and self.words[end - 1] in (")", "else", "const"):
+            if depth < 0 or (self.words[end] == "{" and depth == 1 and self.words[end - 1] in (")", "else", "const")):
                 return False  # the head of a block, which cannot go without the block
             if depth == 0 and self.words[end] == ";":
                 is_new = start > 0 and index <= end and end > start and self.words[start] != BROKEN
@@ -95,7 +92,11 @@ def plain(tokens: Sequence[Token], is_type: Callable[[str], bool]) -> Plain:
 
 def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool]) -> None:
     texts = [token.text for token in tokens] + [""] * 4
-    variables = {text for before, text, after in zip(texts, texts[1:], texts[2:], strict=False) if after in ("=", ",", ")", ";", ":") and _is_scalar_type(before)}
+    variables = {
+        text
+        for before, text, after in zip(texts, texts[1:], texts[2:], strict=False)
+        if after in ("=", ",", ")", ";", ":") and _is_scalar_type(before)
+    }
     index = 0
     while index < len(tokens):
         token, text = tokens[index], texts[index]
@@ -105,13 +106,22 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
         elif text == "operator" and (length := _operator_length(texts, index + 1)):
             result.add(token.respelled("".join(texts[index : index + 1 + length]), TokenKind.WORD), "__ptxfix_operator")
             index += length
-        elif text == "decltype" and texts[index + 1] == "(" and (end := closing(tokens, index + 1)) and texts[end + 1] == "{":
+        elif (
+            text == "decltype"
+            and texts[index + 1] == "("
+            and (end := closing(tokens, index + 1))
+            and texts[end + 1] == "{"
+        ):
             result.add(token, "__ptxfix_type")
             index = end
         elif text == "(" and _would_read_as_cast(tokens, texts, index) and not is_type(texts[index + 1]):
             result.add(tokens[index + 1])
             index += 2
-        elif texts[index + 1] == "<" and token.kind is TokenKind.WORD and _would_read_as_template(texts, index, variables):
+        elif (
+            texts[index + 1] == "<"
+            and token.kind is TokenKind.WORD
+            and _would_read_as_template(texts, index, variables)
+        ):
             for each in (token.respelled("("), token, token.respelled(")")):
                 result.add(each)
         elif texts[index - 1] in (";", "{", "}") and _would_read_as_call(texts, index, is_type):
@@ -144,7 +154,12 @@ def _is_noise(tokens: Sequence[Token], texts: Sequence[str], index: int) -> bool
     if index + 1 >= len(tokens) or tokens[index + 1].kind is not TokenKind.WORD or not _ATTRIBUTE_MACRO.fullmatch(text):
         return False
     # An attribute macro from a header that is not here. A type's name could stand in none of these places.
-    is_before_type = then in ("*", "&", "&&", "::", "<") or (index + 2 < len(tokens) and tokens[index + 2].kind is TokenKind.WORD)
+    if following == "const" and then.isidentifier():
+        then, following = texts[index + 3], then
+        return then in ("*", "&", "::", "<") or then.isidentifier()
+    is_before_type = then in ("*", "&", "&&", "::", "<") or (
+        index + 2 < len(tokens) and tokens[index + 2].kind is TokenKind.WORD
+    )
     return following in _STARTS_DECLARATION or (is_before_type and following not in ("const", "operator", *_STAND_INS))
 
 

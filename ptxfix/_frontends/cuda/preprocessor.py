@@ -29,7 +29,10 @@ class Preprocessor:
     def __init__(self, includes: Includes, targets: Sequence[Target], defines: Iterable[str], fallbacks: str) -> None:
         self.includes = includes
         self.targets = targets
-        lines = (f"#define {name} {value if is_set else 1}\n" for name, is_set, value in (each.partition("=") for each in defines))
+        lines = (
+            f"#define {name} {value if is_set else 1}\n"
+            for name, is_set, value in (each.partition("=") for each in defines)
+        )
         self._given = _given_macros("".join(lines))
         self._fallbacks = _given_macros(fallbacks)
         self._files: dict[Source, File] = {}
@@ -108,7 +111,12 @@ class Preprocessor:
             is_sure |= is_included and all(self._liveness(directive.arm, each) for each in self.targets)
         looks_like_one = _LOOKS_LIKE_A_MACRO.fullmatch(name) is not None
         if not found and looks_like_one:  # a generated unit or `-include` may supply it
-            elsewhere = (each for source in self.defined_in[name] if self.is_header(source) and source is not file.source for each in self._in(name, source))
+            elsewhere = (
+                each
+                for source in self.defined_in[name]
+                if self.is_header(source) and source is not file.source
+                for each in self._in(name, source)
+            )
             found = [macro for each in elsewhere if (macro := self.macro(each)) and self.is_live(each.arm)]
         if name in self._fallbacks and not any(found):
             return (self._fallbacks[name],)
@@ -121,10 +129,21 @@ class Preprocessor:
         """`#ifdef FLAG` around a definition that spells out FLAG's value is for a build that gives one with -D."""
         guard = directive.arm.directive if directive.arm else None
         words = [each.text for each in guard.tokens if each.kind is TokenKind.WORD] if guard else []
-        if not guard or not words or (guard.name, *words[:-1]) not in (("ifdef",), ("if", "defined")) or "!" in (each.text for each in guard.tokens):
+        if (
+            not guard
+            or not words
+            or (guard.name, *words[:-1]) not in (("ifdef",), ("if", "defined"))
+            or "!" in (each.text for each in guard.tokens)
+        ):
             return False
-        is_missing = words[-1] not in self._given and words[-1] not in self.defined_in and not self.targets[0].macro(words[-1])
-        return is_missing and directive.tokens[0].text.islower() and any(each.text == words[-1] for each in directive.tokens[1:])
+        is_missing = (
+            words[-1] not in self._given and words[-1] not in self.defined_in and not self.targets[0].macro(words[-1])
+        )
+        return (
+            is_missing
+            and directive.tokens[0].text.islower()
+            and any(each.text == words[-1] for each in directive.tokens[1:])
+        )
 
     def _candidates(self, name: str, file: File, offset: int) -> list[tuple[Directive, bool]]:
         """The directives that may decide a macro here, latest first, and whether this file itself leads to each."""
@@ -140,10 +159,20 @@ class Preprocessor:
         for other in self.defined_in.get(name, ()):
             if other is source or other not in includes.near(source):
                 continue
-            ways_in = [each.offset for each in includes.of(source) if each.offset < offset and not includes.above(other).isdisjoint(each.targets)]
-            ways_out = [each.offset for each in includes.of(other) if not includes.above(source).isdisjoint(each.targets)]
+            ways_in = [
+                each.offset
+                for each in includes.of(source)
+                if each.offset < offset and not includes.above(other).isdisjoint(each.targets)
+            ]
+            ways_out = [
+                each.offset for each in includes.of(other) if not includes.above(source).isdisjoint(each.targets)
+            ]
             directives = self._in(name, other)
-            for directive in directives if _is_restored(name, self.file(other)) else _lasting(directives, () if ways_in else ways_out):
+            for directive in (
+                directives
+                if _is_restored(name, self.file(other))
+                else _lasting(directives, () if ways_in else ways_out)
+            ):
                 if ways_in:
                     placed.append((ways_in[-1], directive))
                 else:
@@ -158,7 +187,9 @@ class Preprocessor:
             directives = dict.fromkeys(filter(None, map(file.directive_at, starts)))
             _ = file.groups
             self._directives[name, source] = [
-                each for each in directives if each.name in ("define", "undef") and each.tokens and each.tokens[0].text == name
+                each
+                for each in directives
+                if each.name in ("define", "undef") and each.tokens and each.tokens[0].text == name
             ]
         return self._directives[name, source]
 
@@ -223,7 +254,11 @@ class Preprocessor:
             self._depends_on_target |= any(target.macro(each.text) for each in directive.tokens)
             return bool(value)
         try:
-            words = _words(Expander(definitions, lambda *_: []).expand(_protected(directive.tokens)), lambda name: known(name)[0], target)
+            words = _words(
+                Expander(definitions, lambda *_: []).expand(_protected(directive.tokens)),
+                lambda name: known(name)[0],
+                target,
+            )
         except (LimitError, RecursionError):
             return None
         value = conditions.evaluate(words)
@@ -254,8 +289,16 @@ class Preprocessor:
                 if all(possible) and self._is_surely_included(directive.file.source, where):
                     return True, ()
         # One that is defined only for other targets is not one that the build's flags set.
-        arms = (arm for directive, _ in candidates if directive.arm for each in directive.arm.with_ancestors() for arm in each.group)
-        is_for_others = not possible and any((arm, target) in self._holds and (arm, None) not in self._holds for arm in arms)
+        arms = (
+            arm
+            for directive, _ in candidates
+            if directive.arm
+            for each in directive.arm.with_ancestors()
+            for arm in each.group
+        )
+        is_for_others = not possible and any(
+            (arm, target) in self._holds and (arm, None) not in self._holds for arm in arms
+        )
         return (False if is_for_others else None), ()
 
     def _defines_if_missing(self, name: str, directive: Directive, target: Target) -> bool:
@@ -266,7 +309,11 @@ class Preprocessor:
         return bool(self._liveness(arm.parent, target) and self._evaluate(arm, target, missing=name))
 
     def _is_surely_included(self, goal: Source, where: Directive) -> bool:
-        key = (goal, where.file, bisect_left(self.includes.of(where.file.source), where.start, key=lambda each: each.offset))
+        key = (
+            goal,
+            where.file,
+            bisect_left(self.includes.of(where.file.source), where.start, key=lambda each: each.offset),
+        )
         if key not in self._surely_included:
             self._surely_included[key] = False
             self._surely_included[key] = self._has_sure_path(goal, where)
@@ -286,7 +333,11 @@ class Preprocessor:
                     continue
                 directive = self.file(source).directive_at(include.offset)
                 arm = self.file(source).arm_at(include.offset)
-                if directive and directive.name == "include" and all(self._liveness(arm, each) for each in self.targets):
+                if (
+                    directive
+                    and directive.name == "include"
+                    and all(self._liveness(arm, each) for each in self.targets)
+                ):
                     seen.add(included)
                     pending.append((included, len(included.text)))
         return False
@@ -332,7 +383,9 @@ def _lasting(directives: Sequence[Directive], includes: Sequence[int]) -> list[D
         before = [each for each in directives if each.start < offset]
         for position, directive in enumerate(before):
             later = before[position + 1 :]
-            if not any(each.arm is None or (directive.arm and each.arm in directive.arm.with_ancestors()) for each in later):
+            if not any(
+                each.arm is None or (directive.arm and each.arm in directive.arm.with_ancestors()) for each in later
+            ):
                 lasting[directive] = None
     return list(lasting)
 

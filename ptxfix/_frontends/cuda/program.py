@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
@@ -21,6 +22,7 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import Workspace
 
 _NEIGHBOUR_BYTES = 1_500_000  # how much code is searched for a call that names nothing
+_MUTABLE_FIELD = re.compile(rb"\bmutable\s+(?!noexcept|constexpr)\w")
 _BASES = 32
 _RANK_SPELLINGS = (b"<< 24", b"<<24", b"1000000", b"16777216", b"FEFFFFFF", b"feffffff", b"FEffffff")
 
@@ -31,7 +33,9 @@ class CudaProgram(Program):
         self._workspace = workspace
         self._library = Library(options.library_files)
         targets = SM_12X + LATER + (() if options.guard is Guard.ARCH else BEFORE_SM_12X)
-        self.preprocessor = Preprocessor(Includes(workspace, options.include_dirs), targets, options.defines, self._library.macros)
+        self.preprocessor = Preprocessor(
+            Includes(workspace, options.include_dirs), targets, options.defines, self._library.macros
+        )
         self.search = Search(self.preprocessor, reads_everything=options.parse_everything)
         self.units = Units(self.preprocessor, self._unit, lambda *each: self.names.names_a_type(*each))
         self.names: Names = Names(self.preprocessor, self.search, self.units, reads_everything=options.parse_everything)
@@ -60,7 +64,10 @@ class CudaProgram(Program):
         if self._workspace.exemption(source) is None:
             return ""
         is_large = sum(len(each.text) for each in self.preprocessor.includes.near(source)) > _NEIGHBOUR_BYTES
-        return "it lies in a large library that is not ours to edit, so it was not traced; name its file to trace it" * is_large
+        return (
+            "it lies in a large library that is not ours to edit, so it was not traced; name its file to trace it"
+            * is_large
+        )
 
     def unreadable_use(self, directive: Directive, uses: Sequence[Occurrence]) -> str:
         """Why a macro, or one that uses it, may be used in more places than these."""
@@ -72,8 +79,14 @@ class CudaProgram(Program):
     def functions_named(self, name: str) -> list[ir.Function]:
         return [each for each in self.names.declared(name, None, in_classes=False)[0] if isinstance(each, ir.Function)]
 
-    def mentions(self, declaration: ir.Function | ir.Record, *, only_plain_calls: bool = False) -> Sequence[Callable[[], Mentions]]:
-        if isinstance(declaration, ir.Function) and not declaration.name.replace("$", "_").isidentifier() and declaration.name.isascii():
+    def mentions(
+        self, declaration: ir.Function | ir.Record, *, only_plain_calls: bool = False
+    ) -> Sequence[Callable[[], Mentions]]:
+        if (
+            isinstance(declaration, ir.Function)
+            and not declaration.name.replace("$", "_").isidentifier()
+            and declaration.name.isascii()
+        ):
             return ()
         if not declaration.name:
             return ()
@@ -88,22 +101,33 @@ class CudaProgram(Program):
 
     def users(self, home: ir.Function) -> Mentions:
         found = [batch() for batch in self._finder.batches(home.name, home)]
-        return Mentions([node for each in found for node in each.nodes], unreadable=[step for each in found for step in each.unreadable])
+        return Mentions(
+            [node for each in found for node in each.nodes],
+            unreadable=[step for each in found for step in each.unreadable],
+        )
 
     def lookup(self, name: ir.Name) -> Lookup:
         if not name.name:
             return Lookup()
-        return self._with_unread(self.names.lookup(name, is_known_outside=self._library.knows(name.name)), name.name, name.span)
+        return self._with_unread(
+            self.names.lookup(name, is_known_outside=self._library.knows(name.name)), name.name, name.span
+        )
 
     def members(self, record: ir.Record, name: str) -> Sequence[ir.Declaration]:
         own = record.members.get(name, [])
         is_template = any(record.home.template_parameters or home(each).template_parameters for each in own)
-        is_specialised = is_template and self._is_specialised(record.name, record.name if name == ir.CONSTRUCTOR else name)
+        is_specialised = is_template and self._is_specialised(
+            record.name, record.name if name == ir.CONSTRUCTOR else name
+        )
         if not is_specialised and all(home(each).is_defined for each in own):
             return own
         self.names.declared(record.name if name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) else name, None, in_classes=False)
         defined = self.units.declared.get(name, ())
-        outside = (each for each in defined if (owner := home(each).record) and owner.name == record.name and each not in owner.members.get(name, ()))
+        outside = (
+            each
+            for each in defined
+            if (owner := home(each).record) and owner.name == record.name and each not in owner.members.get(name, ())
+        )
         return [*own, *outside]
 
     def _is_specialised(self, record: str, name: str) -> bool:
@@ -114,6 +138,17 @@ class CudaProgram(Program):
 
     def members_named(self, name: str, viewpoint: ir.Function) -> Lookup:
         return self._with_unread(self.names.members_named(name, viewpoint.span.source), name, viewpoint.span)
+
+    def has_mutable_fields(self, viewpoint: ir.Function) -> bool:
+        return not self.preprocessor.includes.near(viewpoint.span.source).isdisjoint(self._with_mutable_fields)
+
+    @cached_property
+    def _with_mutable_fields(self) -> list[Source]:
+        return [
+            each
+            for each in self.search.files_with("mutable")
+            if _MUTABLE_FIELD.search(self.preprocessor.file(each).masked)
+        ]
 
     def is_crowded(self, name: str) -> bool:
         return self.names.is_crowded(name)
@@ -130,7 +165,9 @@ class CudaProgram(Program):
 
     def outside_call(self, call: ir.Call, viewpoint: ir.Function) -> ir.Node | None:
         if call not in self._known_calls:
-            known = self._library.call(call, self._namespace_of(call.callee) if isinstance(call.callee, ir.Name) else "")
+            known = self._library.call(
+                call, self._namespace_of(call.callee) if isinstance(call.callee, ir.Name) else ""
+            )
             if known:
                 viewpoint.links.add(known, call)
             self._known_calls[call] = known

@@ -47,7 +47,9 @@ class Search:
                 self._files_with[word] = list(self._index.get(needle, ()))
             else:
                 holders = (each for each in self._preprocessor.includes.sources if needle in each.text)
-                self._files_with[word] = [each for each in holders if next(_offsets(needle, each.text), None) is not None]
+                self._files_with[word] = [
+                    each for each in holders if next(_offsets(needle, each.text), None) is not None
+                ]
         return self._files_with[word]
 
     def offsets(self, word: str, source: Source, *, as_declared: bool = False) -> Iterable[int]:
@@ -74,7 +76,9 @@ class Search:
                 index.setdefault(each[0], {}).setdefault(source, []).append(each.start())
         return index
 
-    def in_code(self, word: str, source: Source, keep: Callable[[bytes, int, int], bool] | None = None) -> Iterator[Occurrence]:
+    def in_code(
+        self, word: str, source: Source, keep: Callable[[bytes, int, int], bool] | None = None
+    ) -> Iterator[Occurrence]:
         """The live places in one file that hold the word, and those anywhere that use a macro of it that does."""
         file = self._preprocessor.file(source)
         for start in self.offsets(word, source, as_declared=keep is not None and word != "operator"):
@@ -88,7 +92,11 @@ class Search:
             occurrence = pending.pop()
             directive = occurrence.file.directive_at(occurrence.start)
             macro = self._preprocessor.macro(directive) if directive else None
-            if (directive and not macro) or macro in seen or not self._preprocessor.is_live(occurrence.file.arm_at(occurrence.start)):
+            if (
+                (directive and not macro)
+                or macro in seen
+                or not self._preprocessor.is_live(occurrence.file.arm_at(occurrence.start))
+            ):
                 continue
             if macro is None:
                 yield occurrence
@@ -140,13 +148,17 @@ class Search:
     def _words_of(self, macro: str) -> set[str]:
         if macro not in self._bodies:
             definition = re.compile(rb"#\s*define\s+%b\b((?:[^\n\\]++|\\\r?\n|\\)*+)" % macro.encode())
-            bodies = (body for source in self._preprocessor.defined_in[macro] for body in definition.findall(source.text))
+            bodies = (
+                body for source in self._preprocessor.defined_in[macro] for body in definition.findall(source.text)
+            )
             self._bodies[macro] = {each.decode() for body in bodies for each in _WORD.findall(body)}
         return self._bodies[macro]
 
 
 def _offsets(needle: bytes, text: bytes, unless_followed_by: bytes = b"") -> Iterator[int]:
-    starts = (each.start() for each in _word_pattern(needle, unless_followed_by).finditer(text, max(text.find(needle), 0)))
+    starts = (
+        each.start() for each in _word_pattern(needle, unless_followed_by).finditer(text, max(text.find(needle), 0))
+    )
     return (at for at in starts if at == 0 or text[at - 1] not in _WORD_BYTES)
 
 
@@ -178,7 +190,9 @@ def _paste_patterns(macro: Macro) -> Iterator[re.Pattern[str]]:
         if token.text == "##":
             continue
         is_word = token.kind in (TokenKind.WORD, TokenKind.NUMBER)
-        run.append(_ANY_PIECE if token.text in (macro.parameters or ()) else re.escape(token.text) if is_word else "(?!)")
+        run.append(
+            _ANY_PIECE if token.text in (macro.parameters or ()) else re.escape(token.text) if is_word else "(?!)"
+        )
         if macro.body[index + 1 : index + 2] == () or macro.body[index + 1].text != "##":
             if len(run) > 1:
                 yield re.compile(re.sub(r"(\\w\*)+", r"\\w*", "".join(run)))

@@ -101,7 +101,10 @@ def _to_cta(written: Written) -> tuple[Edit, ...]:
     letters = written.space
     if written.copy.space.name != CLUSTER or len({each.token.definition for each in letters}) > 1:
         return ()
-    if any(_span(each, each).text != each.value.encode("latin-1") or not each.token.span.encloses(_span(each, each)) for each in letters):
+    if any(
+        _span(each, each).text != each.value.encode("latin-1") or not each.token.span.encloses(_span(each, each))
+        for each in letters
+    ):
         return ()
     if letters[-1].end - letters[0].start == len(letters):
         return (Edit(_span(letters[0], letters[-1]), b"cta"),)

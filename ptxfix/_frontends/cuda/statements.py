@@ -15,7 +15,13 @@ from ptxfix._model import Step
 if TYPE_CHECKING:
     from ptxfix._frontends.cuda.declarations import Declarations
 
-_NO_EFFECT = ("break_statement", "continue_statement", "goto_statement", "using_declaration", "namespace_alias_definition")
+_NO_EFFECT = (
+    "break_statement",
+    "continue_statement",
+    "goto_statement",
+    "using_declaration",
+    "namespace_alias_definition",
+)
 _HOLD_STATEMENTS = ("compound_statement", "if_statement", "for_statement", "while_statement", "do_statement", "else_clause", "for_range_loop", "switch_statement", "case_statement")  # fmt: skip
 
 
@@ -29,7 +35,12 @@ class Body:
 
     def lower(self, body: Node, initialisers: Node | None = None) -> None:
         words = self._syntax.words(body)
-        self._expressions.is_ordered = not body.has_error and BROKEN not in self._syntax.plain.words[self._syntax.range(body)] and "goto" not in words and not _has_stray_case(body, words)
+        self._expressions.is_ordered = (
+            not body.has_error
+            and BROKEN not in self._syntax.plain.words[self._syntax.range(body)]
+            and "goto" not in words
+            and not _has_stray_case(body, words)
+        )
         for each in initialisers.named_children if initialisers else ():
             self._member_initialiser(each)
         self._statement(body)
@@ -40,14 +51,21 @@ class Body:
     def _give_up(self, node: Node, why: str) -> None:
         unmodelled, result = self._expressions.unmodelled(node, why), self._function.result
         returns = result and "return" in self._syntax.words(node)
-        self._function.body.append(ir.Store(unmodelled.span, ir.Use(unmodelled.span, result), unmodelled, initialises=True) if result and returns else unmodelled)
+        self._function.body.append(
+            ir.Store(unmodelled.span, ir.Use(unmodelled.span, result), unmodelled, initialises=True)
+            if result and returns
+            else unmodelled
+        )
 
     def _statement(self, node: Node) -> None:
         method: Callable[[Node], None] | None = getattr(self, f"_{node.type.removesuffix('_statement')}_", None)
         if self._syntax.is_blanked(node):
             self._give_up(node, "this statement does not parse")
             return
-        if node.has_error and (node.type not in _HOLD_STATEMENTS or any(each.is_error and node.type != "compound_statement" for each in node.children)):
+        if node.has_error and (
+            node.type not in _HOLD_STATEMENTS
+            or any(each.is_error and node.type != "compound_statement" for each in node.children)
+        ):
             if not self._has_only_broken_lambdas(node):
                 self._give_up(node, "this statement does not parse")
                 return
@@ -55,7 +73,14 @@ class Body:
             method(node)
         elif node.type in SPECIFIERS:
             self._local_type(node)
-        elif node.type.endswith("_expression") or node.type in ("identifier", "true", "false", "number_literal", "qualified_identifier", "template_function"):
+        elif node.type.endswith("_expression") or node.type in (
+            "identifier",
+            "true",
+            "false",
+            "number_literal",
+            "qualified_identifier",
+            "template_function",
+        ):
             self._emit(node)
         elif node.type not in _NO_EFFECT:
             self._give_up(node, "this kind of statement is not modelled")
@@ -102,9 +127,15 @@ class Body:
             return
         expressions, span = self._expressions, self._syntax.span(node)
         step = expressions.hidden_declarations = Step(span, "an `#include` inside a function is not followed")
-        in_reach = [expressions.use(each, span) for each in expressions.scope.variables() if each.storage is not Storage.TEMPLATE]
+        in_reach = [
+            expressions.use(each, span)
+            for each in expressions.scope.variables()
+            if each.storage is not Storage.TEMPLATE
+        ]
         result = [ir.Use(span, self._function.result)] if self._function.result else []
-        self._function.body.append(ir.Unmodelled(span, step.note, (*in_reach, *result, *filter(None, [expressions.this(span)]))))
+        self._function.body.append(
+            ir.Unmodelled(span, step.note, (*in_reach, *result, *filter(None, [expressions.this(span)])))
+        )
 
     def _if_(self, node: Node) -> None:
         with self._expressions.block():
@@ -144,7 +175,10 @@ class Body:
     _while_ = _for_
 
     def _do_(self, node: Node) -> None:
-        runs_once = [each.text for each in self._syntax.tokens(descend(node, "condition") or node)] in (["(", "0", ")"], ["(", "false", ")"])
+        runs_once = [each.text for each in self._syntax.tokens(descend(node, "condition") or node)] in (
+            ["(", "0", ")"],
+            ["(", "false", ")"],
+        )
         with self._expressions.block(is_conditional=True, is_loop=not runs_once):
             self._branch(descend(node, "body"))
             self._part(node, "condition")
@@ -167,7 +201,13 @@ class Body:
         for each in node.named_children:
             value = self._expressions.lower(each)
             if result:
-                value = ir.Store(value.span, ir.Use(value.span, result), value, initialises=True, conditions=self._expressions.conditions)
+                value = ir.Store(
+                    value.span,
+                    ir.Use(value.span, result),
+                    value,
+                    initialises=True,
+                    conditions=self._expressions.conditions,
+                )
             self._function.body.append(value)
 
     def _alias_declaration_(self, node: Node) -> None:
@@ -212,7 +252,9 @@ class Body:
             if declarator.function:
                 self._declare_with_arguments(each, declarator, storage)
             else:
-                self._declare(each, declarator, storage, (lambda value=value: expressions.lower(value)) if value else None)  # type: ignore[misc]
+                self._declare(
+                    each, declarator, storage, (lambda value=value: expressions.lower(value)) if value else None
+                )  # type: ignore[misc]
 
     def _declare_with_arguments(self, node: Node, declarator: Declarator, storage: Storage) -> None:
         expressions = self._expressions
@@ -231,7 +273,9 @@ class Body:
 
         self._declare(node, declarator, storage, arguments)
 
-    def _declare(self, node: Node, declarator: Declarator, storage: Storage, initialiser: Callable[[], ir.Node] | None) -> None:
+    def _declare(
+        self, node: Node, declarator: Declarator, storage: Storage, initialiser: Callable[[], ir.Node] | None
+    ) -> None:
         name = declarator.name
         if name and name.type == "structured_binding_declarator" and initialiser:
             self._bind_parts(node, name, declarator.type, initialiser())
@@ -279,7 +323,11 @@ class Body:
             target: ir.Node = ir.Cast(span, this, ir.Type(Kind.NAMED, name=name, reference=True))
         else:
             target = ir.Member(span, this, name.name)
-            if isinstance(value, ir.Braces) and len(value.items) == 1 and (field.type.reference or listed.type == "argument_list"):
+            if (
+                isinstance(value, ir.Braces)
+                and len(value.items) == 1
+                and (field.type.reference or listed.type == "argument_list")
+            ):
                 value = value.items[0]
         self._function.body.append(ir.Store(span, target, value, initialises=True))
 
@@ -290,7 +338,9 @@ class Body:
                 name, value = descend(capture, "left"), descend(capture, "right")
                 if capture.type == "lambda_capture_initializer" and name and value:
                     lowered = expressions.lower(value)
-                    variable = self._variable(name, replace(ir.DEDUCED, reference=self._syntax.text(capture) == "&"), Storage.PRIVATE)
+                    variable = self._variable(
+                        name, replace(ir.DEDUCED, reference=self._syntax.text(capture) == "&"), Storage.PRIVATE
+                    )
                     self._function.body.append(ir.Store(span, ir.Use(span, variable), lowered, initialises=True))
             inner = ir.Function("", span, self._function.scope, parent=self._function)
             self._function.lambdas.append(inner)
@@ -303,7 +353,9 @@ def _has_stray_case(body: Node, words: frozenset[str]) -> bool:
     pending = [body] if "switch" in words else []
     while pending:
         node = pending.pop()
-        if node.type == "case_statement" and not (node.parent and node.parent.parent and node.parent.parent.type == "switch_statement"):
+        if node.type == "case_statement" and not (
+            node.parent and node.parent.parent and node.parent.parent.type == "switch_statement"
+        ):
             return True
         pending += [each for each in node.named_children if each.type.endswith(("statement", "clause", "loop"))]
     return False

@@ -90,10 +90,16 @@ class Syntax:
         found = self.range(parentheses)
         first = self.plain.tokens[found.start]
         again = Plain(
-            [*[first] * 4, *self.plain.tokens[found], first], ["int", "x", "=", "f", *self.plain.words[found], ";"], self.plain.asms
+            [*[first] * 4, *self.plain.tokens[found], first],
+            ["int", "x", "=", "f", *self.plain.words[found], ";"],
+            self.plain.asms,
         )
         syntax = Syntax(again)
-        arguments = None if syntax.root.has_error or BROKEN in again.words else descend(syntax.root.children[0], "declarator", "value", "arguments")
+        arguments = (
+            None
+            if syntax.root.has_error or BROKEN in again.words
+            else descend(syntax.root.children[0], "declarator", "value", "arguments")
+        )
         return (syntax, arguments) if arguments else None
 
 

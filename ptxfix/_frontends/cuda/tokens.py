@@ -59,7 +59,17 @@ class Token:
         return self.use or self.span
 
     def as_conditional(self) -> "Token":
-        return Token(self.text, self.kind, self.span, self.follows_space, self.definition, self.use, self.hidden, True, self.parts)
+        return Token(
+            self.text,
+            self.kind,
+            self.span,
+            self.follows_space,
+            self.definition,
+            self.use,
+            self.hidden,
+            True,
+            self.parts,
+        )
 
     def respelled(self, text: str, kind: TokenKind = TokenKind.MARK) -> "Token":
         return Token(text, kind, self.span, True, self.definition, self.use, self.hidden, self.is_conditional)
@@ -163,4 +173,6 @@ def split(tokens: Sequence[Token], separator: str = ",", brackets: str = "([{") 
 
 
 def covering(first: Span, last: Span) -> Span:
-    return Span(first.source, first.start, last.end) if first.source is last.source and first.start <= last.end else first
+    return (
+        Span(first.source, first.start, last.end) if first.source is last.source and first.start <= last.end else first
+    )

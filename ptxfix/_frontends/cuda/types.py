@@ -100,7 +100,9 @@ class Types:
             return self._expression(node)
         named = descend(node, "type") or node
         if descend(node, "declarator"):
-            words = tuple(self._expression(each) for each in _leaves(node) if each.type in ("type_identifier", "identifier"))
+            words = tuple(
+                self._expression(each) for each in _leaves(node) if each.type in ("type_identifier", "identifier")
+            )
             return ir.Operation(self._syntax.span(node), ir.MIX, words[1:])
         return self._expression(named)
 
@@ -153,8 +155,12 @@ class Types:
             elif kind in ("reference_declarator", "parenthesized_declarator", "variadic_declarator", "init_declarator"):
                 is_pack |= kind == "variadic_declarator"
                 if kind == "reference_declarator":
-                    needs_lvalue = self._syntax.text(node) == "&" and not declared.const and declared.kind is not Kind.ARRAY
-                    declared = replace(declared, reference=True, const=False, needs_lvalue=needs_lvalue, is_read_only=declared.const)
+                    needs_lvalue = (
+                        self._syntax.text(node) == "&" and not declared.const and declared.kind is not Kind.ARRAY
+                    )
+                    declared = replace(
+                        declared, reference=True, const=False, needs_lvalue=needs_lvalue, is_read_only=declared.const
+                    )
                 inner = inner or next(iter(node.named_children), None)
             else:
                 break
@@ -184,7 +190,10 @@ class Types:
         variable = ir.Variable("", self._syntax.span(node), self._owner, ir.DEDUCED, Storage.TEMPLATE)
         variable.is_pack = "variadic" in node.type
         if "type_parameter" in node.type:
-            named, default = descend(node, "name") or child_of_type(node, "type_identifier"), descend(node, "default_type")
+            named, default = (
+                descend(node, "name") or child_of_type(node, "type_identifier"),
+                descend(node, "default_type"),
+            )
             variable.default = ir.SizeOf(variable.span, self.base(default)) if default else None
         else:
             named, declared, *_ = self.declarator(descend(node, "declarator"), self.specified(node))

@@ -23,7 +23,9 @@ _TYPE_KEYWORDS = ("typename", "class", "struct", "using", "enum")
 
 
 class Units:
-    def __init__(self, preprocessor: Preprocessor, make_unit: Callable[[], Unit], names_a_type: Callable[[str, Source], bool]) -> None:
+    def __init__(
+        self, preprocessor: Preprocessor, make_unit: Callable[[], Unit], names_a_type: Callable[[str, Source], bool]
+    ) -> None:
         self._preprocessor = preprocessor
         self._make_unit = make_unit
         self._names_a_type = names_a_type
@@ -90,7 +92,9 @@ class Units:
                 outline = self.outline(self._preprocessor.file(includer))
                 chunk = outline.chunk_at(offset)
                 classes = chunk.classes_around(offset) if chunk else ()
-                scope = outline.scope_at(offset) + ((UNSURE,) if classes is None else tuple(IN_CLASS + each for each in classes))
+                scope = outline.scope_at(offset) + (
+                    (UNSURE,) if classes is None else tuple(IN_CLASS + each for each in classes)
+                )
             yield tuple(each for each in self._base(includer) if each != UNSURE) + scope
 
     @cached_property
@@ -107,6 +111,9 @@ class Units:
                 return True
             before = {tokens[index - 1].text for index, token in enumerate(tokens) if token.text == word}
             is_local_typedef = any(token.text == "typedef" for token in tokens)
-            return not before.isdisjoint(_TYPE_KEYWORDS) or ((is_local_typedef or before <= {"(", "<", ";", "{", "}", ",", "const"}) and self._names_a_type(word, chunk.file.source))
+            return not before.isdisjoint(_TYPE_KEYWORDS) or (
+                (is_local_typedef or before <= {"(", "<", ";", "{", "}", ",", "const"})
+                and self._names_a_type(word, chunk.file.source)
+            )
 
         return is_type

@@ -86,14 +86,20 @@ class _Variant:
             self._select_arms(group, arms, tokens, pieces[index][1][0].text if index < len(pieces) else "")
 
     def _select_arms(
-        self, group: list[Arm], arms: dict[Arm, list[tuple[list[Arm], list[Token]]]], tokens: list[Token], following: str
+        self,
+        group: list[Arm],
+        arms: dict[Arm, list[tuple[list[Arm], list[Token]]]],
+        tokens: list[Token],
+        following: str,
     ) -> None:
         options = list(arms.values())
         if len(arms) == 1 and self._preprocessor.is_certain(next(iter(arms))):
             self._select(options[0], tokens)
             return
         between_statements = bool(tokens) and tokens[-1].text in (";", "{", "}", ":") and following != "else"
-        if between_statements and all(_are_statements([each for _, piece in option for each in piece]) for option in options):
+        if between_statements and all(
+            _are_statements([each for _, piece in option for each in piece]) for option in options
+        ):
             start = len(tokens)
             for option in options:
                 self._select(option, tokens)
@@ -103,8 +109,14 @@ class _Variant:
             options.append([])
         # The same condition goes the same way each time, unless a macro is set in between.
         file = group[0].directive.file
-        settings = sum(each.name in ("define", "undef") for each in file.directives[: file.directives_before(group[0].end)])
-        question = (settings, len(options), *(" ".join(arm.directive.span.text.decode("latin-1").split()) for arm in group))
+        settings = sum(
+            each.name in ("define", "undef") for each in file.directives[: file.directives_before(group[0].end)]
+        )
+        question = (
+            settings,
+            len(options),
+            *(" ".join(arm.directive.span.text.decode("latin-1").split()) for arm in group),
+        )
         self._select(options[self._decide(question, len(options))], tokens)
 
     def _choose(self, name: Token, options: list[list[Token]], is_statement: bool) -> list[Token]:
@@ -114,7 +126,11 @@ class _Variant:
         if is_statement and all(_are_statements([*each, name.respelled(";")]) for each in distinct):
             joined = [token for each in distinct for token in (*each, name.respelled(";"))][:-1]
         elif all(len(each) == 1 and each[0].kind is TokenKind.NUMBER for each in distinct):
-            tests = [token for each in distinct[1:] for token in (name.respelled(EITHER), name.respelled("?"), *each, name.respelled(":"))]
+            tests = [
+                token
+                for each in distinct[1:]
+                for token in (name.respelled(EITHER), name.respelled("?"), *each, name.respelled(":"))
+            ]
             joined = [name.respelled("("), *tests, *distinct[0], name.respelled(")")]
         else:
             joined = distinct[self._decide((name.text, len(distinct)), len(distinct))]
