@@ -28,7 +28,7 @@ class Kind(FastEnum):
     ARRAY = auto()
     NAMED = auto()  # an alias, a class or a template parameter, which the program resolves
     RECORD = auto()
-    CONCEPT = auto()  # one that only a class can meet
+    CLASS = auto()  # some class that is no number or pointer, and that none converts to
     OUTSIDE = auto()  # named, but declared in code that cannot be read
     UNKNOWN = auto()
 

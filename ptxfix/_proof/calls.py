@@ -334,7 +334,7 @@ class Calls(Part):
             ):
                 return self.shapes.static(*argument).is_scalar
         if deduces and not parameter.is_pack and deduces.type.name:
-            needs_class = self.shapes.resolve(deduces.type, self.frames.get(deduces.owner)).kind is Kind.CONCEPT
+            needs_class = self.shapes.resolve(deduces.type, self.frames.get(deduces.owner)).kind is Kind.CLASS
             return (
                 needs_class
                 and self.shapes.static(*argument).is_scalar
@@ -357,6 +357,8 @@ class Calls(Part):
                 return is_known and not any(
                     {ir.CONSTRUCTOR, ir.CONVERSION} & {*each.members} or each.is_open for each, _ in lineage
                 )
+            if shape.kind is Kind.CLASS:
+                return given.is_scalar
             wanted = shape.kind if shape.bits != 1 else Kind.UNKNOWN
         if given.kind is Kind.RECORD:
             return (

@@ -77,7 +77,7 @@ class Shapes:
         if name.parameter:
             # A parameter that a concept constrains looks like a value of a type that nothing declares.
             declared = name.parameter.type
-            is_type = declared is ir.DEDUCED or self.resolve(declared, frame).kind in (Kind.OUTSIDE, Kind.CONCEPT)
+            is_type = declared is ir.DEDUCED or self.resolve(declared, frame).kind in (Kind.OUTSIDE, Kind.CLASS)
             return self._of_parameter(name.parameter, frame) if is_type else None
         meanings = self.names.meanings(name, frame)
         types = [each for each in meanings.found if isinstance(each.declaration, ir.Record | ir.Alias)]

@@ -10,6 +10,7 @@ from ptxfix._errors import LimitError
 from ptxfix._proof.values import Trail, merged
 
 _NESTED_QUESTIONS = 40  # deeper ones wait their turn, so a long call chain needs no deep stack
+_COSTLY = 100
 _ROUNDS_PER_SEARCH = 16  # new callers may end a trace, so they are sought even while answers still grow
 
 Answer = TypeVar("Answer", bound=Hashable)
@@ -25,6 +26,8 @@ class Solver:
         self._askers: dict[Question, dict[Question, None]] = {}
         self._stack: list[Question] = []
         self._urgent: dict[Question, None] = {}  # an answer that they read has grown
+        self._asked: list[int] = []  # how many questions each one on the stack has asked
+        self._costly: set[Question] = set()
         self._waited = 0
         self._rounds = 0
         self._waiting: deque[Question] = deque()
@@ -40,6 +43,7 @@ class Solver:
                 self._run(question)
         if self._stack:
             self._askers[question][self._stack[-1]] = None
+            self._asked[-1] += 1
         return self._answers[question]
 
     def tell(self, question: Question, found: Iterable[tuple[Any, Trail]]) -> None:
@@ -64,8 +68,8 @@ class Solver:
         while searches and self._waiting and self._waited < goal:
             self._waited += 1
             self._run(self._waiting.popleft())
-        batch, self._urgent = self._urgent, {}
-        for question in batch:
+        # A question that asks many others waits until the cheap ones have settled.
+        for question in [each for each in self._urgent if each not in self._costly] or list(self._urgent):
             self._urgent.pop(question, None)
             self._run(question)
         return has_work
@@ -75,10 +79,13 @@ class Solver:
         if self.steps > self.limit:
             raise LimitError(f"it reached its limit of {_limits.TRACE_STEPS:,} steps")
         self._stack.append(question)
+        self._asked.append(0)
         try:
             self.tell(question, question[0](*question[1:]))
         finally:
             self._stack.pop()
+            if self._asked.pop() > _COSTLY:
+                self._costly.add(question)
 
 
 class _Asker(Protocol):

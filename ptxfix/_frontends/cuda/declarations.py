@@ -113,7 +113,7 @@ class Declarations:
         needs_class = (
             text.startswith(f"concept {name} = requires {{ {subject} :: ") and "||" not in text and " or " not in text
         )
-        self._add(name, ir.Alias(name, ir.Type(Kind.CONCEPT if needs_class else Kind.OUTSIDE), function), where)
+        self._add(name, ir.Alias(name, ir.Type(Kind.CLASS if needs_class else Kind.OUTSIDE), function), where)
 
     def _has_broken_head(self, node: Node) -> bool:
         """An error inside a body or a class is dealt with where it is."""

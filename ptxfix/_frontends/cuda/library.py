@@ -96,6 +96,8 @@ class Library:
         fact = _matching(self._types.get(name.name, ()), qualifier)
         if fact and fact.effect == "array":
             return ir.Type(ir.Kind.ARRAY, element=name.arguments[0]) if name.arguments else None
+        if fact and fact.effect == "class":
+            return ir.Type(ir.Kind.CLASS)
         return built_in(fact.effect) if fact else None
 
     def _load(self, path: Path) -> None:
@@ -116,12 +118,12 @@ class Library:
         fact = _FACT.fullmatch(value)
         if table == "macros":
             self.macros += f"#define {name} {value}\n"
-        elif table == "types" and (value == "array" or built_in(value)):
+        elif table == "types" and (value in ("array", "class") or built_in(value)):
             self._types.setdefault(last, []).insert(0, _Fact(tuple(namespaces), value, 0))
         elif table == "functions" and fact and fact[1] in _EFFECTS:
             self._functions.setdefault(last, []).insert(0, _Fact(tuple(namespaces), fact[1], int(fact[2] or 0)))
         else:
-            choices = ", ".join(_EFFECTS) if table == "functions" else "array, or a built-in type"
+            choices = ", ".join(_EFFECTS) if table == "functions" else "array, class, or a built-in type"
             raise PtxfixError(f"{path}: `{name}` is given as `{value}`, which is none of: {choices}")
 
 

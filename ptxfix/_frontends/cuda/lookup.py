@@ -247,6 +247,8 @@ class Names:
         if not nearest and not imported:
             by_argument = [each for each in found if self._by_argument(each, source)]
             return by_argument, [each for each in found if each not in by_argument]
+        if nearest:  # a using-directive's names join the innermost scope that holds both it and their namespace
+            imported = [each for each in imported if _scope(each)[:depth] == here[:depth]]
         nearest = nearest or imported
         # A nearer declaration hides the others only if it surely comes first.
         hides = nearest is imported or any(

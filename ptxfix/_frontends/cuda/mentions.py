@@ -19,6 +19,8 @@ from ptxfix._workspace import FileKind, Workspace
 _CALLED = re.compile(rb"\s*(?:\(|<[^;]*>\s*\()|\{\{|\$\{|<[\"'{]|<[^\"'>\n]*[\"'{]")
 _SPLICE = re.compile(rb"\\(?<=\w\\)\r?\n(\w+)")
 _PTX_CALL = re.compile(rb"\bcall(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?$")
+_SCRIPT_COMMENT = re.compile(rb"\s*#+ +(?!define\b)")
+_BEFORE_MEMBER = re.compile(rb"(?:\.|->|::)\s*(?:template\s+)?$")
 _MESSAGE = re.compile(rb"(?i)(?:(?:\bprintf|assert\w*|error\w*|_check\w*)\s*\(|\bthrow\b|\bpragma\b)[^;{}]*$")
 _PYTHON_TEXT = re.compile(
     rb"""#[^\n]*|(?P<statement>^[ \t]*[rRuU]?)?(?P<string>(?P<quotes>\"\"\"|''')(?:\\.|.)*?(?P=quotes)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
@@ -32,19 +34,20 @@ class MentionFinder:
         self._preprocessor = preprocessor
         self._search = search
         self._units = units
-        self._batches: dict[tuple[str, Source, bool, str], list[Callable[[], Mentions]]] = {}
+        self._batches: dict[tuple[str, Source, object, str], list[Callable[[], Mentions]]] = {}
 
     def batches(self, name: str, home: ir.Function, spelled: str = "") -> list[Callable[[], Mentions]]:
         """One for each file that holds the word, then one for other kinds of file, and one for pasted names.
 
         `spelled` narrows the search to the home's own class and the places that read so.
         """
-        key = (name, home.span.source, bool(home.defines or home.this), spelled)
+        key = (name, home.span.source, (home.record, bool(home.defines or home.this)), spelled)
         if key not in self._batches:
             own, includes = home.span.source, self._preprocessor.includes
             sources = self._search.files_with(name)
             if home.defines or home.this:  # an object's class is declared wherever its methods are called
-                sources = [each for each in sources if each in includes.near(own)]
+                declared_in = home.record.home.span.source if home.record else own
+                sources = [each for each in sources if each in includes.near(own) or each in includes.near(declared_in)]
             if spelled:
                 sources = [each for each in sources if each is own or spelled.encode("latin-1") in each.text]
             # A forwarded pack is the caller most likely to end a trace, and so to spare it the other files.
@@ -52,7 +55,7 @@ class MentionFinder:
             sources = sorted(sources, key=lambda each: (not forwards.search(each.text), each is not own))
             batches = [partial(self._in_file, name, home, each, spelled) for each in sources]
             self._batches[key] = [
-                cache(each) for each in (*batches, partial(self._in_text, name), partial(self._pasted, name, home))
+                cache(each) for each in (*batches, partial(self._in_text, name, home), partial(self._pasted, name, home))
             ]
         return self._batches[key]
 
@@ -62,7 +65,7 @@ class MentionFinder:
             return is_inside or text.endswith(spelled.encode("latin-1"), 0, end)
 
         mentions = self._at(name, home, self._search.in_code(name, source, is_wanted if spelled else None))
-        mentions.unreadable += self._in_literals(name, source)
+        mentions.unreadable += _that_can_call(home, self._in_literals(name, source))
         return mentions
 
     def outside_code(self, name: str, source: Source) -> Iterator[Step]:
@@ -92,8 +95,8 @@ class MentionFinder:
         ]
         return mentions
 
-    def _in_text(self, name: str) -> Mentions:
-        return Mentions(unreadable=list(self._in_other_files(name)))
+    def _in_text(self, name: str, home: ir.Function) -> Mentions:
+        return Mentions(unreadable=_that_can_call(home, self._in_other_files(name)))
 
     @cached_property
     def _spliced(self) -> dict[str, list[Span]]:
@@ -125,8 +128,10 @@ class MentionFinder:
                 each.span() for each in _PYTHON_TEXT.finditer(source.text) if each["string"] and not _is_docstring(each)
             ]
             starts = [start for start in starts if any(first <= start < last for first, last in strings)]
+        if self._workspace.kind(source) is FileKind.OTHER:
+            starts = [start for start in starts if not _SCRIPT_COMMENT.match(source.line(source.line_of(start)))]
         what = "a string" if self._workspace.kind(source) is FileKind.PYTHON else "a code template"
-        return (_in_text(name, source, start, what) for start in starts[:1])
+        return (_in_text(name, source, start, what) for start in starts)
 
     def _at(self, name: str, home: ir.Function, occurrences: Iterable[Occurrence]) -> Mentions:
         mentions, chunks = Mentions(), {}
@@ -146,6 +151,17 @@ class MentionFinder:
             except LimitError as error:
                 mentions.unreadable.append(Step(occurrence.span, f"`{name}` is named here, where {error}"))
         return mentions
+
+
+def _that_can_call(home: ir.Function, steps: Iterable[Step]) -> list[Step]:
+    """Text outside a class can call its members only through an object or the class's name."""
+
+    def can_call(span: Span) -> bool:
+        before = span.source.text[max(span.start - 24, 0) : span.start]
+        defines_class = home.record is not None and home.record.name.encode("latin-1") in span.source.text
+        return home.record is None or not span.text or defines_class or _BEFORE_MEMBER.search(before) is not None
+
+    return list({step.span.source: step for step in reversed(list(steps)) if can_call(step.span)}.values())
 
 
 def _collect(name: str, home: ir.Function, unit: Unit, mentions: Mentions) -> None:
