@@ -62,8 +62,8 @@ def binary(node: ir.Node, symbol: str, left: Traced, right: Traced, stride: int 
             return RUNTIME, Trail(trail.then(node.span, "only the low bits of an address").step)
     elif second is Mark.DOUBT:
         return right
-    if first is Mark.DOUBT or second is Mark.DOUBT:
-        return left if first is Mark.DOUBT else right
+    if first is Mark.DOUBT:
+        return left
     if first is Mark.NULL and isinstance(second, Constant | Number):
         # Null with an ordinary offset is no address of any CTA, so no working copy is given it.
         is_ordinary = symbol in "+-" and integers.as_number(second).scale < ORDINARY_SCALE

@@ -1,14 +1,15 @@
 """Who calls a function, and what they pass."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ptxfix import _ir as ir
 from ptxfix._model import Step
-from ptxfix._proof.calls import Argument, Binding, operator_name
+from ptxfix._proof.arguments import Binding
 from ptxfix._proof.frames import Frame
+from ptxfix._proof.operators import operator_name
 from ptxfix._proof.part import Part
-from ptxfix._proof.solver import question
+from ptxfix._proof.solver import asked, question
 from ptxfix._proof.values import RUNTIME, Address, Found, Mark, Number, Place, Trail, Values, doubt, origin
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Callers(Part):
         return {way: trail for way, trail in self.ways(frame).items() if isinstance(way, Binding)}
 
     def bind(self, frame: Frame, way: Way, trail: Trail) -> None:
-        self.solver.tell((Callers.ways.__wrapped__, self, frame), [(way, trail)])  # type: ignore[attr-defined]
+        self.solver.tell(asked(Callers.ways, self, frame), [(way, trail)])
 
     @question
     def ways(self, frame: Frame) -> Ways:
@@ -63,7 +64,7 @@ class Callers(Part):
             if not isinstance(way, Binding):
                 yield way, through
                 continue
-            for argument in arguments_for(node.parameter, way, frame.element):
+            for argument in way.arguments.given_to(node.parameter, frame.element):
                 for value, trail in evaluate(*argument).items():
                     yield value, trail.then(argument.node.span, note).through(through)
 
@@ -140,7 +141,7 @@ class Callers(Part):
     def _mention(self, frame: Frame, caller: ir.Function, node: ir.Node) -> Ways:
         home, function = self.frames.get(caller), frame.function
         calls = [each for each in caller.links.parents[node] if isinstance(each, ir.Call) and each.callee is node]
-        ways = [
+        ways: list[tuple[Way, Trail]] = [
             way
             for call in calls
             for way in self._entering(function, self.trace.calls.entries_toward(function, call, home))
@@ -164,7 +165,7 @@ class Callers(Part):
                     origin(step.span, f"a caller behind {step.note}", _UNREADABLE_ADVICE),
                 )
 
-    def _entering(self, function: ir.Function, entries: dict) -> Ways:  # type: ignore[type-arg]
+    def _entering(self, function: ir.Function, entries: Iterable[object]) -> Iterator[tuple[Binding, Trail]]:
         for entry in entries:
             if isinstance(entry, Frame) and entry.function is function:
                 yield from self.bindings(entry).items()
@@ -180,11 +181,9 @@ class Callers(Part):
         for caller in neighbours:
             home = self.frames.get(caller)
             for node in list(caller.links.parents):
-                if (
-                    (isinstance(node, ir.Call)
-                    and (is_stored or function.name == "operator()"))
-                    or operator_name(node) == function.name
-                ):
+                if (isinstance(node, ir.Call) and (is_stored or function.name == "operator()")) or operator_name(
+                    node
+                ) == function.name:
                     yield from self._entering(function, self.trace.calls.entries(node, home))
                     if operator_name(node) and self._has_unknown_object(function, node, home):
                         yield (
@@ -213,13 +212,3 @@ class Callers(Part):
     def _may_be(self, record: ir.Record | None, node: ir.Node, frame: Frame) -> bool:
         shape = self.shapes.static(node, frame)
         return (shape.element or shape).is_vague or (record is not None and self._is(record, node, frame))
-
-
-def arguments_for(parameter: ir.Variable, binding: Binding, element: int | None) -> tuple[Argument, ...]:
-    position = parameter.owner.parameters.index(parameter)
-    each, known = binding.arguments
-    if known is not None and position + (element or 0) >= known:
-        return each[known:]
-    if not parameter.is_pack:
-        return each[position : position + 1]
-    return each[position:] if element is None else each[position + element : position + element + 1]

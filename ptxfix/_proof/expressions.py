@@ -83,11 +83,7 @@ class Expressions(Part):
         elif isinstance(node, ir.Choice):
             yield from self._chosen(node, frame, self.value)
         else:
-            for value, trail in self.evaluate(node, frame).items():
-                if isinstance(value, Place):
-                    yield from self.trace.memory.load(value, trail, node)
-                else:
-                    yield value, trail
+            yield from self.trace.memory.loaded(self.evaluate(node, frame).items(), node)
 
     def _chosen(self, node: ir.Choice, frame: Frame, evaluate: Callable[[ir.Node, Frame], Values]) -> Found:
         for position, option in enumerate(node.options):
@@ -112,7 +108,7 @@ class Expressions(Part):
 
     def converted(self, value: Value, trail: Trail, shape: Shape, node: ir.Node, frame: Frame) -> Found:
         if isinstance(value, Object):
-            for result, through in self.trace.calls.conversions(value, trail, node, frame):
+            for result, through in self.trace.operators.conversions(value, trail, node, frame):
                 if isinstance(result, Object | Items):
                     yield doubt(through, node.span, "a chain of conversions is not modelled")
                 else:
@@ -147,9 +143,7 @@ class Expressions(Part):
         return all(isinstance(each, Constant) and 0 <= each.value <= _SMALL_LIMIT for each in self.value(limit, frame))
 
     def _pointees(self, pointers: Found, node: ir.Node) -> Found:
-        for value, trail in pointers:
-            for pointer in self.trace.memory.load(value, trail, node) if isinstance(value, Place) else [(value, trail)]:
-                yield self.trace.places.pointee(*pointer, node)
+        return (self.trace.places.pointee(*each, node) for each in self.trace.memory.loaded(pointers, node))
 
     def _has_class_operand(self, node: ir.Node, frame: Frame) -> bool:
         operands = [node.base] if isinstance(node, ir.Index) else node.children()
@@ -179,7 +173,9 @@ class Expressions(Part):
             return values
         if not self.trace.calls.entries(node, frame):
             return self.operand(operand, frame)
-        converts = any(isinstance(each, Object) and self.trace.calls.can_convert(each, frame) for each in values)
+        converts = any(
+            isinstance(each, Object) and self.trace.operators.can_convert(each.place.shape, frame) for each in values
+        )
         return (
             self.operand(operand, frame) if converts else {k: v for k, v in values.items() if not isinstance(k, Object)}
         )

@@ -12,7 +12,7 @@ from ptxfix._proof.integers import as_number
 from ptxfix._proof.names import Meaning
 from ptxfix._proof.part import Part
 from ptxfix._proof.places import UNRESOLVED_LOAD
-from ptxfix._proof.solver import question
+from ptxfix._proof.solver import asked, question
 from ptxfix._proof.stores import Write
 from ptxfix._proof.values import (
     ELEMENT,
@@ -46,6 +46,11 @@ class Memory(Part):
         super().__init__(trace)
         self._unwritten: dict[tuple[Place, ir.Use | None], None] = {}
 
+    def loaded(self, found: Iterable[tuple[Value, Trail]], node: ir.Node) -> Found:
+        """The same, with each place replaced by what it holds."""
+        for value, trail in found:
+            yield from self.load(value, trail, node) if isinstance(value, Place) else [(value, trail)]
+
     def load(self, place: Place, trail: Trail, node: ir.Node) -> Found:
         shape = place.shape
         if shape.kind is Kind.ARRAY and not shape.is_reference:
@@ -53,8 +58,8 @@ class Memory(Part):
         elif shape.kind is Kind.RECORD and not shape.is_reference:
             yield Object(place), trail
         elif place.cell.variable.storage is Storage.PRIVATE:
-            is_direct = isinstance(node, ir.Use) and node.variable is place.cell.variable and node.moment is not None
-            for value, through in self.contents(place, node if is_direct else None).items():  # type: ignore[arg-type]
+            read = node if isinstance(node, ir.Use) and node.variable is place.cell.variable and node.moment else None
+            for value, through in self.contents(place, read).items():
                 yield value, through.through(trail)
         else:
             yield from self._load_common(place, node)
@@ -107,7 +112,7 @@ class Memory(Part):
                 yield value, named.through(effects[write])
         escapes = [(effect, trail) for effect, trail in effects.items() if effect is Mark.DOUBT or effect == RUNTIME]
         if not place.is_shared:
-            yield from escapes  # type: ignore[misc]
+            yield from escapes
         self._unwritten.pop((place, read), None)
         if not escapes and not any(self._fills(write, place) for write in writes):
             self._unwritten[place, read] = None
@@ -129,7 +134,7 @@ class Memory(Part):
         for place, read in unwritten:
             variable = place.cell.variable
             trail = origin(variable.span, f"`{variable.name or 'a value'}`, which no code that was read sets")
-            self.solver.tell((Memory.contents.__wrapped__, self, place, read), [(RUNTIME, trail)])  # type: ignore[attr-defined]
+            self.solver.tell(asked(Memory.contents, self, place, read), [(RUNTIME, trail)])
         return bool(unwritten)
 
     def _fills(self, write: Write, place: Place) -> bool:
@@ -169,8 +174,9 @@ class Memory(Part):
                 yield self._as_read(value, place), trail
 
     def _as_read(self, value: Value, place: Place) -> Value:
-        is_retyped = isinstance(value, Address) and place.shape.kind is Kind.POINTER and value.view is None
-        return value._replace(view=place.shape.element) if is_retyped else value  # type: ignore[type-var]
+        if isinstance(value, Address) and place.shape.kind is Kind.POINTER and value.view is None:
+            return value._replace(view=place.shape.element)
+        return value
 
     def _converted(self, write: Write) -> Found:
         expressions, shape = self.trace.expressions, write.place.shape
@@ -201,7 +207,7 @@ class Memory(Part):
         if isinstance(value, Object):
             source = value.place
             converts = target.kind is Kind.RECORD and not self.names.are_related(target, source.shape)
-            if converts and self.trace.calls.can_convert(value, write.frame):
+            if converts and self.trace.operators.can_convert(source.shape, write.frame):
                 yield doubt(trail, write.site.span, "a conversion between classes is not modelled")
             elif self._is_copied_by_hand(target, rest):
                 yield doubt(trail, write.site.span, "a member's own copy constructor or assignment is not followed")

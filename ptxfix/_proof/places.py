@@ -222,13 +222,13 @@ class Places(Part):
                 yield self.pointee(*arithmetic.binary(node, "+", (pointer, trail), (RUNTIME, trail)), node)
 
     def _pointers(self, site: ir.Node, node: ir.Node, frame: Frame) -> Found:
-        expressions, calls = self.trace.expressions, self.trace.calls
+        expressions = self.trace.expressions
         for value, trail in expressions.evaluate(node, frame).items():
             if isinstance(value, Place) and value.shape.is_vague and value.is_shared:
                 yield from self._unresolved_array(value, trail, node)
         for value, trail in expressions.value(node, frame).items():
             if isinstance(value, Object):
-                if not calls.overloads(site, value.place.shape, frame):
+                if not self.trace.operators.is_overloaded(site, value.place.shape, frame):
                     yield from expressions.converted(value, trail, Shape(Kind.DEDUCED), node, frame)
             elif not (value == RUNTIME and trail.step.note == UNRESOLVED_LOAD):
                 yield value, trail
@@ -236,8 +236,7 @@ class Places(Part):
     def _unresolved_array(self, place: Place, trail: Trail, node: ir.Node) -> Found:
         """Shared memory of an unknown type is indexed. Unless an address is ever stored there, it is no pointer."""
         yield Address(place.part(ELEMENT, UNKNOWN_SHAPE)), trail
-        for value, through in self.trace.memory.stored_addresses(place).items():
-            yield value, through
+        yield from self.trace.memory.stored_addresses(place).items()
 
     def pointee(self, pointer: Value, trail: Trail, node: ir.Node) -> tuple[Value, Trail]:
         if isinstance(pointer, Address):

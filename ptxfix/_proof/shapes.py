@@ -42,9 +42,9 @@ class Shapes:
             while innermost.element:
                 innermost = innermost.element
             parameter = innermost.name and innermost.name.parameter
-            if parameter and parameter.owner is function and variable in function.parameters:
-                if not self._is_given(parameter, home):
-                    frame = self._frames.get(function, bound=((parameter, DEDUCED_SHAPE),))
+            is_own = parameter and parameter.owner is function and variable in function.parameters
+            if parameter and is_own and not self._is_given(parameter, home):
+                frame = self._frames.get(function, bound=((parameter, DEDUCED_SHAPE),))
             shape = self.resolve(variable.type, frame)
             self._variables[variable, home] = self._narrowed(variable, home) if shape == DEDUCED_SHAPE else shape
         return self._variables[variable, home]
@@ -91,7 +91,8 @@ class Shapes:
 
     def _selected(self, types: list[Meaning], arguments: tuple[Shape, ...]) -> list[Meaning]:
         """Less the specialisations that constant arguments rule out, and the template that a full one replaces."""
-        kept, exact = [], []
+        kept: list[Meaning] = []
+        exact: list[Meaning] = []
         for meaning in types:
             record = meaning.declaration
             matches: list[bool | None] = [None]
@@ -109,7 +110,7 @@ class Shapes:
 
     def arguments(self, name: ir.Name, frame: Frame) -> tuple[Shape, ...]:
         """Up to the first pack, after which positions are not known."""
-        shapes = []
+        shapes: list[Shape] = []
         for each in name.arguments or ():
             if isinstance(each.extent, ir.Expansion):
                 return (*shapes, UNKNOWN_SHAPE)
@@ -181,7 +182,7 @@ class Shapes:
         if declared.element is None:
             return Shape(declared.kind, declared.bits, declared.signed)
         element = self.resolve(declared.element, frame)._replace(is_reference=False)
-        return Shape(declared.kind, element=element, extent=declared.extent and (declared.extent, frame))
+        return Shape(declared.kind, element=element, extent=(declared.extent, frame) if declared.extent else None)
 
     def _instance(self, meaning: Meaning, arguments: tuple[Shape, ...], name: ir.Name, frame: Frame) -> Shape:
         declaration = meaning.declaration

@@ -105,3 +105,8 @@ def question(
         return asker.solver.ask((method, asker, *arguments))
 
     return ask
+
+
+def asked(method: Callable[..., object], asker: _Asker, *arguments: object) -> Question:
+    """The question that calling a `@question` method asks."""
+    return (vars(method)["__wrapped__"], asker, *arguments)

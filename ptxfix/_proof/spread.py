@@ -1,13 +1,12 @@
 """The forward trace: from a variable, through every alias of it, to all that can write it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind, Storage
-from ptxfix._proof.callers import arguments_for
-from ptxfix._proof.calls import Argument
+from ptxfix._proof.arguments import Argument, Binding
 from ptxfix._proof.expressions import TRUTH_OPERATORS
 from ptxfix._proof.frames import UNKNOWN_SHAPE, Frame
 from ptxfix._proof.part import Part
@@ -259,7 +258,7 @@ class _Walk:
         self._enter(visit, entries, call)
         for entry, trail in entries.items():
             if (entry is Mark.DOUBT or entry == RUNTIME) and not self._is_copied(visit):
-                self._escape(entry, trail)  # type: ignore[arg-type]
+                self._escape(entry, trail)
                 for _, through in self._trace.calls.passed_through(call, frame):
                     self._spoil(visit, through)
 
@@ -291,7 +290,7 @@ class _Walk:
             isinstance(each, Place) and self._leads_here(each) for each in values
         )
 
-    def _enter(self, visit: _Visit, entries: dict, site: ir.Node) -> None:  # type: ignore[type-arg]
+    def _enter(self, visit: _Visit, entries: Mapping[Any, Trail], site: ir.Node) -> None:
         for entry, trail in entries.items():
             if not isinstance(entry, Frame):
                 continue
@@ -301,7 +300,7 @@ class _Walk:
                 if binding.site is site and binding.caller.whole is visit.frame.whole:
                     self._enter_parameters(visit, entry, binding)
 
-    def _enter_parameters(self, visit: _Visit, entry: Frame, binding) -> None:  # type: ignore[no-untyped-def]
+    def _enter_parameters(self, visit: _Visit, entry: Frame, binding: Binding) -> None:
         carries = self._carries(*visit.carrier)
         node = visit.node.pattern if isinstance(visit.node, ir.Expansion) else visit.node
         for parameter in entry.function.parameters:
@@ -310,10 +309,10 @@ class _Walk:
                 self._only_reads(visit, parameter, entry) and self._is_plain_number(visit.carrier)
             ):
                 continue
-            count = len(binding.arguments.each) - len(entry.function.parameters) + 1
-            for element in range(count) if parameter.is_pack and binding.arguments.known is None else [None]:
+            length = binding.pack_length(entry.function) if parameter.is_pack else None
+            for element in [None] if length is None else range(length):
                 frame = entry if element is None else self._trace.frames.at_element(entry, element)
-                for argument in arguments_for(parameter, binding, element):
+                for argument in binding.arguments.given_to(parameter, element):
                     is_list = visit.carrier.node is not visit.node and not isinstance(visit.node, ir.Expansion)
                     is_it = argument.node in (node, visit.node, visit.carrier.node)
                     if is_it and (visit.frame.element is None or argument.frame.element in (None, visit.frame.element)):

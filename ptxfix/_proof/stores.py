@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind
-from ptxfix._proof.calls import Argument, Arguments
+from ptxfix._proof.arguments import Argument, Arguments
 from ptxfix._proof.frames import UNKNOWN_SHAPE, Bound, Frame
 from ptxfix._proof.names import Meaning, bound_by
 from ptxfix._proof.part import Part
@@ -80,7 +80,7 @@ class Stores(Part):
             return
         for value in self.trace.expressions.value(write.value, write.frame):
             if isinstance(value, Items):
-                for arguments in self.trace.calls.argument_lists(value.braces.items, value.frame):
+                for arguments in self.trace.packs.argument_lists(value.braces.items, value.frame):
                     yield from self._from_list(write, arguments, value.braces.designators, depth)
             elif place.shape.kind is Kind.RECORD:
                 single = Arguments((Argument(write.value, write.frame),))
@@ -167,7 +167,7 @@ class Stores(Part):
     def _may_take(self, part: Place, argument: Argument) -> bool:
         given = self.shapes.static(*argument)
         if part.shape.is_scalar and given.kind is Kind.RECORD:
-            return bool(self.names.members(given, ir.CONVERSION, argument.frame.function).found)
+            return self.trace.operators.can_convert(given, argument.frame)
         return not (part.shape.is_reference and part.shape.kind is Kind.RECORD and given.is_scalar)
 
     def _constructed(self, write: Write, arguments: Arguments, depth: int, *, is_copy: bool) -> Effects:
@@ -193,19 +193,17 @@ class Stores(Part):
         for name in (ir.DESTRUCTOR, ir.CONVERSION):  # they run with no call to be seen
             for record, bound in self.names.lineage(place.shape):
                 hidden = [Meaning(each, bound) for each in self.program.members(record, name)]
-                yield from calls.enter(hidden, write.site, write.frame, Arguments(()), this)
+                yield from calls.enter(hidden, write.site, write.frame, Arguments(), this)
 
     def _defaults(self, write: Write, record: ir.Record, bound: Bound, given: set[str], depth: int) -> Effects:
         """Default member initialisers, and the default constructors of members and bases."""
         this = (write.place, origin(write.site.span, "the object that is made here"))
         homes = [Meaning(each.owner, bound) for each in record.fields if each.name not in given and each.owner.this]
         for home in homes:
-            yield from self.trace.calls.enter([home], write.site, write.frame, Arguments(()), this)
+            yield from self.trace.calls.enter([home], write.site, write.frame, Arguments(), this)
         for base in self.names.bases(record, bound) if depth <= _NESTED_OBJECTS else ():
             if base.kind is Kind.RECORD and not any(each.name in given for each in base.records):
-                yield from self._from_list(
-                    write._replace(place=write.place.seen_as(base)), Arguments(()), (), depth + 1
-                )
+                yield from self._from_list(write._replace(place=write.place.seen_as(base)), Arguments(), (), depth + 1)
 
 
 def _matched(record: ir.Record, parts: list[Place], arguments: Arguments) -> int:

@@ -1,11 +1,14 @@
 """The parts of one trace. They ask each other questions in cycles, which the solver resolves."""
 
 from ptxfix._program import Program
+from ptxfix._proof.arguments import Packs
 from ptxfix._proof.callers import Callers
 from ptxfix._proof.calls import Calls
 from ptxfix._proof.expressions import Expressions
 from ptxfix._proof.frames import Frames
 from ptxfix._proof.memory import Memory
+from ptxfix._proof.operators import Operators
+from ptxfix._proof.overloads import Overloads
 from ptxfix._proof.places import Places
 from ptxfix._proof.shapes import Shapes
 from ptxfix._proof.solver import Solver
@@ -27,6 +30,9 @@ class Trace:
         self.places = Places(self)
         self.memory = Memory(self)
         self.stores = Stores(self)
+        self.packs = Packs(self)
+        self.overloads = Overloads(self)
+        self.operators = Operators(self)
         self.calls = Calls(self)
         self.callers = Callers(self)
         self.spread = Spread(self)
