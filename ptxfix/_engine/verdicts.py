@@ -55,9 +55,9 @@ class Judge:
             return replace(site, verdict=Verdict.CLUSTER)
         if rule.action is Action.REJECT_PEER:
             proof = self._prover(finding).find_peer(finding.instances) if finding.is_live else None
-            return proof and replace(
-                site, verdict=Verdict.REMOTE, reason=proof.reason, chains=proof.chains, is_error=True
-            )
+            if proof is None:
+                return None
+            return replace(site, verdict=Verdict.REMOTE, reason=proof.reason, chains=proof.chains, is_error=True)
         if not finding.is_live:
             return replace(site, verdict=Verdict.UNAFFECTED, reason="it is not compiled for sm_12x", advice="")
         if rule.action is Action.REPORT:

@@ -15,12 +15,13 @@ from ptxfix._frontends.cuda.files import Context, Directive, File
 from ptxfix._frontends.cuda.outline import Chunk
 from ptxfix._frontends.cuda.program import CudaProgram
 from ptxfix._frontends.cuda.search import Occurrence
-from ptxfix._frontends.cuda.spellings import Written
 from ptxfix._frontends.cuda.targets import FIXABLE_SM_12X
 from ptxfix._frontends.cuda.tokens import Token, TokenKind, covering
+from ptxfix._frontends.cuda.written import Written
 from ptxfix._frontends.finding import Finding
+from ptxfix._frontends.spelling import Spelling
 from ptxfix._model import Exemption, Language, Skipped
-from ptxfix._ptx.bulk import CLUSTER, bulk_copies
+from ptxfix._ptx.bulk import bulk_copies
 from ptxfix._source import Source, Span
 from ptxfix._workspace import Workspace
 
@@ -35,6 +36,8 @@ _BEGINS_COPY = re.compile(
 )
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _LONGEST_STATEMENT = 2**16
+_PROMISES_CLUSTER = "its signature promises the cluster form to callers"
+_NO_PLACE = "the way that macros put this copy together leaves no safe place for an edit"
 
 
 @dataclass
@@ -81,38 +84,50 @@ class AsmSites:
         if directive and directive.name != "define":
             return directive.end
         statement = _literal_statement(file, start, directive)
-        copies = [Written(statement, copy) for copy in bulk_copies(statement.text)] if statement else []
-        is_whole = statement is not None and statement.is_literal and statement.tokens[0].text in asm.KEYWORDS
-        end = statement.tokens[-1].span.end if statement and is_whole else start + 1
-        if (is_whole and not copies) or not (directive or self._workspace.is_selected(file.source) or not is_whole):
-            return end
-        is_api = is_whole and not directive and self._names_its_space(file, start, copies)
-        matters = not is_whole or any(
-            each.copy.is_unicast_load and not (is_api and each.copy.destination_space != CLUSTER) for each in copies
-        )
-        is_live = not matters or self._preprocessor.is_live(file.arm_at(start), FIXABLE_SM_12X)
-        trouble = (
-            self._program.why_not_traced(file.source) if matters and is_live and is_whole and not directive else ""
-        )
-        if is_live and not is_api and not trouble and (not is_whole or any(map(self._needs_proof, copies))):
-            trouble = self._follow(Occurrence(file, start, start + 1), directive)
+        if statement and statement.is_literal and _has_keyword(statement):
+            self._examine_whole(statement, Occurrence(file, start, start + 1), directive)
+            return statement.tokens[-1].span.end
+        self._examine_piece(statement, Occurrence(file, start, start + 1), directive)
+        return start + 1
+
+    def _examine_whole(self, statement: asm.Asm, at: Occurrence, directive: Directive | None) -> None:
+        """An `asm` whose text is all there to read."""
+        copies, source = _copies(statement), at.file.source
+        if not copies or not (directive or self._workspace.is_selected(source)):
+            return
+        is_api = not directive and self._names_its_space(at.file, at.start, copies)
+        could_be_edited = any(each.copy.is_unicast_load and (each.is_cluster or not is_api) for each in copies)
+        is_live = not could_be_edited or self._is_live(at.span)
+        trouble = self._program.why_not_traced(source) if could_be_edited and is_live and not directive else ""
+        if is_live and not is_api and not trouble and any(map(self._needs_proof, copies)):
+            trouble = self._follow(at, directive)
         for written in copies:
-            if written.copy.destination_space == CLUSTER and (
-                statement.tokens[0].text in asm.KEYWORDS or trouble or not is_live
-            ):  # type: ignore[union-attr]
-                finding = self._finding(
-                    written,
-                    _place(written),
-                    is_live=is_live and not (is_whole and self._needs_proof(written) and not trouble and not is_api),
-                )
-                exemption = Exemption.CLUSTER_API if is_api else None
-                advice = "its signature promises the cluster form to callers" if is_api else trouble
-                self._on_the_spot[written.anchor] = replace(finding, exemption=exemption, advice=advice)
-        return end
+            # A finding from the expanded code replaces this one. If none does, no build compiles the copy.
+            was_followed = self._needs_proof(written) and not trouble and not is_api
+            self._note_on_the_spot(written, trouble, is_live=is_live and not was_followed, is_api=is_api)
+
+    def _examine_piece(self, statement: asm.Asm | None, at: Occurrence, directive: Directive | None) -> None:
+        """Text that only expansion makes a whole `asm` of."""
+        is_live = self._is_live(at.span)
+        trouble = self._follow(at, directive) if is_live else ""
+        if statement and (_has_keyword(statement) or trouble or not is_live):
+            for written in _copies(statement):
+                self._note_on_the_spot(written, trouble, is_live=is_live)
+
+    def _note_on_the_spot(self, written: Written, trouble: str, *, is_live: bool, is_api: bool = False) -> None:
+        if written.is_cluster:
+            self._on_the_spot[written.anchor] = replace(
+                self._finding(written, _place(written), is_live=is_live),
+                exemption=Exemption.CLUSTER_API if is_api else None,
+                advice=_PROMISES_CLUSTER if is_api else trouble,
+            )
+
+    def _is_live(self, span: Span) -> bool:
+        return self._preprocessor.arms.is_live(self._preprocessor.file(span.source).arm_at(span.start), FIXABLE_SM_12X)
 
     def _needs_proof(self, written: Written) -> bool:
-        is_cluster = written.copy.destination_space == CLUSTER
-        return written.copy.is_unicast_load and (is_cluster or self._program.may_hold_peers(written.anchor.source))
+        source = written.anchor.source
+        return written.copy.is_unicast_load and (written.is_cluster or self._program.may_hold_peers(source))
 
     def _names_its_space(self, file: File, start: int, copies: Sequence[Written]) -> bool:
         """Whether callers choose the state space by a tag, as in libcu++. Their calls are then the sites to judge."""
@@ -160,10 +175,9 @@ class AsmSites:
             if _BEGINS_COPY.search(statement.text) and self._workspace.is_selected(chunk.file.source):
                 why = f"line {token.place.line} builds a bulk copy's opcode from text that could not be worked out"
                 self._skipped.append(Skipped(chunk.file.source.name, why))
-            for copy in bulk_copies(statement.text):
-                written = Written(statement, copy)
+            for written in _copies(statement):
                 use = self._uses.setdefault(written.anchor, {}).setdefault(written.where, _Use(written, tokens))
-                use.opcodes.append(copy.instruction.opcode)
+                use.opcodes.append(written.copy.instruction.opcode)
                 yield use, written
         self._expansions.update(part.span for each in tokens if each.use for part in each.parts or (each,))
 
@@ -179,69 +193,66 @@ class AsmSites:
         for use, _ in found:
             use.trouble = ""
         for use, written in found:
-            if operands := lowered.get((written.statement.tokens[0], written.copy.instruction.start)):
-                use.instances.append(operands.pop())
+            if instances := lowered.get((written.statement.tokens[0], written.copy.instruction.start)):
+                use.instances.append(instances.pop())
             else:
                 use.trouble = "the statement does not parse, or its text could not be worked out"
 
     def _findings(self, anchor: Span, uses: Sequence[_Use]) -> Iterator[Finding]:
         first = uses[0].written
         definition = first.space_token.definition
-        apart = [self._at_use(use, uses) for use in uses]
+        apart = [self._at_use(use) for use in uses]
         opcodes = [opcode for use in uses for opcode in use.opcodes]
         is_alike = len(set(opcodes)) == 1 and self._expansions[first.space_token.span] <= len(opcodes)
         if definition is None:
-            yield from (
-                [self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))]
-                if is_alike
-                else apart
-            )
+            yield from [self._in_place(uses)] if is_alike else apart
             return
         is_ours = self._workspace.is_selected(anchor.source) and definition not in self._unread_macros
         if is_alike and is_ours:
-            whole = self._joined(uses, _place(first), spellings.in_place(first, uses[0].tokens, self._preprocessor))
-            yield replace(whole, calls=tuple(apart) if len(apart) > 1 else ())
+            yield replace(self._in_place(uses), calls=tuple(apart) if len(apart) > 1 else ())
             return
         yield from apart
         if definition in self._unread_macros and anchor in self._on_the_spot:
             yield self._on_the_spot[anchor]
 
-    def _at_use(self, use: _Use, siblings: Sequence[_Use]) -> Finding:
+    def _in_place(self, uses: Sequence[_Use]) -> Finding:
+        first = uses[0]
+        spelling = spellings.in_place(first.written, self._preprocessor)
+        return self._joined(uses, _place(first.written), spelling)
+
+    def _at_use(self, use: _Use) -> Finding:
         written = use.written
         spelling = spellings.at_use(written, use.tokens, self._preprocessor) if len(set(use.opcodes)) == 1 else None
         return self._joined([use], written.space_token.extent, spelling)
 
-    def _joined(self, uses: Sequence[_Use], span: Span, spelling: "spellings.Spelling | None") -> Finding:
+    def _joined(self, uses: Sequence[_Use], span: Span, spelling: Spelling | None) -> Finding:
         written = uses[0].written
         trouble = next((use.trouble for use in uses if use.trouble), "")
         instances = () if trouble else tuple(each for use in uses for each in use.instances)
         function = instances[0].function if instances else None
         while function and function.parent:
             function = function.parent
-        files = [
-            (self._preprocessor.file(each.source), each.start)
-            for use in uses
-            for each in (use.written.space_token.extent,)
-        ]
+        is_live = any(self._is_live(use.written.space_token.extent) for use in uses) and self._is_live(written.anchor)
         return replace(
-            self._finding(
-                written,
-                span,
-                is_live=any(self._preprocessor.is_live(file.arm_at(at), FIXABLE_SM_12X) for file, at in files)
-                and self._preprocessor.is_live(
-                    self._preprocessor.file(written.anchor.source).arm_at(written.anchor.start), FIXABLE_SM_12X
-                ),
-            ),
+            self._finding(written, span, is_live=is_live),
             instances=instances,
             spelling=spelling,
-            advice=trouble
-            or ("" if spelling else "the way that macros put this copy together leaves no safe place for an edit"),
+            advice=trouble or ("" if spelling else _NO_PLACE),
             function=function.name if function else "",
             function_span=function.span if function else None,
         )
 
     def _finding(self, written: Written, span: Span, *, is_live: bool) -> Finding:
         return Finding(span, written.copy, Language.CUDA, self._program, (), is_live)
+
+
+def _copies(statement: asm.Asm) -> list[Written]:
+    return [Written(statement, copy) for copy in bulk_copies(statement.text)]
+
+
+def _has_keyword(statement: asm.Asm) -> bool:
+    """The bare literals of a macro have none."""
+    return statement.tokens[0].text in asm.KEYWORDS
 
 
 def _matches(source: Source, word: bytes, pattern: re.Pattern[bytes]) -> Iterator[int]:
@@ -278,6 +289,5 @@ def _place(written: Written) -> Span:
     """From the `asm` to the end of the opcode; or the opcode alone, if that tells more."""
     keyword, opcode = written.statement.tokens[0], written.opcode_span
     is_alone = written.statement.text.count(".async.bulk") == 1
-    return (
-        covering(keyword.span, opcode) if is_alone and keyword.definition == written.space_token.definition else opcode
-    )
+    is_one_text = keyword.definition == written.space_token.definition
+    return covering(keyword.span, opcode) if is_alone and is_one_text else opcode

@@ -94,10 +94,14 @@ class Expressions:
         return ir.Unmodelled(span, why, tuple(named))
 
     def this(self, span: Span) -> ir.Node | None:
+        variable = self._this_variable()
+        return ir.Dereference(span, ir.Use(span, variable)) if variable else None
+
+    def _this_variable(self) -> ir.Variable | None:
         function = self.function
         while function.parent:
             function = function.parent
-        return ir.Dereference(span, ir.Use(span, function.this)) if function.this else None
+        return function.this
 
     def lower(self, node: Node) -> ir.Node:
         if node.type in _NAMES:
@@ -130,10 +134,10 @@ class Expressions:
         return self._outer_name(self.types.name(node), span)
 
     def _outer_name(self, name: ir.Name, span: Span) -> ir.Node:
-        this = self.this(span)
-        if this is None or name.alias or name.parameter:
+        this, variable = self.this(span), self._this_variable()
+        if this is None or variable is None or name.alias or name.parameter:
             return name
-        record = this.pointer.variable.owner.record  # type: ignore[attr-defined]
+        record = variable.owner.record
         member = record and self.unit.is_member(record, name.name)
         if name.qualifier and not isinstance(member, ir.Variable):
             name.receiver = this if record and (record.bases or member) else None

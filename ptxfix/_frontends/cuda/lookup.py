@@ -1,11 +1,12 @@
 """Which declarations a name can mean. It may say too many, never too few."""
 
-import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
+from ptxfix._frontends.cuda import byte_tests
+from ptxfix._frontends.cuda.imports import Imports
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
 from ptxfix._frontends.cuda.search import Occurrence, Search
 from ptxfix._frontends.cuda.syntax import UNSURE
@@ -14,52 +15,10 @@ from ptxfix._model import Step
 from ptxfix._program import Lookup
 from ptxfix._source import Source
 
-_ENDS_DECLARATOR = re.compile(rb"\s*(?:[(=;\[{,}/)\\]|:(?!:)|__attribute__|__align__|alignas)")
-_INTRODUCES_TYPE = re.compile(
-    rb"\b(?:struct|class|union|enum)\b(?:\s++|/\*[^/]*+/|\w++\s*+\([^;{}]*\)|[A-Z_][A-Z\d_]{2,}+|\[\[[^\]]*+\]\]|\w++::)*+$"
-)
-_SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
-_ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace)\s*$")
-_USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
-_NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*[\w:\s]*?(\w+)\s*;")
-_NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*\{")
 _CROWD = 12
-_LOOK_BACK = 200
 
 Found = tuple[list[ir.Declaration], Step | None]
-
-
-class Imports:
-    """The `using` and namespace aliases of some files, wherever in them they stand."""
-
-    def __init__(self) -> None:
-        self.namespaces: set[str] = set()
-        self.names: set[str] = set()
-        self.declared: set[str] = set()
-        self.aliases: dict[str, set[str]] = {}
-
-    def read(self, text: bytes) -> "Imports":
-        for is_namespace, path in _USING.findall(text):
-            (self.namespaces if is_namespace else self.names).add(path.decode().rpartition(":")[2].strip())
-        for alias, target in _NAMESPACE_ALIAS.findall(text):
-            self.aliases.setdefault(alias.decode(), set()).add(target.decode())
-        self.declared = {word for path in _NAMESPACE.findall(text) for word in path.decode().split("::")}
-        return self
-
-    def add(self, other: "Imports") -> None:
-        self.namespaces |= other.namespaces
-        self.names |= other.names
-        self.declared |= other.declared
-        for alias, targets in other.aliases.items():
-            self.aliases.setdefault(alias, set()).update(targets)
-
-    def spellings(self, namespace: str) -> set[str]:
-        found, pending = {namespace}, [namespace]
-        while pending:
-            new = self.aliases.get(pending.pop(), set()) - found
-            found |= new
-            pending += new
-        return found
+_CertainAndPossible = tuple[list[ir.Declaration], list[ir.Declaration]]
 
 
 class Names:
@@ -68,7 +27,7 @@ class Names:
         self._preprocessor = preprocessor
         self._search = search
         self._units = units
-        self._keep = None if reads_everything else _may_declare
+        self._keep = None if reads_everything else byte_tests.may_declare
         self._in_file: dict[tuple[str, Source, bool], Step | None] = {}
         self._read: dict[tuple[str, Source | None, bool], Step | None] = {}
         self._own_imports: dict[Source, Imports] = {}
@@ -107,7 +66,7 @@ class Names:
                 source
                 for source in self._search.files_with(name)
                 if any(
-                    _is_after_type(source.text, start, start + len(name))
+                    byte_tests.is_after_type(source.text, start, start + len(name))
                     for start in self._search.offsets(name, source, as_declared=True)
                 )
             )
@@ -128,23 +87,20 @@ class Names:
         found = _at_namespace_level(self._parsed(name.name, (source,)))
         record = found[0] if len(found) == 1 and isinstance(found[0], ir.Record) else None
         is_plain = record and not record.home.template_parameters and record.pattern is None
-        return (
-            Lookup(tuple(found))
-            if is_plain and home(found[0]).scope == name.owner.scope and self._is_unconditional(found[0])
-            else None
-        )
+        is_own = is_plain and home(found[0]).scope == name.owner.scope and self._is_unconditional(found[0])
+        return Lookup(tuple(found)) if is_own else None
 
     def _is_unconditional(self, declaration: ir.Declaration) -> bool:
         span = home(declaration).span
         arm = self._preprocessor.file(span.source).arm_at(span.start)
-        return all(map(self._preprocessor.is_certain, arm.with_ancestors() if arm else ()))
+        return all(map(self._preprocessor.arms.is_certain, arm.with_ancestors() if arm else ()))
 
     def _parse_declarations(self, name: str, source: Source, in_classes: bool) -> Step | None:
         key = (name, source, in_classes)
         if key not in self._in_file:
             self._in_file[key] = None
             word = "operator" if ir.is_operator(name) else name
-            keep = _operator_test(name) if word == "operator" else self._keep
+            keep = byte_tests.operator_test(name) if word == "operator" else self._keep
             troubles = [self.parse_at(name, each, in_classes) for each in self._search.in_code(word, source, keep)]
             self._in_file[key] = next(filter(None, troubles), None)
         return self._in_file[key]
@@ -154,11 +110,8 @@ class Names:
         classes = chunk.classes_around(occurrence.start) if chunk else None
         if chunk is None or classes is None:
             return None
-        if (
-            classes
-            and not in_classes
-            and b"friend" not in chunk.outline.code[max(chunk.start, occurrence.start - _LOOK_BACK) : occurrence.start]
-        ):
+        before = chunk.outline.code[max(chunk.start, occurrence.start - byte_tests.LOOK_BACK) : occurrence.start]
+        if classes and not in_classes and b"friend" not in before:
             return None
         try:
             units = self._units.of(chunk)
@@ -189,15 +142,12 @@ class Names:
         lacks_body = any(not home(each).is_defined for each in found)
         far: list[ir.Declaration] = []
         if not found or lacks_body:  # the linker, a generated unit or `-include` may bring it
+            anywhere = _at_namespace_level(self.declared(name.name, None, in_classes=False)[0])
             far = [
-                each
-                for each in _at_namespace_level(self.declared(name.name, None, in_classes=False)[0])
-                if each not in found
+                each for each in anywhere if each not in found and self._can_be_reached(each, is_declared=bool(found))
             ]
-            far = [each for each in far if self._can_be_reached(each, is_declared=bool(found))]
-        certain, possible = (
-            self._qualified(name, found + far) if name.qualifier else self._unqualified(name, found + far)
-        )
+        sort_out = self._qualified if name.qualifier else self._unqualified
+        certain, possible = sort_out(name, found + far)
         is_linked = lacks_body and len(far) == 1
         return Lookup(
             tuple(each for each in certain if is_linked or each not in far),
@@ -210,31 +160,25 @@ class Names:
             return isinstance(declaration, ir.Function | ir.Variable) and not home(declaration).is_internal
         return isinstance(declaration, ir.Function) or self._preprocessor.is_header(home(declaration).span.source)
 
-    def _qualified(
-        self, name: ir.Name, found: list[ir.Declaration]
-    ) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
-        assert name.qualifier
+    def _qualified(self, name: ir.Name, found: list[ir.Declaration]) -> _CertainAndPossible:
         imports = self.imports(name.owner.span.source)
-        path, qualifier = [], name.qualifier
+        path: list[set[str]] = []
+        qualifier = name.qualifier
         while qualifier:
             path.insert(0, imports.spellings(qualifier.name))
-            qualifier = qualifier.qualifier  # type: ignore[assignment]
+            qualifier = qualifier.qualifier
         exact = [each for each in found if _is_at(_scope(each), path, _scope(name.owner), imports)]
         rest = [each for each in found if each not in exact]
         if exact and name.name not in imports.names:
             return exact, [each for each in rest if UNSURE in home(each).scope]
         return exact, rest
 
-    def _unqualified(
-        self, name: ir.Name, found: list[ir.Declaration]
-    ) -> tuple[list[ir.Declaration], list[ir.Declaration]]:
+    def _unqualified(self, name: ir.Name, found: list[ir.Declaration]) -> _CertainAndPossible:
         source, here = name.owner.span.source, _scope(name.owner)
-        if len({_scope(each) for each in found}) <= 1 and all(
-            here[: len(_scope(each))] == _scope(each) for each in found
-        ):
+        enclosing = [each for each in found if here[: len(_scope(each))] == _scope(each)]
+        if len(enclosing) == len(found) and len({_scope(each) for each in found}) <= 1:
             return found, []
         imports = self.imports(source)
-        enclosing = [each for each in found if here[: len(_scope(each))] == _scope(each)]
         before = [
             each for each in enclosing if home(each).span.source is source and home(each).span.start < name.span.start
         ]
@@ -255,18 +199,12 @@ class Names:
             each in before or source in self._includes.above(home(each).span.source) - {home(each).span.source}
             for each in nearest
         )
-        return nearest, [
-            each
-            for each in found
-            if each not in nearest
-            and (
-                is_unsure
-                or not hides
-                or each in imported
-                or UNSURE in home(each).scope
-                or self._by_argument(each, source)
-            )
-        ]
+
+        def stays_possible(other: ir.Declaration) -> bool:
+            is_hidden = hides and not is_unsure and other not in imported and UNSURE not in home(other).scope
+            return not is_hidden or self._by_argument(other, source)
+
+        return nearest, [each for each in found if each not in nearest and stays_possible(each)]
 
     def _by_argument(self, declaration: ir.Declaration, source: Source) -> bool:
         """Whether argument-dependent lookup could find it, which takes a class in its namespace."""
@@ -274,11 +212,9 @@ class Names:
             return False
         namespace = (_scope(declaration) or ("",))[-1]
         if (namespace, source) not in self._has_classes:
-            holders = (
-                [each for each in self.near(source) if b"namespace" in each.text and namespace.encode() in each.text]
-                if namespace
-                else self.near(source)
-            )
+            holders = self.near(source)
+            if namespace:
+                holders = [each for each in holders if b"namespace" in each.text and namespace.encode() in each.text]
             outlines = (self._units.outline(self._preprocessor.file(each)) for each in holders)
             self._has_classes[namespace, source] = any(
                 chunk.keyword and (chunk.scope or ("",))[-1] == namespace for each in outlines for chunk in each.chunks
@@ -296,7 +232,8 @@ class Names:
                 source
                 for source in self._search.files_with(word)
                 if any(
-                    _declares_type(source.text, start) for start in self._search.offsets(word, source, as_declared=True)
+                    byte_tests.declares_type(source.text, start)
+                    for start in self._search.offsets(word, source, as_declared=True)
                 )
             ]
         return not self._includes.near(viewpoint).isdisjoint(self._type_declarers[word])
@@ -320,74 +257,9 @@ def _is_at(scope: tuple[str, ...], path: list[set[str]], here: tuple[str, ...], 
     if start < 0 or not all(part in names for part, names in zip(scope[start:], path, strict=True)):
         return False
     is_aliased = bool(path) and len(path[0]) > 1
-    return (
-        start == 0
-        or is_aliased
-        or (not is_absolute and here[:start] == scope[:start])
-        or scope[start - 1] in imports.namespaces
-    )
+    starts_around_here = not is_absolute and here[:start] == scope[:start]
+    return start == 0 or is_aliased or starts_around_here or scope[start - 1] in imports.namespaces
 
 
 def _at_namespace_level(found: Iterable[ir.Declaration]) -> list[ir.Declaration]:
     return [each for each in found if home(each).record is None]
-
-
-def _may_declare(text: bytes, start: int, end: int) -> bool:
-    """A test on the bytes around a word, which passes every declaration of it and few uses."""
-    before = text[max(start - _LOOK_BACK, 0) : start]
-    if not _ENDS_DECLARATOR.match(text, end):
-        is_template_id = text[end : end + 8].lstrip().startswith(b"<")
-        return bool(
-            _INTRODUCES_TYPE.search(before)
-            or (is_template_id and _SPECIALISES.search(before) and _is_called(text, end))
-            or b"typedef" in before[-60:]
-        )
-    tail = before.rstrip()
-    last_line = tail.rpartition(b"\n")[2]
-    return (
-        b"//" in last_line
-        or b"#" in last_line
-        or tail.endswith(b"\\")
-        or not _ONLY_USES.search(tail[-8:])
-        or _may_be_macro_argument(tail)
-    )
-
-
-def _declares_type(text: bytes, start: int) -> bool:
-    before = text[max(start - _LOOK_BACK, 0) : start]
-    tail = before.rstrip()
-    if tail.endswith((b"namespace", b"/", b"<", b'"')) and not tail.endswith(b"*/"):
-        return False
-    return (
-        tail.endswith((b"using", b"}"))
-        or b"typedef" in before.rpartition(b";")[2]
-        or bool(_INTRODUCES_TYPE.search(before))
-    )
-
-
-def _is_after_type(text: bytes, start: int, end: int) -> bool:
-    before = text[max(start - 40, 0) : start].rstrip()
-    is_word = (
-        (before[-1:].isalnum() or before.endswith((b"auto)", b"&", b">")))
-        and not before.endswith((b"return", b"else", b"->", b"&&", b"namespace"))
-        and b"//" not in before
-    )
-    return is_word and _ENDS_DECLARATOR.match(text, end) is not None
-
-
-def _may_be_macro_argument(before: bytes) -> bool:
-    return re.search(rb"[A-Z\d_]\s*\($", before[-8:]) is not None
-
-
-def _is_called(text: bytes, end: int) -> bool:
-    return re.match(rb"[^;{}()]*>\s*[(=]", text[end : end + _LOOK_BACK]) is not None
-
-
-def _operator_test(name: str) -> Callable[[bytes, int, int], bool]:
-    symbol = name.removeprefix("operator").encode()
-    pattern = re.compile(
-        rb"\s*" + rb"\s*".join(re.escape(bytes([each])) for each in symbol) + rb"\s*[(<]"
-        if name != ir.CONVERSION
-        else rb"\s+\w"
-    )
-    return lambda text, _, end: pattern.match(text, end) is not None

@@ -7,6 +7,7 @@ from functools import cache, cached_property, partial
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda.files import Context
+from ptxfix._frontends.cuda.outline import Chunk
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
 from ptxfix._frontends.cuda.search import Occurrence, Search
 from ptxfix._frontends.cuda.syntax import Unit
@@ -22,8 +23,10 @@ _PTX_CALL = re.compile(rb"\bcall(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?$")
 _SCRIPT_COMMENT = re.compile(rb"\s*#+ +(?!define\b)")
 _BEFORE_MEMBER = re.compile(rb"(?:\.|->|::)\s*(?:template\s+)?$")
 _MESSAGE = re.compile(rb"(?i)(?:(?:\bprintf|assert\w*|error\w*|_check\w*)\s*\(|\bthrow\b|\bpragma\b)[^;{}]*$")
+_NAMESPACE_HEAD = re.compile(rb"namespace[\w\s:]*$")
 _PYTHON_TEXT = re.compile(
-    rb"""#[^\n]*|(?P<statement>^[ \t]*[rRuU]?)?(?P<string>(?P<quotes>\"\"\"|''')(?:\\.|.)*?(?P=quotes)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
+    rb"""#[^\n]*|(?P<statement>^[ \t]*[rRuU]?)?"""
+    rb"""(?P<string>(?P<quotes>\"\"\"|''')(?:\\.|.)*?(?P=quotes)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
     re.MULTILINE | re.DOTALL,
 )
 
@@ -55,7 +58,8 @@ class MentionFinder:
             sources = sorted(sources, key=lambda each: (not forwards.search(each.text), each is not own))
             batches = [partial(self._in_file, name, home, each, spelled) for each in sources]
             self._batches[key] = [
-                cache(each) for each in (*batches, partial(self._in_text, name, home), partial(self._pasted, name, home))
+                cache(each)
+                for each in (*batches, partial(self._in_text, name, home), partial(self._pasted, name, home))
             ]
         return self._batches[key]
 
@@ -72,8 +76,8 @@ class MentionFinder:
         """Where a macro's name is pasted together, or stands in text that may become code."""
         for each in self._search.pasted(name, source):
             yield Step(each.span, f"`##` may make the name `{name}`")
-        for each in self._search.files_with(name):
-            yield from self._in_literals(name, each)
+        for holder in self._search.files_with(name):
+            yield from self._in_literals(name, holder)
         yield from self._in_other_files(name)
 
     def _in_literals(self, name: str, source: Source) -> Iterator[Step]:
@@ -82,10 +86,9 @@ class MentionFinder:
             if file.context_at(start) is Context.LITERAL and _names_code(source.text, start, start + len(name)):
                 quote = file.masked.rfind(b'"', 0, start)
                 directive = file.directive_at(start)
-                is_message = _MESSAGE.search(file.masked, max(quote - 200, 0), quote) or (
-                    directive and directive.name != "define"
-                )
-                if not is_message and self._preprocessor.is_live(file.arm_at(start)):
+                is_message = _MESSAGE.search(file.masked, max(quote - 200, 0), quote)
+                is_in_directive = directive and directive.name != "define"
+                if not is_message and not is_in_directive and self._preprocessor.arms.is_live(file.arm_at(start)):
                     yield _in_text(name, source, start, "a string")
 
     def _pasted(self, name: str, home: ir.Function) -> Mentions:
@@ -118,32 +121,27 @@ class MentionFinder:
             yield Step(nowhere, f"this file may call `{name}`, and was not read: {skipped.reason}")
 
     def _in_other_language(self, name: str, source: Source) -> Iterator[Step]:
-        starts = [
-            start for start in self._search.offsets(name, source) if _names_code(source.text, start, start + len(name))
-        ]
-        if self._workspace.kind(source) is FileKind.PTX:
-            starts = [start for start in starts if _PTX_CALL.search(source.text, max(start - 80, 0), start)]
-        if starts and self._workspace.kind(source) is FileKind.PYTHON:
+        text, kind = source.text, self._workspace.kind(source)
+        starts = [start for start in self._search.offsets(name, source) if _names_code(text, start, start + len(name))]
+        if kind is FileKind.PTX:
+            starts = [start for start in starts if _PTX_CALL.search(text, max(start - 80, 0), start)]
+        if starts and kind is FileKind.PYTHON:
             strings = [
-                each.span() for each in _PYTHON_TEXT.finditer(source.text) if each["string"] and not _is_docstring(each)
+                each.span() for each in _PYTHON_TEXT.finditer(text) if each["string"] and not _is_docstring(each)
             ]
             starts = [start for start in starts if any(first <= start < last for first, last in strings)]
-        if self._workspace.kind(source) is FileKind.OTHER:
-            starts = [start for start in starts if not _SCRIPT_COMMENT.match(source.line(source.line_of(start)))]
-        what = "a string" if self._workspace.kind(source) is FileKind.PYTHON else "a code template"
+        what = "a string" if kind is FileKind.PYTHON else "a code template"
         return (_in_text(name, source, start, what) for start in starts)
 
     def _at(self, name: str, home: ir.Function, occurrences: Iterable[Occurrence]) -> Mentions:
-        mentions, chunks = Mentions(), {}
+        mentions = Mentions()
+        chunks: dict[Chunk, Occurrence] = {}
         for occurrence in occurrences:
             if chunk := self._units.outline(occurrence.file).chunk_at(occurrence.start):
                 chunks.setdefault(chunk, occurrence)
-            elif not re.search(
-                rb"namespace[\w\s:]*$", occurrence.file.masked[max(occurrence.start - 80, 0) : occurrence.start]
-            ):
-                mentions.unreadable.append(
-                    Step(occurrence.span, f"`{name}` is named in code whose brackets do not match")
-                )
+            elif not _NAMESPACE_HEAD.search(occurrence.file.masked, max(occurrence.start - 80, 0), occurrence.start):
+                note = f"`{name}` is named in code whose brackets do not match"
+                mentions.unreadable.append(Step(occurrence.span, note))
         for chunk, occurrence in chunks.items():
             try:
                 for unit in self._units.of(chunk):
@@ -174,13 +172,9 @@ def _collect(name: str, home: ir.Function, unit: Unit, mentions: Mentions) -> No
                 mentions.template_ids.append(ir.Name(node.span, name, function, arguments=node.arguments))
     for each in unit.names.get(name, ()):
         mentions.template_ids.append(each)
-        if (
-            each not in linked
-            and each not in unit.instantiations
-            and not home.defines
-            and not each.parameter
-            and not each.alias
-        ):
+        is_understood = each in linked or each in unit.instantiations
+        means_something_else = each.parameter or each.alias
+        if not is_understood and not means_something_else and not home.defines:
             mentions.loose.append(each)
     if name in unit.unreadable:
         mentions.unreadable.append(unit.unreadable[name])
@@ -195,11 +189,8 @@ def _names_code(text: bytes, start: int, end: int) -> bool:
 
 def _is_docstring(found: re.Match[bytes]) -> bool:
     before = found.string[max(found.start() - 200, 0) : found.start()].rstrip()
-    return (
-        found["statement"] is not None
-        and bool(found["quotes"])
-        and not before.endswith((b"(", b",", b"[", b"\\", b"+", b"="))
-    )
+    continues_expression = before.endswith((b"(", b",", b"[", b"\\", b"+", b"="))
+    return found["statement"] is not None and bool(found["quotes"]) and not continues_expression
 
 
 def _in_text(name: str, source: Source, start: int, what: str) -> Step:

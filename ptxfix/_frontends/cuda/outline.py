@@ -116,11 +116,9 @@ class Outline:
 
         def close(at: int) -> None:
             nonlocal start, body, keyword, depth
-            first = (
-                start + len(code[start:at]) - len(code[start:at].lstrip())
-                if at - start < _LONGEST_HEAD
-                else _NEXT.match(code, start).start(1)
-            )  # type: ignore[union-attr]
+            # A long head is not copied to be stripped.
+            following = _NEXT.match(code, start) if at - start >= _LONGEST_HEAD else None
+            first = following.start(1) if following else at - len(code[start:at].lstrip())
             if first < at:
                 chunks.append(Chunk(self, self._with_its_arms(first, start, at), at, scopes[-1], body, keyword))
             start, body, keyword, depth = at, None, "", 0

@@ -13,23 +13,29 @@ EITHER = "__ptxfix_either"
 INCLUDE = "__ptxfix_include"
 BROKEN = "__ptxfix_broken"
 
-_DECORATIONS = frozenset(
-    ["__device__", "__host__", "__forceinline__", "__noinline__", "__inline__", "__inline", "__forceinline", "inline", "__restrict__", "__restrict", "__constant__", "__managed__", "__grid_constant__", "__inline_hint__", "register", "volatile", "__extension__", "__nv_pure__"]
-)
-_DECORATIONS_WITH_ARGUMENTS = frozenset(
-    ["__attribute__", "__declspec", "__launch_bounds__", "__cluster_dims__", "__block_size__", "__maxnreg__", "__align__", "__builtin_align__", "alignas", "_Pragma", "__pragma", "static_assert"]
-)
+_DECORATIONS = frozenset({
+    "__device__", "__host__", "__forceinline__", "__noinline__", "__inline__", "__inline", "__forceinline", "inline",
+    "__restrict__", "__restrict", "__constant__", "__managed__", "__grid_constant__", "__inline_hint__", "register",
+    "volatile", "__extension__", "__nv_pure__",
+})  # fmt: skip
+_DECORATIONS_WITH_ARGUMENTS = frozenset({
+    "__attribute__", "__declspec", "__launch_bounds__", "__cluster_dims__", "__block_size__", "__maxnreg__",
+    "__align__", "__builtin_align__", "alignas", "_Pragma", "__pragma", "static_assert",
+})  # fmt: skip
 _STAND_INS = {
     "__shared__": "thread_local", "__global__": "__thread", "and": "&&", "or": "||", "not": "!", "xor": "^",
     "bitand": "&", "bitor": "|", "compl": "~", "and_eq": "&=", "or_eq": "|=", "xor_eq": "^=", "not_eq": "!=",
 }  # fmt: skip
-_STARTS_DECLARATION = frozenset(
-    ["void", "bool", "char", "short", "int", "long", "unsigned", "signed", "float", "double", "auto", "static", "constexpr", "explicit", "template", "typename", "struct", "class", "friend", "virtual", "extern", "for", "while", "do", "if", "__global__", "__shared__"]
-)
+_STARTS_DECLARATION = frozenset({
+    "void", "bool", "char", "short", "int", "long", "unsigned", "signed", "float", "double", "auto", "static",
+    "constexpr", "explicit", "template", "typename", "struct", "class", "friend", "virtual", "extern", "for", "while",
+    "do", "if", "__global__", "__shared__",
+})  # fmt: skip
 _ATTRIBUTE_MACRO = re.compile(r"_*[A-Z][A-Z\d]*_[A-Z\d_]+")
 _OPERATORS = re.compile(r"[-+*/%&|^~!=<>,]+")
 _PARENTHESISED_DECLARATOR = re.compile(
-    r"(?:typename |:: |\w+ (?:< [^;=]*? >+ )?:: )*(?P<type>\w+) (?:< [^;=]*? >+ )?\( [&*] (?P<name>\w+) \) (?:\[ [^;]*? \] )*= "
+    r"(?:typename |:: |\w+ (?:< [^;=]*? >+ )?:: )*(?P<type>\w+) (?:< [^;=]*? >+ )?"
+    r"\( [&*] (?P<name>\w+) \) (?:\[ [^;]*? \] )*= "
 )
 _STARTS_STATEMENT = frozenset({"if", "while", "switch", "return", "else", "do"})
 
@@ -55,7 +61,8 @@ class Plain:
         depth = 0
         for end in range(start, len(self.words)):
             depth += (self.words[end] in OPENERS) - (self.words[end] in (")", "]", "}"))
-            if depth < 0 or (self.words[end] == "{" and depth == 1 and self.words[end - 1] in (")", "else", "const")):
+            opens_block = self.words[end] == "{" and depth == 1 and self.words[end - 1] in (")", "else", "const")
+            if depth < 0 or opens_block:
                 return False  # the head of a block, which cannot go without the block
             if depth == 0 and self.words[end] == ";":
                 is_new = start > 0 and index <= end and end > start and self.words[start] != BROKEN
@@ -66,7 +73,8 @@ class Plain:
 
 
 def without_decoration(tokens: Sequence[Token]) -> list[Token]:
-    kept, index = [], 0
+    kept: list[Token] = []
+    index = 0
     while index < len(tokens):
         text = tokens[index].text
         following = tokens[index + 1].text if index + 1 < len(tokens) else ""
@@ -74,7 +82,7 @@ def without_decoration(tokens: Sequence[Token]) -> list[Token]:
             index = closing(tokens, index + 1) or len(tokens)
         elif text == "[" and following == "[":
             index = closing(tokens, index) or len(tokens)
-        elif text == "<<" and following == "<" and kept[-1:] and kept[-1].text != "operator":
+        elif text == "<<" and following == "<" and kept and kept[-1].text != "operator":
             index = _end_of_launch(tokens, index)
         elif text not in _DECORATIONS:
             kept.append(tokens[index])
@@ -106,22 +114,13 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
         elif text == "operator" and (length := _operator_length(texts, index + 1)):
             result.add(token.respelled("".join(texts[index : index + 1 + length]), TokenKind.WORD), "__ptxfix_operator")
             index += length
-        elif (
-            text == "decltype"
-            and texts[index + 1] == "("
-            and (end := closing(tokens, index + 1))
-            and texts[end + 1] == "{"
-        ):
+        elif text == "decltype" and (end := _end_of_braced_decltype(tokens, texts, index)):
             result.add(token, "__ptxfix_type")
             index = end
         elif text == "(" and _would_read_as_cast(tokens, texts, index) and not is_type(texts[index + 1]):
             result.add(tokens[index + 1])
             index += 2
-        elif (
-            texts[index + 1] == "<"
-            and token.kind is TokenKind.WORD
-            and _would_read_as_template(texts, index, variables)
-        ):
+        elif token.kind is TokenKind.WORD and _would_read_as_template(texts, index, variables):
             for each in (token.respelled("("), token, token.respelled(")")):
                 result.add(each)
         elif texts[index - 1] in (";", "{", "}") and _would_read_as_call(texts, index, is_type):
@@ -145,6 +144,12 @@ def _add_asm(statement: asm.Asm, result: Plain, is_type: Callable[[str], bool]) 
     result.add(last)
 
 
+def _end_of_braced_decltype(tokens: Sequence[Token], texts: Sequence[str], index: int) -> int | None:
+    """The `)` of `decltype(x){...}`."""
+    end = closing(tokens, index + 1) if texts[index + 1] == "(" else None
+    return end if end and texts[end + 1] == "{" else None
+
+
 def _is_noise(tokens: Sequence[Token], texts: Sequence[str], index: int) -> bool:
     text, following, then = texts[index : index + 3]
     if text == "typename":
@@ -157,9 +162,8 @@ def _is_noise(tokens: Sequence[Token], texts: Sequence[str], index: int) -> bool
     if following == "const" and then.isidentifier():
         then, following = texts[index + 3], then
         return then in ("*", "&", "::", "<") or then.isidentifier()
-    is_before_type = then in ("*", "&", "&&", "::", "<") or (
-        index + 2 < len(tokens) and tokens[index + 2].kind is TokenKind.WORD
-    )
+    is_then_word = index + 2 < len(tokens) and tokens[index + 2].kind is TokenKind.WORD
+    is_before_type = is_then_word or then in ("*", "&", "&&", "::", "<")
     return following in _STARTS_DECLARATION or (is_before_type and following not in ("const", "operator", *_STAND_INS))
 
 
@@ -186,7 +190,7 @@ def _is_scalar_type(word: str) -> bool:
 
 def _would_read_as_template(texts: Sequence[str], index: int, variables: set[str]) -> bool:
     """`i < limit<T>`, where `i` is a variable. Anything that could be a call of a template is left alone."""
-    if texts[index] not in variables or texts[index - 1] in (".", "->", "::", "template"):
+    if texts[index + 1] != "<" or texts[index] not in variables or texts[index - 1] in (".", "->", "::", "template"):
         return False
     depth = 0
     for at in range(index + 1, len(texts) - 1):

@@ -71,7 +71,7 @@ class CudaProgram(Program):
 
     def unreadable_use(self, directive: Directive, uses: Sequence[Occurrence]) -> str:
         """Why a macro, or one that uses it, may be used in more places than these."""
-        macro = self.preprocessor.macro(directive)
+        macro = self.preprocessor.defines.macro(directive)
         macros = dict.fromkeys([*filter(None, [macro]), *(each for use in uses for each in use.via)])
         steps = (step for each in macros for step in self._finder.outside_code(each.name, each.directive.span.source))
         return next((f"{step.note} ({step.span})" for step in steps), "")
@@ -90,8 +90,8 @@ class CudaProgram(Program):
             return ()
         if not declaration.name:
             return ()
-        is_static = isinstance(declaration, ir.Function) and declaration.record and not declaration.this
-        spelled = f"{home(declaration).record.name}::{declaration.name}" if only_plain_calls and is_static else ""  # type: ignore[union-attr]
+        static_in = declaration.record if isinstance(declaration, ir.Function) and not declaration.this else None
+        spelled = f"{static_in.name}::{declaration.name}" if only_plain_calls and static_in else ""
         if only_plain_calls and not spelled and self.is_crowded(declaration.name):
             return ()
         found = self._finder.batches(declaration.name, home(declaration), spelled)
@@ -202,7 +202,7 @@ class CudaProgram(Program):
         return Unit(self._member, self._record)
 
     def _member(self, record: ir.Record, name: str) -> ir.Declaration | None:
-        pending, seen = [record], set()
+        pending, seen = [record], set[ir.Record]()
         while pending and len(seen) < _BASES:
             current = pending.pop(0)
             if current.members.get(name):

@@ -91,11 +91,11 @@ class Search:
         while pending:
             occurrence = pending.pop()
             directive = occurrence.file.directive_at(occurrence.start)
-            macro = self._preprocessor.macro(directive) if directive else None
+            macro = self._preprocessor.defines.macro(directive) if directive else None
             if (
                 (directive and not macro)
                 or macro in seen
-                or not self._preprocessor.is_live(occurrence.file.arm_at(occurrence.start))
+                or not self._preprocessor.arms.is_live(occurrence.file.arm_at(occurrence.start))
             ):
                 continue
             if macro is None:
@@ -126,7 +126,7 @@ class Search:
     @cached_property
     def _pasting(self) -> list[tuple[Macro, re.Pattern[str]]]:
         files = (self._preprocessor.file(each) for each in self._preprocessor.includes.sources if b"##" in each.text)
-        macros = (self._preprocessor.macro(each) for file in files for each in file.directives if _pastes(each))
+        macros = (self._preprocessor.defines.macro(each) for file in files for each in file.directives if _pastes(each))
         return [(macro, pattern) for macro in macros if macro for pattern in set(_paste_patterns(macro))]
 
     def _pasting_uses(self, macro: Macro) -> list[tuple[Occurrence, set[str]]]:
@@ -137,11 +137,11 @@ class Search:
             for use in self.followed(Occurrence(macro.directive.file, *paste.span[1:])):
                 text = use.file.masked[use.start : use.start + _LONGEST_USE].partition(b";")[0]
                 pieces = {each.decode() for each in _WORD.findall(text)}
-                pending = [each for each in pieces if each in self._preprocessor.defined_in]
+                pending = [each for each in pieces if each in self._preprocessor.defines.defined_in]
                 while pending:
                     new = self._words_of(pending.pop()) - pieces
                     pieces |= new
-                    pending += [each for each in new if each in self._preprocessor.defined_in]
+                    pending += [each for each in new if each in self._preprocessor.defines.defined_in]
                 self._pastes[macro].append((use, pieces))
         return self._pastes[macro]
 
@@ -149,7 +149,9 @@ class Search:
         if macro not in self._bodies:
             definition = re.compile(rb"#\s*define\s+%b\b((?:[^\n\\]++|\\\r?\n|\\)*+)" % macro.encode())
             bodies = (
-                body for source in self._preprocessor.defined_in[macro] for body in definition.findall(source.text)
+                body
+                for source in self._preprocessor.defines.defined_in[macro]
+                for body in definition.findall(source.text)
             )
             self._bodies[macro] = {each.decode() for body in bodies for each in _WORD.findall(body)}
         return self._bodies[macro]

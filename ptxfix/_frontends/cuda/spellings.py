@@ -2,55 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from ptxfix._frontends.cuda.asm import Asm
+from ptxfix._frontends.cuda.asm import KEYWORDS
 from ptxfix._frontends.cuda.files import File
 from ptxfix._frontends.cuda.inline_ptx import operand_bits
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
 from ptxfix._frontends.cuda.tokens import Character, Token, TokenKind, covering, is_raw
+from ptxfix._frontends.cuda.written import Written, span_of
 from ptxfix._frontends.spelling import Spelling
-from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
+from ptxfix._ptx.bulk import CLUSTER, bulk_copies
 from ptxfix._ptx.trap import trap_check
 from ptxfix._source import Edit, Span
 
-_WORD_AFTER = re.compile(rb"\s*;")
+_SEMICOLON = re.compile(rb"\s*;")
 
 
-class Written(NamedTuple):
-    """A copy, and the statement that holds it."""
-
-    statement: Asm
-    copy: BulkCopy
-
-    @property
-    def space(self) -> Sequence[Character]:
-        """The characters of `cluster`, or of whatever ends the state space."""
-        start, name = self.copy.space.start, self.copy.space.name
-        return self.statement.characters[start + name.rfind(":") + 1 : start + len(name)]
-
-    @property
-    def space_token(self) -> Token:
-        return self.space[0].token
-
-    @property
-    def anchor(self) -> Span:
-        """The same for every expansion of one piece of text."""
-        return _span(self.space[0], self.space[0])
-
-    @property
-    def where(self) -> Span | None:
-        return self.space_token.use
-
-    @property
-    def opcode_span(self) -> Span:
-        instruction = self.copy.instruction
-        opcode = self.statement.characters[instruction.opcode_start : instruction.opcode_end]
-        here = [each for each in opcode if each.token.definition == self.space_token.definition]
-        return _span(here[0], here[-1])
-
-
-def in_place(written: Written, tokens: Sequence[Token], preprocessor: Preprocessor) -> Spelling | None:
+def in_place(written: Written, preprocessor: Preprocessor) -> Spelling | None:
     """Edit the text where it is spelled: in a statement, a macro's argument or a macro's body."""
     edits, definition = _to_cta(written), written.space_token.definition
     if not edits or written.anchor.source.name.startswith("<"):
@@ -63,14 +30,13 @@ def at_use(written: Written, tokens: Sequence[Token], preprocessor: Preprocessor
     """Leave a macro as it is, and write out its expansion at one use."""
     use, edits = written.where, _to_cta(written)
     expansion = [each for each in tokens if each.use == use]
-    if use is None or not edits or any(each.use != use for each in (character.token for character in written.space)):
+    if use is None or not edits or any(each.token.use != use for each in written.space):
         return None
     # What differs between builds must stay a macro, and two copies in one use would each write it out.
-    text = "".join(each.value for each in written.statement.characters)
     is_fixed_text = not any(each.is_conditional or each.parts for each in expansion)
     if not is_fixed_text or sum(each.span.encloses(written.anchor) for each in expansion) != 1:
         return None
-    if len(bulk_copies(text)) > 1 or sum(each.text in ("asm", "__asm__", "__asm") for each in expansion) > 1:
+    if len(bulk_copies(written.statement.text)) > 1 or sum(each.text in KEYWORDS for each in expansion) > 1:
         return None
     trap = _trap(written)
     has_trap = bool(trap) and any(each.span.encloses(trap[0].span) for each in expansion)
@@ -85,7 +51,7 @@ def statement_around(tokens: Sequence[Token], preprocessor: Preprocessor) -> Spa
     """The text that gives these tokens, widened until a directive can stand on both sides of it."""
     span = covering(tokens[0].extent, tokens[-1].extent)
     file = preprocessor.file(span.source)
-    semicolon = _WORD_AFTER.match(file.masked, span.end)
+    semicolon = _SEMICOLON.match(file.masked, span.end)
     return _with_whole_groups(file, span._replace(end=semicolon.end()) if semicolon else span)
 
 
@@ -101,14 +67,17 @@ def _to_cta(written: Written) -> tuple[Edit, ...]:
     letters = written.space
     if written.copy.space.name != CLUSTER or len({each.token.definition for each in letters}) > 1:
         return ()
-    if any(
-        _span(each, each).text != each.value.encode("latin-1") or not each.token.span.encloses(_span(each, each))
-        for each in letters
-    ):
+    if not all(map(_stands_for_itself, letters)):
         return ()
     if letters[-1].end - letters[0].start == len(letters):
-        return (Edit(_span(letters[0], letters[-1]), b"cta"),)
-    return tuple(Edit(_span(each, each), b"cta"[position : position + 1]) for position, each in enumerate(letters))
+        return (Edit(span_of(letters[0], letters[-1]), b"cta"),)
+    return tuple(Edit(span_of(each, each), b"cta"[position : position + 1]) for position, each in enumerate(letters))
+
+
+def _stands_for_itself(character: Character) -> bool:
+    """Not so an escape, or a letter of a literal that a macro made."""
+    span = span_of(character, character)
+    return span.text == character.value.encode("latin-1") and character.token.span.encloses(span)
 
 
 def _trap(written: Written) -> tuple[Edit, ...]:
@@ -138,7 +107,3 @@ def _printed(tokens: Sequence[Token], edits: Sequence[Edit]) -> bytes:
         would_join = previous.span.end != token.span.start and previous.text not in "([," and token.text not in ")],;("
         pieces.append(b" " * bool(position and (token.follows_space or would_join)) + text)
     return b"".join(pieces)
-
-
-def _span(first: Character, last: Character) -> Span:
-    return Span(first.token.span.source, first.start, max(last.end, first.end))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ptxfix import _ir as ir
@@ -22,7 +23,10 @@ _NO_EFFECT = (
     "using_declaration",
     "namespace_alias_definition",
 )
-_HOLD_STATEMENTS = ("compound_statement", "if_statement", "for_statement", "while_statement", "do_statement", "else_clause", "for_range_loop", "switch_statement", "case_statement")  # fmt: skip
+_HOLD_STATEMENTS = (
+    "compound_statement", "if_statement", "for_statement", "while_statement", "do_statement", "else_clause",
+    "for_range_loop", "switch_statement", "case_statement",
+)  # fmt: skip
 
 
 class Body:
@@ -59,16 +63,9 @@ class Body:
 
     def _statement(self, node: Node) -> None:
         method: Callable[[Node], None] | None = getattr(self, f"_{node.type.removesuffix('_statement')}_", None)
-        if self._syntax.is_blanked(node):
+        if self._does_not_parse(node):
             self._give_up(node, "this statement does not parse")
             return
-        if node.has_error and (
-            node.type not in _HOLD_STATEMENTS
-            or any(each.is_error and node.type != "compound_statement" for each in node.children)
-        ):
-            if not self._has_only_broken_lambdas(node):
-                self._give_up(node, "this statement does not parse")
-                return
         if method:
             method(node)
         elif node.type in SPECIFIERS:
@@ -84,6 +81,16 @@ class Body:
             self._emit(node)
         elif node.type not in _NO_EFFECT:
             self._give_up(node, "this kind of statement is not modelled")
+
+    def _does_not_parse(self, node: Node) -> bool:
+        """An error in a nested statement or a lambda is theirs alone."""
+        if self._syntax.is_blanked(node):
+            return True
+        if not node.has_error:
+            return False
+        has_broken_head = node.type != "compound_statement" and any(each.is_error for each in node.children)
+        is_own_error = node.type not in _HOLD_STATEMENTS or has_broken_head
+        return is_own_error and not self._has_only_broken_lambdas(node)
 
     def _has_only_broken_lambdas(self, node: Node) -> bool:
         """A lambda's body answers for its own errors."""
@@ -143,8 +150,8 @@ class Body:
             self._part(node, "condition")
             is_plain = self._expressions.is_ordered and len(self._function.body) == before + 1
             test = self._function.body[-1] if is_plain else None
-            taken = self._branch(descend(node, "consequence"), test and ir.Condition(test, True))
-            other = self._branch(descend(node, "alternative"), test and ir.Condition(test, False))
+            taken = self._branch(descend(node, "consequence"), ir.Condition(test, True) if test else None)
+            other = self._branch(descend(node, "alternative"), ir.Condition(test, False) if test else None)
         self._function.excludes[other] = taken
         if self._always_returns(descend(node, "consequence")):
             self._function.exits.add(taken)
@@ -239,10 +246,10 @@ class Body:
     def _declaration_(self, node: Node) -> None:
         expressions = self._expressions
         specifier = descend(node, "type")
-        if specifier and isinstance(meaning := expressions.scope.find(self._syntax.text(specifier)), list):
-            if meaning[0].storage is not Storage.TEMPLATE:
-                self._give_up(node, "an expression was read as a declaration")
-                return
+        meaning = expressions.scope.find(self._syntax.text(specifier)) if specifier else None
+        if isinstance(meaning, list) and meaning[0].storage is not Storage.TEMPLATE:
+            self._give_up(node, "an expression was read as a declaration")
+            return
         base, specifiers = self._base(node), expressions.types.specifiers(node)
         is_common = bool(specifiers & {"static", "extern"}) and not base.const
         storage = Storage.SHARED if "__shared__" in specifiers else Storage.GLOBAL if is_common else Storage.PRIVATE
@@ -252,9 +259,7 @@ class Body:
             if declarator.function:
                 self._declare_with_arguments(each, declarator, storage)
             else:
-                self._declare(
-                    each, declarator, storage, (lambda value=value: expressions.lower(value)) if value else None
-                )  # type: ignore[misc]
+                self._declare(each, declarator, storage, partial(expressions.lower, value) if value else None)
 
     def _declare_with_arguments(self, node: Node, declarator: Declarator, storage: Storage) -> None:
         expressions = self._expressions

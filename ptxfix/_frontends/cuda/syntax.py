@@ -63,7 +63,8 @@ class Syntax:
             plain.words = words
 
     def is_blanked(self, node: Node) -> bool:
-        return self.plain.words[self.range(node).start] == BROKEN
+        first: int = self.range(node).start
+        return self.plain.words[first] == BROKEN
 
     def range(self, node: Node) -> slice:
         first = max(bisect_right(self._starts, node.start_byte) - 1, 0)

@@ -133,9 +133,9 @@ class Types:
 
     def _declared_type(self, node: Node) -> ir.Type:
         meaning = self._scope.find(self._syntax.text(node.named_children[0])) if node.named_children else None
-        is_variable = isinstance(meaning, list) and len(meaning) == 1 and node.named_children[0].type == "identifier"
-        if is_variable and meaning[0].type.kind is not Kind.DEDUCED:  # type: ignore[index]
-            return meaning[0].type  # type: ignore[index]
+        variables = meaning if isinstance(meaning, list) and node.named_children[0].type == "identifier" else []
+        if len(variables) == 1 and variables[0].type.kind is not Kind.DEDUCED:
+            return variables[0].type
         return ir.Type(Kind.UNKNOWN, reference=True)  # it may be one, and an alias is the cautious reading
 
     def declarator(self, node: Node | None, declared: ir.Type) -> Declarator:

@@ -38,7 +38,7 @@ class Units:
 
     def outline(self, file: File) -> Outline:
         if file not in self._outlines:
-            self._outlines[file] = Outline(file, self._preprocessor.is_live)
+            self._outlines[file] = Outline(file, self._preprocessor.arms.is_live)
         return self._outlines[file]
 
     def variants(self, chunk: Chunk) -> list[list[Token]]:
@@ -99,7 +99,7 @@ class Units:
 
     @cached_property
     def _namespace_macros(self) -> list[bytes]:
-        definers = {source for sources in self._preprocessor.defined_in.values() for source in sources}
+        definers = {source for sources in self._preprocessor.defines.defined_in.values() for source in sources}
         return list({name for source in definers for name in _OPENS_NAMESPACE.findall(source.text)})
 
     def _opens_namespace_by_macro(self, source: Source) -> bool:

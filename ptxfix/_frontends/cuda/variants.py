@@ -44,7 +44,7 @@ def _live_pieces(preprocessor: Preprocessor, file: File, start: int, end: int) -
         if isinstance(piece, Directive):
             marker = Token(INCLUDE, TokenKind.WORD, piece.span)
             piece = [marker, marker.respelled(";")] if piece.name.startswith("include") else []
-        if piece and preprocessor.is_live(arm := file.arm_at(piece[0].span.start)):
+        if piece and preprocessor.arms.is_live(arm := file.arm_at(piece[0].span.start)):
             yield arm, piece
 
 
@@ -81,7 +81,7 @@ class _Variant:
             arms = {
                 arm: [(each[1:], piece) for each, piece in pieces[first:index] if each[0] is arm]
                 for arm in group
-                if self._preprocessor.is_live(arm)
+                if self._preprocessor.arms.is_live(arm)
             }
             self._select_arms(group, arms, tokens, pieces[index][1][0].text if index < len(pieces) else "")
 
@@ -93,7 +93,7 @@ class _Variant:
         following: str,
     ) -> None:
         options = list(arms.values())
-        if len(arms) == 1 and self._preprocessor.is_certain(next(iter(arms))):
+        if len(arms) == 1 and self._preprocessor.arms.is_certain(next(iter(arms))):
             self._select(options[0], tokens)
             return
         between_statements = bool(tokens) and tokens[-1].text in (";", "{", "}", ":") and following != "else"
@@ -105,7 +105,7 @@ class _Variant:
                 self._select(option, tokens)
             tokens[start:] = [each.as_conditional() for each in tokens[start:]]
             return
-        if self._preprocessor.may_skip(group):
+        if self._preprocessor.arms.may_skip(group):
             options.append([])
         # The same condition goes the same way each time, unless a macro is set in between.
         file = group[0].directive.file

@@ -1,0 +1,230 @@
+"""Which `#if` arms are live, for every build at once."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+
+from ptxfix._errors import LimitError
+from ptxfix._frontends.cuda import conditions
+from ptxfix._frontends.cuda.defines import Defines, is_restored
+from ptxfix._frontends.cuda.files import Arm, Directive, File
+from ptxfix._frontends.cuda.macros import Expander, Macro
+from ptxfix._frontends.cuda.targets import Known, Target
+from ptxfix._frontends.cuda.tokens import Token, TokenKind
+from ptxfix._source import Source
+
+_UNKNOWN = "__ptxfix_unknown"
+
+Truth = bool | None  # None is "it depends on the build"
+
+
+class Arms:
+    def __init__(self, defines: Defines, targets: Sequence[Target], given: Mapping[str, Macro]) -> None:
+        self._defines = defines
+        self._includes = defines.includes
+        self._targets = targets
+        self._given = given
+        self._holds: dict[tuple[Arm, Target | None], Truth] = {}
+        self._live: dict[tuple[Arm | None, int], bool] = {}
+        self._surely_included: dict[tuple[Source, File, int], bool] = {}
+        self._depends_on_target = False
+
+    def is_live(self, arm: Arm | None, targets: Sequence[Target] = ()) -> bool:
+        """Whether some build may compile the arm."""
+        key = (arm, id(targets))  # each set of targets is one constant
+        if arm and key not in self._live:
+            self._live[key] = any(self.liveness(arm, target) is not False for target in targets or self._targets)
+        return arm is None or self._live[key]
+
+    def is_certain(self, arm: Arm) -> bool:
+        """Whether every build that reaches the arm's `#if` takes this arm."""
+        return all(self._is_taken(arm, each) for each in self._targets if self.liveness(arm.parent, each) is not False)
+
+    def may_skip(self, group: Sequence[Arm]) -> bool:
+        return any(not any(self._condition(arm, target) for arm in group) for target in self._targets)
+
+    def liveness(self, arm: Arm | None, target: Target) -> Truth:
+        result: Truth = True
+        for each in reversed(list(arm.with_ancestors())) if arm else ():
+            taken = self._is_taken(each, target)
+            if taken is False:
+                return False
+            result = result and taken
+        return result
+
+    def _is_taken(self, arm: Arm, target: Target) -> Truth:
+        result: Truth = True
+        for earlier in arm.group[: arm.group.index(arm)]:
+            holds = self._condition(earlier, target)
+            if holds:
+                return False
+            result = result if holds is False else None
+        own = self._condition(arm, target)
+        return own and result
+
+    def _condition(self, arm: Arm, target: Target) -> Truth:
+        if (arm, None) in self._holds:
+            return self._holds[arm, None]
+        if (arm, target) not in self._holds:
+            self._holds[arm, target] = None  # what a condition that depends on itself sees
+            outer, self._depends_on_target = self._depends_on_target, False
+            holds = self._holds[arm, target] = self._evaluate(arm, target)
+            if not self._depends_on_target:
+                self._holds[arm, None] = holds
+                self._depends_on_target = outer
+                return holds
+        self._depends_on_target = True
+        return self._holds[arm, target]
+
+    def _evaluate(self, arm: Arm, target: Target, missing: str = "") -> Truth:
+        directive = arm.directive
+
+        def known(name: str) -> tuple[Truth, Sequence[Macro]]:
+            return (False, ()) if name == missing else self._known(name, directive, target)
+
+        if directive.name == "else" or _is_include_guard(arm):
+            return True
+        if directive.name.endswith("def"):
+            is_defined = known(directive.tokens[0].text)[0] if directive.tokens else None
+            return None if is_defined is None else is_defined != directive.name.endswith("ndef")
+
+        def definitions(token: Token) -> Sequence[Macro | None]:
+            is_defined, macros = known(token.text)
+            return macros if is_defined and len(macros) == 1 and not target.macro(token.text) else ()
+
+        plain = _words(directive.tokens, lambda name: (target.macro(name) or Known(None)).is_defined, target)
+        if (value := conditions.evaluate(plain)) is not None:  # decided whatever the repository's macros are
+            self._depends_on_target |= any(target.macro(each.text) for each in directive.tokens)
+            return bool(value)
+        try:
+            words = _words(
+                Expander(definitions, lambda *_: []).expand(_protected(directive.tokens)),
+                lambda name: known(name)[0],
+                target,
+            )
+        except (LimitError, RecursionError):
+            return None
+        value = conditions.evaluate(words)
+        return None if value is None else bool(value)
+
+    def _known(self, name: str, where: Directive, target: Target) -> tuple[Truth, Sequence[Macro]]:
+        """Whether a macro is defined at a directive in one build, and as what."""
+        if name in self._given:
+            return True, (self._given[name],)
+        if known := target.macro(name):
+            self._depends_on_target = True
+            return known.is_defined, ()
+        candidates = self._defines.candidates(name, where.file, where.start)
+        if is_restored(name, where.file):
+            return None, ()
+        possible: list[Macro | None] = []
+        for directive, is_included in candidates:
+            if is_included and directive.file is where.file and directive.arm and where.start < directive.arm.end:
+                liveness: Truth = True
+            else:
+                liveness = self.liveness(directive.arm, target)
+            if liveness is not False:
+                possible.append(self._defines.macro(directive))
+            if liveness and is_included and self._is_surely_included(directive.file.source, where):
+                macros = list({each.spelling: each for each in possible if each}.values())
+                return (True if all(possible) else None if macros else False), macros
+            is_a_default = liveness is None and is_included and self._defines_if_missing(name, directive, target)
+            if is_a_default and all(possible) and self._is_surely_included(directive.file.source, where):
+                return True, ()
+        # One that is defined only for other targets is not one that the build's flags set.
+        arms = (
+            arm
+            for directive, _ in candidates
+            if directive.arm
+            for each in directive.arm.with_ancestors()
+            for arm in each.group
+        )
+        is_for_others = not possible and any(
+            (arm, target) in self._holds and (arm, None) not in self._holds for arm in arms
+        )
+        return (False if is_for_others else None), ()
+
+    def _defines_if_missing(self, name: str, directive: Directive, target: Target) -> bool:
+        """After `#ifndef X` and `#define X`, it is defined either way."""
+        arm = directive.arm
+        if arm is None or arm is not arm.group[0] or not any(each.text == name for each in arm.directive.tokens):
+            return False
+        return bool(self.liveness(arm.parent, target) and self._evaluate(arm, target, missing=name))
+
+    def _is_surely_included(self, goal: Source, where: Directive) -> bool:
+        key = (
+            goal,
+            where.file,
+            bisect_left(self._includes.of(where.file.source), where.start, key=lambda each: each.offset),
+        )
+        if key not in self._surely_included:
+            self._surely_included[key] = False
+            self._surely_included[key] = self._has_sure_path(goal, where)
+        return self._surely_included[key]
+
+    def _has_sure_path(self, goal: Source, where: Directive) -> bool:
+        pending, seen = [(where.file.source, where.start)], {where.file.source}
+        while pending:
+            source, offset = pending.pop()
+            if source is goal:
+                return True
+            for include in self._includes.of(source):
+                if include.offset >= offset or len(include.targets) != 1:
+                    continue
+                (included,) = include.targets
+                if included in seen or included not in self._includes.above(goal):
+                    continue
+                directive = self._defines.file(source).directive_at(include.offset)
+                arm = self._defines.file(source).arm_at(include.offset)
+                if (
+                    directive
+                    and directive.name == "include"
+                    and all(self.liveness(arm, each) for each in self._targets)
+                ):
+                    seen.add(included)
+                    pending.append((included, len(included.text)))
+        return False
+
+
+def _words(tokens: Sequence[Token], is_defined: Callable[[str], Truth], target: Target) -> list[str]:
+    words: list[str] = []
+    pending = list(reversed(tokens))
+    while pending:
+        token = pending.pop()
+        if token.text == "defined":
+            operand = [pending.pop() for _ in range(min(3 if pending and pending[-1].text == "(" else 1, len(pending)))]
+            truth = is_defined(operand[len(operand) // 2].text) if operand else None
+            words.append(_UNKNOWN if truth is None else str(int(truth)))
+        elif token.kind is TokenKind.WORD and token.text not in ("and", "or", "not", "true", "false"):
+            known = Known(is_defined(token.text), (target.macro(token.text) or Known(None)).value)
+            words += _value_words(known)
+        else:
+            words.append(token.text)
+    return words
+
+
+def _value_words(known: Known) -> list[str]:
+    if known.is_defined is False:
+        return ["0"]
+    return [str(known.value)] if known.is_defined and known.value is not None else [_UNKNOWN]
+
+
+def _protected(tokens: Sequence[Token]) -> list[Token]:
+    """Keep the operands of `defined` from being expanded."""
+    result = list(tokens)
+    for index, token in enumerate(tokens):
+        before = [each.text for each in tokens[max(index - 2, 0) : index]]
+        if token.kind is TokenKind.WORD and (before[-1:] == ["defined"] or before == ["defined", "("]):
+            result[index] = token.respelled(token.text)
+    return result
+
+
+def _is_include_guard(arm: Arm) -> bool:
+    directive, file = arm.directive, arm.directive.file
+    names = [each.text for each in directive.tokens if each.text not in ("(", ")")]
+    is_negative = directive.name == "ifndef" or names[:2] == ["!", "defined"]
+    index = file.directives_before(directive.start)
+    if not is_negative or len(names) not in (1, 3) or len(arm.group) > 1 or index >= len(file.directives):
+        return False
+    following = file.directives[index]
+    defines_it = following.name == "define" and [each.text for each in following.tokens[:1]] == names[-1:]
+    return defines_it and bool(file.masked[following.end : arm.end].strip()) and not file.masked[arm.end :].split()[1:]

@@ -1,0 +1,70 @@
+"""Quick tests on the bytes around a word, which spare the parser most of the places that hold it."""
+
+import re
+from collections.abc import Callable
+
+from ptxfix import _ir as ir
+
+_ENDS_DECLARATOR = re.compile(rb"\s*(?:[(=;\[{,}/)\\]|:(?!:)|__attribute__|__align__|alignas)")
+_INTRODUCES_TYPE = re.compile(
+    rb"\b(?:struct|class|union|enum)\b(?:\s++|/\*[^/]*+/|\w++\s*+\([^;{}]*\)|[A-Z_][A-Z\d_]{2,}+|\[\[[^\]]*+\]\]|\w++::)*+$"
+)
+_SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
+_ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace)\s*$")
+LOOK_BACK = 200
+
+
+def may_declare(text: bytes, start: int, end: int) -> bool:
+    """A test on the bytes around a word, which passes every declaration of it and few uses."""
+    before = text[max(start - LOOK_BACK, 0) : start]
+    if not _ENDS_DECLARATOR.match(text, end):
+        is_template_id = text[end : end + 8].lstrip().startswith(b"<")
+        return bool(
+            _INTRODUCES_TYPE.search(before)
+            or (is_template_id and _SPECIALISES.search(before) and _is_called(text, end))
+            or b"typedef" in before[-60:]
+        )
+    tail = before.rstrip()
+    last_line = tail.rpartition(b"\n")[2]
+    is_tail_misleading = b"//" in last_line or b"#" in last_line or tail.endswith(b"\\")
+    return is_tail_misleading or not _ONLY_USES.search(tail[-8:]) or _may_be_macro_argument(tail)
+
+
+def declares_type(text: bytes, start: int) -> bool:
+    before = text[max(start - LOOK_BACK, 0) : start]
+    tail = before.rstrip()
+    if tail.endswith((b"namespace", b"/", b"<", b'"')) and not tail.endswith(b"*/"):
+        return False
+    return (
+        tail.endswith((b"using", b"}"))
+        or b"typedef" in before.rpartition(b";")[2]
+        or bool(_INTRODUCES_TYPE.search(before))
+    )
+
+
+def is_after_type(text: bytes, start: int, end: int) -> bool:
+    before = text[max(start - 40, 0) : start].rstrip()
+    is_word = (
+        (before[-1:].isalnum() or before.endswith((b"auto)", b"&", b">")))
+        and not before.endswith((b"return", b"else", b"->", b"&&", b"namespace"))
+        and b"//" not in before
+    )
+    return is_word and _ENDS_DECLARATOR.match(text, end) is not None
+
+
+def _may_be_macro_argument(before: bytes) -> bool:
+    return re.search(rb"[A-Z\d_]\s*\($", before[-8:]) is not None
+
+
+def _is_called(text: bytes, end: int) -> bool:
+    return re.match(rb"[^;{}()]*>\s*[(=]", text[end : end + LOOK_BACK]) is not None
+
+
+def operator_test(name: str) -> Callable[[bytes, int, int], bool]:
+    symbol = name.removeprefix("operator").encode()
+    pattern = re.compile(
+        rb"\s*" + rb"\s*".join(re.escape(bytes([each])) for each in symbol) + rb"\s*[(<]"
+        if name != ir.CONVERSION
+        else rb"\s+\w"
+    )
+    return lambda text, _, end: pattern.match(text, end) is not None

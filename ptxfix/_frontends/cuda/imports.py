@@ -1,0 +1,40 @@
+"""What `using` and namespace aliases bring into a file."""
+
+import re
+
+_USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
+_NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*[\w:\s]*?(\w+)\s*;")
+_NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*\{")
+
+
+class Imports:
+    """The `using` and namespace aliases of some files, wherever in them they stand."""
+
+    def __init__(self) -> None:
+        self.namespaces: set[str] = set()
+        self.names: set[str] = set()
+        self.declared: set[str] = set()
+        self.aliases: dict[str, set[str]] = {}
+
+    def read(self, text: bytes) -> "Imports":
+        for is_namespace, path in _USING.findall(text):
+            (self.namespaces if is_namespace else self.names).add(path.decode().rpartition(":")[2].strip())
+        for alias, target in _NAMESPACE_ALIAS.findall(text):
+            self.aliases.setdefault(alias.decode(), set()).add(target.decode())
+        self.declared = {word for path in _NAMESPACE.findall(text) for word in path.decode().split("::")}
+        return self
+
+    def add(self, other: "Imports") -> None:
+        self.namespaces |= other.namespaces
+        self.names |= other.names
+        self.declared |= other.declared
+        for alias, targets in other.aliases.items():
+            self.aliases.setdefault(alias, set()).update(targets)
+
+    def spellings(self, namespace: str) -> set[str]:
+        found, pending = {namespace}, [namespace]
+        while pending:
+            new = self.aliases.get(pending.pop(), set()) - found
+            found |= new
+            pending += new
+        return found
