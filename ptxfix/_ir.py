@@ -318,6 +318,12 @@ class Record:
     def type(self) -> Type:
         return Type(Kind.RECORD, record=self)
 
+    @property
+    def copies_by_hand(self) -> bool:
+        constructors = (each for each in self.members.get(CONSTRUCTOR, ()) if isinstance(each, Function))
+        takes = (each.parameters[0].type.name for each in constructors if len(each.parameters) == 1)
+        return "operator=" in self.members or any(name and name.name == self.name for name in takes)
+
     def lose_layout(self) -> None:
         self.first_unsure = len(self.fields) if self.first_unsure is None else self.first_unsure
 

@@ -236,7 +236,7 @@ class Memory(Part):
             shape = shape.element or next(
                 (self.shapes.of_field(field, Meaning(field, bound)) for field, bound in fields), UNKNOWN_SHAPE
             )
-            if any(map(_copies_by_hand, shape.records)):
+            if any(each.copies_by_hand for each in shape.records):
                 return True
         return False
 
@@ -268,12 +268,6 @@ class Memory(Part):
             found = [(RUNTIME, origin(whole.place.cell.variable.span, "a value loaded from memory", _LOADED_ADVICE))]
         for value, trail in found:
             yield from self.leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
-
-
-def _copies_by_hand(record: ir.Record) -> bool:
-    constructors = (each for each in record.members.get(ir.CONSTRUCTOR, ()) if isinstance(each, ir.Function))
-    takes = (each.parameters[0].type.name for each in constructors if len(each.parameters) == 1)
-    return "operator=" in record.members or any(name and name.name == record.name for name in takes)
 
 
 def _is_later(write: Write, read: ir.Use | None) -> bool:

@@ -123,7 +123,13 @@ class _Walk:
         for use in frame.function.links.uses.get(variable, ()):
             self.visit(use, frame)
         for inner in frame.function.lambdas:
+            if variable in inner.links.uses and self._is_copied_by_hand(variable, frame):
+                self._escape(Mark.DOUBT, origin(inner.span, "a capture may run the object's own copy constructor"))
             self._follow_uses(variable, self._trace.frames.get(inner, outer=frame.whole))
+
+    def _is_copied_by_hand(self, variable: ir.Variable, frame: Frame) -> bool:
+        shape = self._trace.places.own_place(variable, frame).shape
+        return not self._is_shared and not shape.is_reference and any(each.copies_by_hand for each in shape.records)
 
     def _follow_return(self, frame: Frame) -> None:
         for way, trail in self._trace.callers.ways(frame.whole).items():
@@ -143,9 +149,9 @@ class _Walk:
                 self._store(visit, parent)
             case ir.Unmodelled():
                 self._escape(Mark.DOUBT, origin(parent.span, parent.why, "write this part in a plainer form"))
-            case ir.Braces():
+            case ir.Braces() | ir.Name():  # a name has `*this` as its child
                 self.visit(parent, frame, carrier)
-            case ir.Expansion() | ir.Choice() | ir.Name():
+            case ir.Expansion() | ir.Choice():
                 self.visit(parent, frame, carrier if is_list else None)
             case ir.Call():
                 self._call(visit, parent)
