@@ -178,7 +178,9 @@ def _can_make(word: str, pieces: set[str]) -> bool:
 
 
 def _is_in_body(occurrence: Occurrence, macro: Macro) -> bool:
-    is_parameter = occurrence.span.text.decode("latin-1") in (macro.parameters or ())
+    span = occurrence.span
+    has_parameters_name = span.text.decode("latin-1") in (macro.parameters or ())
+    is_parameter = has_parameters_name and any(each.span == span for each in macro.body)  # not a part of a token
     return bool(macro.body) and occurrence.start >= macro.body[0].span.start and not is_parameter
 
 
