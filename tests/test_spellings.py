@@ -1,0 +1,204 @@
+"""The exact text of the edit, for each way to spell a copy and each option that shapes it."""
+
+import pytest
+
+from ptxfix._model import Guard, Unproven
+from tests.audit.kernels import run, tool
+from tests.corpus import changed, planned
+
+ARCH = "defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1200"
+TOOLKIT = "(__CUDACC_VER_MAJOR__ > 12 || (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ >= 8))"
+CCCL = f"{ARCH} && CCCL_VERSION >= 2008000"
+PROVED = "On sm_12x, .shared::cluster adds a driver call that reserves GiBs of stack; this copy is CTA-local."
+CHECKED = "On sm_12x, .shared::cluster reserves GiBs of stack. CTA-locality is not proved, so the asm checks it."
+ASSUMED = "On sm_12x, .shared::cluster reserves GiBs of stack. CTA-locality is assumed here, not proved."
+
+OPCODE = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+OPERANDS = ' [%0], [%1], 16, [%2];" :: "r"(d), "l"(src), "r"(b))'
+COPY = f'asm volatile("{OPCODE}{OPERANDS};'
+OWN = "__cvta_generic_to_shared(smem)"
+UNKNOWN = "given"
+
+
+def kernel(body, top="", destination=OWN):
+    return (
+        f"{top}__global__ void k(const char* src, unsigned given) {{\n"
+        "  __shared__ char smem[64];\n"
+        f"  unsigned d = {destination}, b = __cvta_generic_to_shared(smem + 32);\n"
+        f"{body}}}\n"
+    )
+
+
+def library_kernel(body):
+    return (
+        "#include <cuda/barrier>\n#include <cuda/ptx>\n"
+        "__global__ void k(const char* src, char* given) {\n"
+        "  __shared__ alignas(16) char smem[64];\n"
+        "  __shared__ uint64_t word;\n"
+        "  __shared__ cuda::barrier<cuda::thread_scope_block> bar;\n"
+        f"{body}}}\n"
+    )
+
+
+def cta(text):
+    return text.replace("shared::cluster", "shared::cta")
+
+
+def guarded(new, old, condition=ARCH, comment=PROVED, indent="  "):
+    return f"#if {condition}\n{indent}// {comment}\n{indent}{new}\n#else\n{indent}{old}\n#endif\n"
+
+
+def plan_of(text, **options):
+    return planned({"k.cu": text.encode()}, **options)
+
+
+def fixed(text, **options):
+    """The text after one run, which a second run must leave as it is."""
+    result = changed(plan_of(text, **options)).get("k.cu", text.encode()).decode()
+    assert changed(plan_of(result, **options)) == {}
+    return result
+
+
+@pytest.mark.parametrize(
+    ("guard", "expected"),
+    [
+        (Guard.ARCH, guarded(cta(COPY), COPY)),
+        (Guard.TOOLKIT, guarded(cta(COPY), COPY, TOOLKIT)),
+        (Guard.NONE, f"  {cta(COPY)}\n"),
+    ],
+    ids=list(Guard),
+)
+def test_a_plain_statement_under_each_guard(guard, expected):
+    assert fixed(kernel(f"  {COPY}\n"), guard=guard) == kernel(expected)
+
+
+@pytest.mark.parametrize("parameter", ["unused", "b", "c", "bulk"])
+def test_a_macro_body_gets_a_second_definition(parameter):
+    """A parameter may have the name of a part of the opcode."""
+    definition, use = f"#define LOAD({parameter}) \\\n  {COPY}", "  LOAD(b)\n"
+    assert fixed(kernel(use, f"{definition}\n")) == kernel(use, guarded(cta(definition), definition, indent=""))
+
+
+@pytest.mark.parametrize(
+    ("top", "statement"),
+    [
+        (f'#define RUN(opcode) asm volatile(opcode "{OPERANDS}\n', f'RUN("{OPCODE}");'),
+        ("#define TEXT(words) #words\n", f'asm volatile(TEXT({OPCODE}) "{OPERANDS};'),
+        ("", f'asm volatile(\n#ifdef FENCE\n    "fence.proxy.async;"\n#endif\n    "{OPCODE}{OPERANDS};'),
+    ],
+    ids=["macro-argument", "stringification", "directive-inside"],
+)
+def test_the_whole_statement_is_repeated(top, statement):
+    assert fixed(kernel(f"  {statement}\n", top)) == kernel(guarded(cta(statement), statement), top)
+
+
+def test_a_line_splice_inside_the_state_space_stays():
+    old, new = COPY.replace("cluster", "clus\\\nter"), COPY.replace("cluster", "cta\\\n")
+    assert fixed(kernel(f"  {old}\n")) == kernel(guarded(new, old))
+
+
+def test_a_macro_shared_with_a_multicast_is_written_out_at_the_unicast():
+    top = f'#define LOAD(more) asm volatile("{OPCODE}" more "{OPERANDS}\n'
+    unicast, multicast = 'LOAD("");', '  LOAD(".multicast::cluster");\n'
+    written_out = f'asm volatile("{cta(OPCODE)}" "" "{OPERANDS};'
+    assert fixed(kernel(f"  {unicast}\n{multicast}", top)) == kernel(guarded(written_out, unicast) + multicast, top)
+
+
+def test_a_state_space_macro_that_other_instructions_use_stays():
+    top, store = '#define SPACE "shared::cluster"\n', '  asm volatile("st." SPACE ".u32 [%0], 1;" :: "r"(given));\n'
+    old = COPY.replace("shared::cluster", '" SPACE "')
+    new = old.replace("SPACE", '"shared::cta"')
+    assert fixed(kernel(f"  {old}\n{store}", top)) == kernel(guarded(new, old) + store, top)
+
+
+def ptx_call(space, destination, barrier="&word", prefix=""):
+    ptx = f"{prefix}cuda::ptx"
+    return f"{ptx}::cp_async_bulk({ptx}::space_{space}, {ptx}::space_global, {destination}, src, 16, {barrier});"
+
+
+def experimental_call(destination):
+    return f"cuda::device::experimental::cp_async_bulk_global_to_shared({destination}, src, 16, bar);"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (ptx_call("cluster", "smem"), ptx_call("shared", "smem")),
+        (experimental_call("smem"), ptx_call("shared", "smem", "::cuda::device::barrier_native_handle(bar)", "::")),
+    ],
+    ids=["ptx", "experimental"],
+)
+def test_a_libcudacxx_call_names_the_shared_space(old, new):
+    assert fixed(library_kernel(f"  {old}\n")) == library_kernel(guarded(new, old, CCCL))
+
+
+def test_the_libcudacxx_trap_compiles_and_checks_both_addresses(tmp_path):
+    calls = f"  {ptx_call('cluster', 'given')}\n  {experimental_call('given')}\n"
+    (tmp_path / "k.cu").write_text(fixed(library_kernel(calls), unproven=Unproven.TRAP))
+    run(tool("nvcc"), "-std=c++17", "-arch=sm_120a", "-ptx", "k.cu", "-o", "k.ptx", cwd=tmp_path)
+    ptx = (tmp_path / "k.ptx").read_text()
+    assert ptx.count("cp.async.bulk.shared::cta.global") == 2
+    assert "cp.async.bulk.shared::cluster" not in ptx
+    assert ptx.count("getctarank") >= 3  # the two calls share a destination
+    assert "trap;" in ptx
+
+
+def test_an_unproven_copy_stays_unless_asked():
+    text = kernel(f"  {COPY}\n", destination=UNKNOWN)
+    assert fixed(text) == text
+    expected = kernel(guarded(cta(COPY), COPY, comment=ASSUMED), destination=UNKNOWN)
+    assert fixed(text, unproven=Unproven.ASSUME) == expected
+
+
+def test_a_trap_checks_both_addresses_before_the_copy():
+    lines = [
+        "{ .reg .pred ptxfix_peer; .reg .u32 ptxfix_own, ptxfix_rank;",
+        "  mov.u32 ptxfix_own, %%cluster_ctarank;",
+    ]
+    for operand in ("%0", "%2"):
+        lines += [
+            f"  mov.u32 ptxfix_rank, {operand};",
+            "  getctarank.shared::cluster.u32 ptxfix_rank, ptxfix_rank;",
+            "  setp.ne.u32 ptxfix_peer, ptxfix_rank, ptxfix_own;",
+            "  @ptxfix_peer trap;",
+        ]
+    check = "".join(f'"{line}\\n"\n{" " * 15}' for line in (*lines, "}"))
+    expected = guarded(f'asm volatile({check}"{cta(OPCODE)}{OPERANDS};', COPY, comment=CHECKED)
+    text = kernel(f"  {COPY}\n", destination=UNKNOWN)
+    assert fixed(text, unproven=Unproven.TRAP) == kernel(expected, destination=UNKNOWN)
+
+
+def test_ignore_keeps_a_local_copy():
+    plan = plan_of(kernel(f"  // ptxfix: ignore we time this form\n  {COPY}\n"))
+    assert [(site.exemption, site.origin) for site in plan.sites] == [("suppressed", "we time this form")]
+    assert changed(plan) == {}
+
+
+def test_assume_local_edits_an_unproven_copy():
+    comment = "  // ptxfix: assume-local the host passes an address of this CTA\n"
+    expected = kernel(comment + guarded(cta(COPY), COPY, comment=ASSUMED), destination=UNKNOWN)
+    assert fixed(kernel(f"{comment}  {COPY}\n", destination=UNKNOWN)) == expected
+
+
+@pytest.mark.parametrize("word", ["ignore", "assume-local"])
+def test_a_comment_without_a_reason_only_warns(word):
+    plan = plan_of(kernel(f"  // ptxfix: {word}\n  {COPY}\n", destination=UNKNOWN))
+    assert plan.warnings == (f"k.cu:4:3: `ptxfix: {word}` gives no reason, so it has no effect",)
+    assert [(site.is_open, site.exemption, site.fixable) for site in plan.sites] == [(True, None, False)]
+
+
+@pytest.mark.parametrize(("effect", "verdict"), [("same", "local"), ("map-to-peer", "remote")])
+def test_a_library_file_says_what_an_outside_function_does(tmp_path, effect, verdict):
+    library = tmp_path / "library.toml"
+    library.write_text(f'[functions]\n"vendor::address" = "{effect}"\n')
+    text = kernel(f"  {COPY}\n", destination=f"vendor::address({OWN}, 1)")
+    assert [site.verdict for site in plan_of(text).sites] == ["unproven"]
+    assert [site.verdict for site in plan_of(text, library_files=(library,)).sites] == [verdict]
+
+
+@pytest.mark.parametrize(("last", "origins"), [("bar", ["libcu++"]), ("stages", [])])
+def test_memcpy_async_is_listed_with_a_barrier_and_not_with_a_pipeline(last, origins):
+    call = f"cuda::memcpy_async(smem, src, cuda::aligned_size_t<16>(16), {last});"
+    plan = plan_of(library_kernel(f"  auto stages = cuda::make_pipeline();\n  {call}\n"))
+    assert [site.origin for site in plan.sites] == origins
+    assert changed(plan) == {}
