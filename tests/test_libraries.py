@@ -7,13 +7,12 @@ from ptxfix._model import Options, Unproven
 from tests.packages import unpacked
 
 
-def assumed(*paths, **options):
-    return plan(Options(paths, unproven=Unproven.ASSUME, **options))
+def assumed(*paths):
+    return plan(Options(paths, unproven=Unproven.ASSUME))
 
 
 def test_only_the_open_copies_of_cutlass_change():
-    include = unpacked("nvidia-cutlass") / "cutlass_library/source/include"
-    found = assumed(*(include / f"cute/arch/copy_sm{arch}_tma.hpp" for arch in (90, 100)), include_dirs=(include,))
+    found = assumed(unpacked("nvidia-cutlass"))
     sites = [site for site in found.sites if "shared::cluster" in site.opcode]
     kinds = Counter((site.span.source.path.name, "open" if site.is_open else site.verdict) for site in sites)
     assert kinds == {
