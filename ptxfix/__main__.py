@@ -1,3 +1,3 @@
-from ptxfix._cli import main
+from ptxfix._cli import run
 
-main()
+run()

@@ -6,7 +6,7 @@ from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._proof import arithmetic
 from ptxfix._proof.constants import depends_on_template
-from ptxfix._proof.frames import Frame, Shape
+from ptxfix._proof.frames import DEDUCED_SHAPE, Frame, Shape
 from ptxfix._proof.names import Meaning
 from ptxfix._proof.part import Part
 from ptxfix._proof.solver import question
@@ -187,8 +187,9 @@ class Expressions(Part):
         if not shape.is_reference:
             yield from self.scalars(node.operand, frame, shape)
             return
+        forwards = shape.is_vague and not node.type.needs_lvalue and not node.type.is_read_only  # `static_cast<T&&>`
+        view = DEDUCED_SHAPE if forwards else shape._replace(is_reference=False)
         for value, trail in self.evaluate(node.operand, frame).items():
-            view = shape._replace(is_reference=False)
             yield (self.trace.places.viewed(value, view) if isinstance(value, Place) else value), trail
 
     def _leaf(self, node: ir.Node, frame: Frame) -> Found:

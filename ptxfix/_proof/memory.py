@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ptxfix import _ir as ir
 from ptxfix._ir import Kind, Storage
+from ptxfix._model import Step
 from ptxfix._proof import arithmetic
 from ptxfix._proof.arithmetic import ORDINARY_SCALE
 from ptxfix._proof.frames import UNKNOWN_SHAPE, Shape
@@ -94,20 +95,12 @@ class Memory(Part):
         effects = self.trace.spread.effects(place.cell)
         writes = [effect for effect in effects if isinstance(effect, Write) and self._touches(effect.place, place)]
         reaching = _reaching(writes, read)
-        # Which element is read, and which write to a field comes last, is not worked out.
-        is_blurred = bool(place.path) and len({each.site for each in reaching if each.place.path == place.path}) > 1
         for write in reaching:
+            name = write.place.path[-1].removeprefix(UNION) if write.place.path else write.place.cell.variable.name
+            is_named = name not in ("", ELEMENT, PUNNED) and not isinstance(write.value, ir.Incoming)
             for value, trail in self._written(write, place):
-                if (
-                    is_peer(value)
-                    and not (trail.guess or place.is_shared)
-                    and (is_blurred or ELEMENT in place.path or _is_later(write, read))
-                ):
-                    trail = trail._replace(guess=trail.then(write.site.span, "is one of several values kept here").step)
-                name = (
-                    write.place.cell.variable.name if not write.place.path else write.place.path[-1].removeprefix(UNION)
-                )
-                is_named = name not in ("", ELEMENT, PUNNED) and not isinstance(write.value, ir.Incoming)
+                if is_peer(value) and not trail.guess and not _is_surely_read(write, reaching, place, read):
+                    trail = trail._replace(guess=Step(write.site.span, "is one of several values kept here"))
                 named = trail.then(write.site.span, f"is stored in `{name}`") if is_named else trail
                 yield value, named.through(effects[write])
         escapes = [(effect, trail) for effect, trail in effects.items() if effect is Mark.DOUBT or effect == RUNTIME]
@@ -268,6 +261,25 @@ class Memory(Part):
             found = [(RUNTIME, origin(whole.place.cell.variable.span, "a value loaded from memory", _LOADED_ADVICE))]
         for value, trail in found:
             yield from self.leaves(value).items() if isinstance(value, Items | Object) else [(value, trail)]
+
+
+def _is_surely_read(write: Write, reaching: list[Write], place: Place, read: ir.Use | None) -> bool:
+    """Which element is read, and which write through an alias or to a field comes last, is not worked out."""
+    if place.is_shared:
+        return True
+    owner = place.cell.variable.owner
+    others = (each for each in reaching if each.site is not write.site)
+    may_be_replaced = any(
+        place.path or each.frame.function is not owner or _is_aliased(each)
+        for each in others
+        if len(each.place.path) >= len(place.path)
+    )
+    return not (may_be_replaced or ELEMENT in place.path or _is_later(write, read))
+
+
+def _is_aliased(write: Write) -> bool:
+    target = write.site.target if isinstance(write.site, ir.Store) else None
+    return not (isinstance(target, ir.Use) and target.variable is write.place.cell.variable)
 
 
 def _is_later(write: Write, read: ir.Use | None) -> bool:

@@ -151,16 +151,41 @@ class Shapes:
                 return self.static(node.target, frame, depth + 1)
             case ir.Use():
                 return self._static_variable(node.variable, self._frames.home_of(node.variable, frame), depth)
-            case ir.Call(callee=ir.Name() as callee) if not (
-                callee.parameter or self.names.meanings(callee, frame).found
-            ):
-                known = self._program.outside_call(node, frame.function)
-                return self.static(known, frame, depth + 1) if known else UNKNOWN_SHAPE
+            case ir.Call(callee=ir.Name(parameter=None) as callee):
+                return self._static_call(node, callee, frame, depth)
+            case ir.Member():
+                owner = self.static(node.base, frame, depth + 1)
+                members = self.names.members(owner, node.name, frame.function).found if owner.records else []
+                fields = [
+                    self.of_field(each.declaration, each)
+                    for each in members
+                    if isinstance(each.declaration, ir.Variable)
+                ]
+                return joined(fields)._replace(is_reference=False) if len(fields) == len(members) else UNKNOWN_SHAPE
             case ir.Operation(operator=ir.TO_WINDOW):
                 return Shape(Kind.INTEGER, 64)
             case ir.Operation(operator="+" | "-" | "*" | "&" | "|" | "^"):
                 return _of_arithmetic([self.static(each, frame, depth + 1) for each in node.operands])
         return UNKNOWN_SHAPE
+
+    def _static_call(self, call: ir.Call, callee: ir.Name, frame: Frame, depth: int) -> Shape:
+        found = self.names.meanings(callee, frame).found
+        if not found:
+            known = self._program.outside_call(call, frame.function)
+            return self.static(known, frame, depth + 1) if known else UNKNOWN_SHAPE
+        results = [each.declaration.result if isinstance(each.declaration, ir.Function) else None for each in found]
+        shapes = {
+            self.resolve(each.type, self._frames.get(each.owner))
+            if each
+            and (
+                each.type.kind is Kind.INTEGER
+                or (each.type.kind is Kind.POINTER and not each.owner.template_parameters)
+            )
+            else UNKNOWN_SHAPE
+            for each in results
+        }
+        is_sure = len(shapes) == 1 and any(each.is_certain for each in found)
+        return shapes.pop()._replace(is_reference=False) if is_sure else UNKNOWN_SHAPE
 
     def _static_variable(self, variable: ir.Variable, home: Frame, depth: int) -> Shape:
         shape = self.resolve(variable.type, home)._replace(is_reference=False)

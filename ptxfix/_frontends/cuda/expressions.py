@@ -281,7 +281,20 @@ class Expressions:
         )
 
     def _cast_(self, node: Node) -> ir.Node:
-        return self._converted(self.types.of(descend(node, "type") or node), self._field(node, "value"), node)
+        named = descend(node, "type") or node
+        first, last = self.syntax.text(named), self.syntax.tokens(named)[-1].text
+        declarator, meaning = descend(named, "declarator"), self.scope.find(first)
+        is_variable = isinstance(meaning, list) and meaning[0].storage is not Storage.TEMPLATE
+        is_call_or_element = last in (")", "]") and declarator is not None and not self._has_pointer(declarator)
+        if is_variable or is_call_or_element:
+            return self.unmodelled(node, "an expression was read as a cast")
+        return self._converted(self.types.of(named), self._field(node, "value"), node)
+
+    def _has_pointer(self, declarator: Node) -> bool:
+        return any(
+            left.text in "*&" and right.text == ")"
+            for left, right in itertools.pairwise(self.syntax.tokens(declarator))
+        )
 
     def _converted(self, declared: ir.Type, value: ir.Node, node: Node) -> ir.Node:
         span = self.syntax.span(node)

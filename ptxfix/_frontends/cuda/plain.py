@@ -120,6 +120,12 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
         elif text == "(" and _would_read_as_cast(tokens, texts, index) and not is_type(texts[index + 1]):
             result.add(tokens[index + 1])
             index += 2
+        elif text == "(" and (end := _misread_operand(tokens, texts, index, is_type)):
+            result.add(token)
+            result.add(token)
+            _add(tokens[index + 1 : end], result, is_type)
+            result.add(tokens[end])
+            index = end - 1
         elif token.kind is TokenKind.WORD and _would_read_as_template(texts, index, variables):
             for each in (token.respelled("("), token, token.respelled(")")):
                 result.add(each)
@@ -174,6 +180,25 @@ def _would_read_as_cast(tokens: Sequence[Token], texts: Sequence[str], index: in
     before = tokens[index - 1] if index else None
     is_call = before and (before.text in (")", "]", ">") or (before.kind is TokenKind.WORD and before.text != "return"))
     return tokens[index + 1].kind is TokenKind.WORD and not is_call
+
+
+def _misread_operand(
+    tokens: Sequence[Token], texts: Sequence[str], index: int, is_type: Callable[[str], bool]
+) -> int | None:
+    """Where `(f(x))` or `(A::n)` ends, if an operator follows. Doubled parentheses keep it from reading as a cast."""
+    before = tokens[index - 1] if index else None
+    if before and (before.text in ("]", ">") or (before.kind is TokenKind.WORD and before.text != "return")):
+        return None
+    end = closing(tokens, index)
+    if end is None or texts[end + 1] not in ("+", "-", "*", "&", "&&") or texts[index + 1] == "(":
+        return None
+    if texts[end - 1] in (")", "]"):
+        is_declarator = any(
+            texts[at] == "(" and texts[at + 1] in "*&" and texts[at + 2] == ")" for at in range(index, end)
+        )
+        return None if is_declarator or texts[index + 1] == "decltype" else end
+    is_qualified = texts[end - 2] == "::" and texts[index + 1] != "typename"
+    return end if is_qualified and not is_type(texts[end - 1]) else None
 
 
 def _would_read_as_call(texts: Sequence[str], index: int, is_type: Callable[[str], bool]) -> bool:
