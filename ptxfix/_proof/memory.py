@@ -274,7 +274,13 @@ def _is_surely_read(write: Write, reaching: list[Write], place: Place, read: ir.
         for each in others
         if len(each.place.path) >= len(place.path)
     )
-    return not (may_be_replaced or ELEMENT in place.path or _is_later(write, read))
+    is_overwritten = read is None and any(_follows(each, write) for each in reaching)
+    return not (may_be_replaced or is_overwritten or ELEMENT in place.path or _is_later(write, read))
+
+
+def _follows(later: Write, write: Write) -> bool:
+    is_assignment = isinstance(later.site, ir.Store) and not later.site.initialises
+    return is_assignment and later.site.span.start > write.site.span.start
 
 
 def _is_aliased(write: Write) -> bool:
