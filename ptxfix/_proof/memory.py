@@ -274,13 +274,16 @@ def _is_surely_read(write: Write, reaching: list[Write], place: Place, read: ir.
         for each in others
         if len(each.place.path) >= len(place.path)
     )
-    is_overwritten = read is None and any(_follows(each, write) for each in reaching)
-    return not (may_be_replaced or is_overwritten or ELEMENT in place.path or _is_later(write, read))
+    is_unordered = read is None and any(_may_hide(each, write) for each in reaching if each.site is not write.site)
+    return not (may_be_replaced or is_unordered or ELEMENT in place.path or _is_later(write, read))
 
 
-def _follows(later: Write, write: Write) -> bool:
-    is_assignment = isinstance(later.site, ir.Store) and not later.site.initialises
-    return is_assignment and later.site.span.start > write.site.span.start
+def _may_hide(other: Write, write: Write) -> bool:
+    """For a read at no known moment: in a lambda, or in a function that jumps."""
+    if not isinstance(other.site, ir.Store) or not isinstance(write.site, ir.Store):
+        return False
+    follows = not other.site.initialises and other.site.span.start > write.site.span.start
+    return follows or (write.site.moment is None and not write.site.initialises and not _is_aliased(write))
 
 
 def _is_aliased(write: Write) -> bool:

@@ -33,6 +33,11 @@ def test_random_chains_get_no_wrong_verdict_and_enough_are_proved():
     assert local.count("local") >= LEAST_SHARE_PROVED * len(local) > 0
 
 
+@pytest.mark.parametrize("seed", [3727, 5700, 5833, 8176])
+def test_a_peer_that_is_overwritten_near_a_goto_or_a_lambda_is_not_called_remote(seed):
+    assert outcome(generate(seed)) == "unproven"
+
+
 @pytest.mark.parametrize("link", LINKS)
 def test_no_link_gets_a_wrong_verdict(link):
     for program in alone(link):
