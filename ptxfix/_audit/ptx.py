@@ -10,11 +10,11 @@ from ptxfix._binary.fatbin import Target
 from ptxfix._binary.module import POINTER_PREFIX, SYSCALL_PREFIX, Module
 from ptxfix._errors import LimitError
 from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
+from ptxfix._ptx.instructions import COMMENT_OR_STRING
 
 PTX_BYTES = 256 * 2**20
 
 # A library's PTX runs to tens of megabytes, so only the few statements that matter are picked out and parsed.
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
 _TARGET = re.compile(r"\.target\s[\w\s,]{0,80}?\b(?:sm|compute)_(\d{2,3})([af]?)\b")
 _NAME = r"[A-Za-z_$%][\w$]*+"
 _LIST = r"(?:\([^()]*+\)\s*+)"
@@ -35,7 +35,7 @@ def read_ptx(data: memoryview) -> Module | None:
     """None where its target rules the call out."""
     if len(data) > PTX_BYTES:
         raise LimitError(f"PTX of {len(data):,} bytes is past the limit of {PTX_BYTES >> 20} MiB")
-    code = _COMMENT_OR_STRING.sub(" ", str(data, "latin-1"))
+    code = COMMENT_OR_STRING.sub(" ", str(data, "latin-1"))
     target = _TARGET.search(code)
     if target is None:
         raise MalformedError("truncated or malformed: PTX with no .target")

@@ -9,7 +9,7 @@ import click
 
 from ptxfix._cli.options import Flags
 from ptxfix._git.location import git_dir
-from ptxfix._model import Plan, Site, Verdict
+from ptxfix._model import Language, Plan, Site, Verdict
 from ptxfix._report.text import Suggestion
 
 
@@ -37,7 +37,8 @@ def about_what_is_left(plan: Plan, flags: Flags, paths: Sequence[Path]) -> list[
     if not left:
         return []
     suggestions = [Suggestion(_explain(plan, left[0], flags, paths), "see the whole chain")]
-    if not flags.unproven and any(site.verdict is Verdict.UNPROVEN and site.chains for site in left):
+    in_cuda = (site for site in left if site.language in (Language.CUDA, Language.EMBEDDED_CUDA))
+    if not flags.unproven and any(site.verdict is Verdict.UNPROVEN and site.chains for site in in_cuda):
         command = flags.command_line("apply --unproven trap", *paths)
         suggestions.append(Suggestion(command, "fix unproven sites too, behind a run-time check"))
     return suggestions

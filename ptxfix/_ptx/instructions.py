@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
+COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
 _NAME = r"(?:[\w$]|%=?)+"
 _STATEMENT = re.compile(
     rf"""[\s;]*+(?:
@@ -61,7 +61,7 @@ Statement = Instruction | Other
 
 def code_of(text: str) -> str:
     """The text with its comments and strings blanked."""
-    return _COMMENT_OR_STRING.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+    return COMMENT_OR_STRING.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
 
 
 def statements(text: str) -> Iterator[Statement]:

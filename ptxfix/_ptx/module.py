@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ptxfix._ptx.instructions import Instruction, Other, Statement, statements
+from ptxfix._ptx.instructions import COMMENT_OR_STRING, Instruction, Other, Statement, statements
 
 _HEAD = re.compile(
     r"""(?P<linkage>\.(?:visible|weak)\s+)?\.(?P<kind>entry|func)\b\s*(?:\.attribute\s*\((?:[^()]|\([^()]*\))*+\)\s*)?
@@ -14,7 +14,6 @@ _HEAD = re.compile(
         (?:\.pragma\s*;|[^{;])*+\{""",
     re.VERBOSE,
 )
-_NO_CODE = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
 _BRACE = re.compile("[{}]")
 _NAME = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
 _INDIRECT_CALL = re.compile(r"\.call(?:prototype|targets)\b")
@@ -54,7 +53,7 @@ class Routine:
 class PtxModule:
     def __init__(self, text: str) -> None:
         self._text = text
-        code = _NO_CODE.sub(lambda found: " " * len(found[0]), text)
+        code = COMMENT_OR_STRING.sub(lambda found: " " * len(found[0]), text)
         self.routines: list[Routine] = []
         between, position = [], 0
         while head := _HEAD.search(code, position):
