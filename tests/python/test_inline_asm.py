@@ -95,3 +95,9 @@ def k(source, n):
     )
 """
     assert [(site.line, site.verdict) for site in fix_source(code, language="python").sites] == [(7, verdict)]
+
+
+def test_no_trap_is_suggested_where_none_can_be_written(project):
+    printed = project({"k.py": CUTE.replace("BARRIER", "a.iterator")}).run("check").stdout
+    assert "ptxfix explain" in printed
+    assert "--unproven trap" not in printed

@@ -13,7 +13,7 @@ def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     for source in workspace.sources:
         if workspace.kind(source) is FileKind.PYTHON and b"bulk" in source.text and workspace.is_selected(source):
             yield from wrappers(source)
-            if options.parse_everything or may_hold_a_copy(source.text):
+            if options.parse_everything or may_hold_a_copy(source.text, in_any_form=options.every_cta_copy):
                 sources.append(source)
     if sources:
         from ptxfix._frontends.python.files import findings_in

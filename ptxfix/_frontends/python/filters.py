@@ -19,9 +19,9 @@ _WRAPPER = re.compile(rb"\.(cp_async_bulk\w*_shared_cluster_global)\(")
 _CTA_BYTES = 32 * 2**10
 
 
-def may_hold_a_copy(code: bytes) -> bool:
+def may_hold_a_copy(code: bytes, *, in_any_form: bool = False) -> bool:
     loads = [found for found in _OPCODE.finditer(code) if not found["other"]]
-    return any(not found["cta"] for found in loads) or (bool(loads) and checks_cta_copies(code))
+    return any(not found["cta"] for found in loads) or (bool(loads) and (in_any_form or checks_cta_copies(code)))
 
 
 def checks_cta_copies(code: bytes) -> bool:
