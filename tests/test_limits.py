@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.shell.kernels import CALLER, HELPER, LOCAL
+from tests.shell.kernels import CALLER, HELPER, LOCAL, whole
 
 DEPTH = 20_000
 MEMORY_BYTES = 4 * 2**30
@@ -92,3 +92,17 @@ def test_a_truncated_file(check, name, end):
     verdicts, said = check({name: "".join(LOCAL[name].partition(end)[:2])})
     assert verdicts in (["unproven"], [])
     assert said
+
+
+@pytest.mark.parametrize("mark", ["", "// @generated\n"], ids=["large", "generated"])
+def test_a_tree_with_much_bulk_is_traced_only_where_a_file_is_named(project, mark):
+    padding = ("// " + "x" * 1020 + "\n") * (200 if mark else 1024)
+    files = {f"k{n}.cu": mark + whole(f"load{n}") + padding for n in range(45 if mark else 9)}
+    made = project(files | {"small.cu": whole()}, git=False)
+    sites = {site["path"]: site for site in made.check()["sites"]}
+    assert sites.pop("small.cu")["verdict"] == "local"
+    assert sites.keys() == files.keys()
+    assert all(site["verdict"] == "unproven" and "name its file" in site["reason"] for site in sites.values())
+    assert [site["verdict"] for site in made.check("k0.cu")["sites"]] == ["local"]
+    few = project({"k0.cu": files["k0.cu"]}, git=False, name="few")
+    assert [site["verdict"] for site in few.check()["sites"]] == ["local"]

@@ -99,6 +99,9 @@ class AsmSites:
         could_be_edited = any(each.copy.is_unicast_load and (each.is_cluster or not is_api) for each in copies)
         is_live = not could_be_edited or self._is_live(at.span)
         trouble = self._program.why_not_traced(source) if could_be_edited and is_live and not directive else ""
+        is_unchecked = trouble and any(not each.is_cluster and self._needs_proof(each) for each in copies)
+        if is_unchecked and self._workspace.exemption(source) is None:
+            self._skipped.append(Skipped(source.name, f"a .shared::cta copy was not checked: {trouble}"))
         if is_live and not is_api and not trouble and any(map(self._needs_proof, copies)):
             trouble = self._follow(at, directive)
         for written in copies:

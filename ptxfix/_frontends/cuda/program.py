@@ -1,10 +1,11 @@
 """A C++ repository as the proof sees it. Nothing is parsed until a trace asks."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from ptxfix import _ir as ir
+from ptxfix import _limits
 from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda.files import Directive
 from ptxfix._frontends.cuda.includes import Includes
@@ -41,6 +42,7 @@ class CudaProgram(Program):
         self.names: Names = Names(self.preprocessor, self.search, self.units, reads_everything=options.parse_everything)
         self._finder = MentionFinder(workspace, self.preprocessor, self.search, self.units)
         self._wants_every_copy = options.parse_everything or options.every_cta_copy
+        self._named = {path.resolve() for path in options.paths}
         self._near_peers: dict[Source, bool] = {}
         self._with_peers: dict[Source, bool] = {}
         self._specialised: dict[tuple[str, str], bool] = {}
@@ -60,14 +62,24 @@ class CudaProgram(Program):
         return self._with_peers[source]
 
     def why_not_traced(self, source: Source) -> str:
-        """A large library's own copies are not ours to edit, and tracing them would be most of a check's time."""
-        if self._workspace.exemption(source) is None:
+        """Bulk that people rarely edit would take most of a check's time and memory."""
+        if self._workspace.exemption(source):
+            if not self._has_too_much_bulk and _size(self.preprocessor.includes.near(source)) <= _NEIGHBOUR_BYTES:
+                return ""
+            why = "it lies in a large library that is not ours to edit"
+        elif len(source.text) > _limits.LARGE_FILE_BYTES and source.path not in self._named and self._has_too_much_bulk:
+            why = f"it lies in one of many files of over {_limits.LARGE_FILE_BYTES >> 10} KiB"
+        else:
             return ""
-        is_large = sum(len(each.text) for each in self.preprocessor.includes.near(source)) > _NEIGHBOUR_BYTES
-        return (
-            "it lies in a large library that is not ours to edit, so it was not traced; name its file to trace it"
-            * is_large
+        return f"{why}, so it was not traced; name its file to trace it"
+
+    @cached_property
+    def _has_too_much_bulk(self) -> bool:
+        with_copies = (each for each in self.preprocessor.includes.sources if b"async.bulk" in each.text)
+        bulk = (
+            each for each in with_copies if len(each.text) > _limits.LARGE_FILE_BYTES or self._workspace.exemption(each)
         )
+        return _size(bulk) > _limits.BULK_BYTES
 
     def unreadable_use(self, directive: Directive, uses: Sequence[Occurrence]) -> str:
         """Why a macro, or one that uses it, may be used in more places than these."""
@@ -175,7 +187,7 @@ class CudaProgram(Program):
 
     def neighbours(self, function: ir.Function) -> Sequence[ir.Function] | None:
         near = self.names.near(function.span.source)
-        if sum(len(source.text) for source in near) > _NEIGHBOUR_BYTES:
+        if _size(near) > _NEIGHBOUR_BYTES:
             return None
         outlines = (self.units.outline(self.preprocessor.file(source)) for source in near)
         try:
@@ -226,3 +238,7 @@ class CudaProgram(Program):
             if isinstance(each, ir.Alias):
                 return self._record(each.type.name, depth + 1) if each.type.name else each.type.record
         return None
+
+
+def _size(sources: Iterable[Source]) -> int:
+    return sum(len(each.text) for each in sources)
