@@ -43,7 +43,7 @@ def command(shape, count, scratch):
     texts, proved = shape(count)
     for name, text in texts.items():
         (folder / name).write_text(text)
-    return [*PTXFIX, "check", folder], b": %d local." % proved
+    return [*PTXFIX, "check", folder], f": {proved:,} local.".encode()
 
 
 def main():

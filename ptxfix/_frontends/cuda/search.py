@@ -13,6 +13,7 @@ from ptxfix._source import Source, Span
 
 _WORD = re.compile(rb"[\w$]+")
 _WORD_BYTES = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$")
+_INDEXED_BYTES = 64 * 2**20
 _SEARCHES_BEFORE_INDEXING = 600
 _NO_DECLARATOR = rb"::|[.>*&+]|->| [-+*&]|/\w"
 _LONGEST_USE = 2048
@@ -66,14 +67,21 @@ class Search:
 
     @cached_property
     def _indexed(self) -> frozenset[Source]:
-        return frozenset(self._preprocessor.includes.sources)
+        """The files whose offsets the index holds. In a very large tree those would take gigabytes."""
+        sources = self._preprocessor.includes.sources
+        return frozenset(sources if sum(len(each.text) for each in sources) <= _INDEXED_BYTES else ())
 
     @cached_property
     def _index(self) -> dict[bytes, dict[Source, list[int]]]:
         index: dict[bytes, dict[Source, list[int]]] = {}
+        no_offsets: list[int] = []
         for source in self._preprocessor.includes.sources:
-            for each in _WORD.finditer(source.text):
-                index.setdefault(each[0], {}).setdefault(source, []).append(each.start())
+            if source in self._indexed:
+                for each in _WORD.finditer(source.text):
+                    index.setdefault(each[0], {}).setdefault(source, []).append(each.start())
+            else:
+                for word in set(_WORD.findall(source.text)):
+                    index.setdefault(word, {})[source] = no_offsets
         return index
 
     def in_code(
@@ -118,10 +126,12 @@ class Search:
     def pasted(self, word: str, viewpoint: Source, *, from_any_pieces: bool = True) -> Iterator[Occurrence]:
         """The uses of macros that may make the word with `##`. Some join any two pieces that they are given."""
         near = self._preprocessor.includes.near(viewpoint)
+        beginnings = {word[:end] for end in range(1, len(word))}
         for macro, pattern in self._pasting:
             is_open = pattern.pattern == _ANY_PIECE
             if (from_any_pieces or not is_open) and pattern.fullmatch(word) and macro.directive.file.source in near:
-                yield from (use for use, pieces in self._pasting_uses(macro) if _can_make(word, pieces))
+                likely = (each for each in self._pasting_uses(macro) if not beginnings.isdisjoint(each[1]))
+                yield from (use for use, pieces in likely if _can_make(word, pieces))
 
     @cached_property
     def _pasting(self) -> list[tuple[Macro, re.Pattern[str]]]:
