@@ -272,6 +272,7 @@ class Function:
     this: Variable | None = None
     body: list[Node] = field(default_factory=list)  # stores, calls, and the operands of copies
     is_kernel: bool = False
+    may_jump: bool = False  # with `goto` or code that does not parse, so its statements have no known order
     is_variadic: bool = False
     is_defined: bool = True
     is_internal: bool = False  # `static`, so no other translation unit links to it

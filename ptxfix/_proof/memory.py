@@ -283,7 +283,7 @@ def _may_hide(other: Write, write: Write) -> bool:
     if not isinstance(other.site, ir.Store) or not isinstance(write.site, ir.Store):
         return False
     follows = not other.site.initialises and other.site.span.start > write.site.span.start
-    return follows or (write.site.moment is None and not write.site.initialises and not _is_aliased(write))
+    return follows or (write.frame.function.may_jump and not write.site.initialises and not _is_aliased(write))
 
 
 def _is_aliased(write: Write) -> bool:

@@ -45,6 +45,7 @@ class Body:
             and "goto" not in words
             and not _has_stray_case(body, words)
         )
+        self._function.may_jump = not self._expressions.is_ordered
         for each in initialisers.named_children if initialisers else ():
             self._member_initialiser(each)
         self._statement(body)
