@@ -4,7 +4,7 @@ A function is a bag of stores and calls over expression trees. An expression mea
 name a place, which is read where a value is needed. Parameters, results and temporaries are all variables.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -33,7 +33,7 @@ class Kind(FastEnum):
     UNKNOWN = auto()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Type:
     kind: Kind
     bits: int = 0
@@ -61,7 +61,7 @@ class Storage(Enum):
     TEMPLATE = auto()  # a template parameter
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Variable:
     name: str  # empty for a temporary
     span: Span
@@ -86,19 +86,15 @@ class Condition(NamedTuple):
     holds: bool
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     span: Span
 
-    def children(self) -> Iterator["Node"]:
-        for value in vars(self).values():
-            if isinstance(value, Node):
-                yield value
-            elif type(value) is tuple:
-                yield from (item for item in value if isinstance(item, Node))
+    def children(self) -> tuple["Node", ...]:
+        return ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Integer(Node):
     value: int
     bits: int = 32
@@ -106,33 +102,36 @@ class Integer(Node):
     is_from_macro: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Null(Node):
     pass
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Runtime(Node):
     """A value that only the run decides. It is an ordinary offset, and no proof of an address."""
 
     what: str  # completes "the address comes from ..."
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Unmodelled(Node):
     """A value that the front end does not understand. It spoils any proof that it reaches, even as an offset."""
 
     why: str
     operands: tuple[Node, ...] = ()  # what it may change
 
+    def children(self) -> tuple[Node, ...]:
+        return self.operands
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Use(Node):
     variable: Variable
     moment: Moment | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Name(Node):
     """Something declared outside the function, for the program to look up."""
 
@@ -149,48 +148,63 @@ class Name(Node):
     def outermost(self) -> "Name":
         return self.qualifier.outermost if self.qualifier else self
 
-    def children(self) -> Iterator[Node]:
-        return iter((self.receiver,) if self.receiver else ())
+    def children(self) -> tuple[Node, ...]:
+        return (self.receiver,) if self.receiver else ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Incoming(Node):
     """What callers pass for a parameter. `Links` adds the store that binds it."""
 
     parameter: Variable
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Member(Node):
     base: Node
     name: str
     arguments: tuple[Type, ...] | None = None
 
+    def children(self) -> tuple[Node, ...]:
+        return (self.base,)
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Index(Node):
     base: Node
     index: Node
 
+    def children(self) -> tuple[Node, ...]:
+        return self.base, self.index
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Dereference(Node):
     pointer: Node
     is_arrow: bool = False
 
+    def children(self) -> tuple[Node, ...]:
+        return (self.pointer,)
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class AddressOf(Node):
     place: Node
 
+    def children(self) -> tuple[Node, ...]:
+        return (self.place,)
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Operation(Node):
     """A C operator on one or two operands, or one of the operations named below."""
 
     operator: str
     operands: tuple[Node, ...]
     spelling: str = ""
+
+    def children(self) -> tuple[Node, ...]:
+        return self.operands
 
 
 TO_WINDOW = "to-window"  # a generic address to a shared one, as `cvta.to.shared`; the CTA's rank stays in it
@@ -201,26 +215,32 @@ OVERLOAD = "overload"  # does nothing, unless an operand's class defines the ope
 MIX = "mix"  # some function of any number of operands: no larger than they are, and never a proved address
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Cast(Node):
     operand: Node
     type: Type
 
+    def children(self) -> tuple[Node, ...]:
+        return (self.operand,)
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class SizeOf(Node):
     type: Type
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Choice(Node):
     """Any one of the options."""
 
     options: tuple[Node, ...]
     conditions: tuple[Condition, ...] = ()  # one for each option, if any
 
+    def children(self) -> tuple[Node, ...]:
+        return self.options
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Braces(Node):
     """The arguments of a constructor, or the elements of an aggregate."""
 
@@ -228,28 +248,37 @@ class Braces(Node):
     designators: tuple[str, ...] = ()
     is_default: bool = False  # none were written, so a scalar stays unset
 
+    def children(self) -> tuple[Node, ...]:
+        return self.items
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Expansion(Node):
     """An argument that stands for any number of them: `pack...`."""
 
     pattern: Node
 
+    def children(self) -> tuple[Node, ...]:
+        return (self.pattern,)
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Closure(Node):
     """A function as a value. Called at once, it is a direct call."""
 
     function: "Function"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Call(Node):
     callee: Node
     arguments: tuple[Node, ...]
 
+    def children(self) -> tuple[Node, ...]:
+        return self.callee, *self.arguments
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Store(Node):
     target: Node
     value: Node
@@ -257,6 +286,9 @@ class Store(Node):
     initialises: bool = False  # binds a reference, where an assignment would write through it
     is_compound: bool = False  # as `+=`, which on a class is a call and no store
     conditions: tuple[Condition, ...] = ()  # of the `if` statements around it
+
+    def children(self) -> tuple[Node, ...]:
+        return self.target, self.value
 
 
 @dataclass(eq=False)
@@ -373,20 +405,21 @@ class Links:
             self.add(node)
 
     def add(self, root: Node, parent: Node | None = None) -> None:
-        pending = [(root, parent)]
+        parents, pending = self.parents, [(root, parent)]
         while pending:
             node, parent = pending.pop()
-            if node not in self.parents:
-                self.parents[node] = []
+            if node not in parents:
+                parents[node] = [parent] if parent else []
                 self._index(node)
-                pending += [(child, node) for child in node.children()]
-            if parent is not None:
-                self.parents[node].append(parent)
+                for child in node.children():
+                    pending.append((child, node))
+            elif parent:
+                parents[node].append(parent)
 
     def _index(self, node: Node) -> None:
         if isinstance(node, Use):
             self.uses.setdefault(node.variable, []).append(node)
-        elif isinstance(node, Name | Member):
+        elif isinstance(node, (Name, Member)):
             self.named.setdefault(node.name, []).append(node)
         elif isinstance(node, Closure):
             self.closures.append(node)

@@ -37,6 +37,16 @@ class Program:
         self._mentions: dict[Function | Record, Mentions] = {}
         self.add_callers(functions)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it holds so much memory that it should be let go soon."""
+        return False
+
+    @property
+    def why_incomplete(self) -> str:
+        """Set once it has refused to read more. Its answers may then lack anything, so nothing can be proved."""
+        return ""
+
     def add_callers(self, functions: Iterable[Function]) -> None:
         for function in functions:
             for closure in function.links.closures:

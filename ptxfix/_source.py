@@ -1,11 +1,12 @@
 """Files as bytes, places in them, and edits to them."""
 
 import codecs
-import re
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ _WIDE_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_LINE_END = re.compile(rb"\r\n?|\n")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +42,17 @@ class Source:
         """The content in an ASCII-compatible form. Raises UnicodeError for a broken wide file."""
         return self.data.decode(self.wide_encoding).encode() if self.wide_encoding else self.data
 
+    @property
+    def size(self) -> int:
+        return len(self.text)
+
     @cached_property
-    def line_starts(self) -> list[int]:
+    def line_starts(self) -> Sequence[int]:
         first = len(codecs.BOM_UTF8) if self.text.startswith(codecs.BOM_UTF8) else 0
-        return [first, *(end.end() for end in _LINE_END.finditer(self.text))]
+        lengths = map(len, self.text.splitlines(keepends=True))
+        starts = array("I", accumulate(lengths, initial=0))
+        starts[0] = first
+        return starts if self.text.endswith((b"\r", b"\n")) else starts[:-1] or starts
 
     def line_of(self, offset: int) -> int:
         return max(bisect_right(self.line_starts, offset), 1)

@@ -1,12 +1,12 @@
 """From paths to a `Plan`. Nothing here prints or writes."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ptxfix import _limits, _rulebook
 from ptxfix._engine.fixes import with_edits
-from ptxfix._engine.verdicts import Judge
+from ptxfix._engine.verdicts import Judge, Judged
 from ptxfix._frontends import cuda, embedded, ptx_module, python
 from ptxfix._frontends.finding import Finding
 from ptxfix._model import Guard, Options, Plan, Site, Skipped
@@ -21,30 +21,30 @@ def plan(options: Options) -> Plan:
 
 
 def plan_workspace(workspace: Workspace, options: Options) -> Plan:
-    return plan_findings(findings(workspace, options), workspace, options)
-
-
-def findings(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
-    return (each for find in _FRONT_ENDS for each in find(workspace, options))
-
-
-def plan_findings(found: Iterable[Finding | Skipped], workspace: Workspace, options: Options) -> Plan:
     rulebook = _rulebook.load(options.rule_dirs)
     judge = Judge(workspace, options, rulebook)
+    judged, skipped = list[Judged](), set[Skipped]()
     with _room_for_deep_code():
-        everything = list(found)
-        judged = [each for finding in everything if isinstance(finding, Finding) for each in judge.judge(finding)]
+        for found in findings(workspace, options):
+            if isinstance(found, Skipped):
+                skipped.add(found)
+            else:
+                judged += judge.judge(found)
     sites = sorted(with_edits(judged, options), key=_order)
-    skipped = {*workspace.skipped, *(each for each in everything if isinstance(each, Skipped))}
     is_unguarded = options.guard is Guard.NONE and any(site.fixable for site in sites)
     return Plan(
         workspace.root,
         options,
         tuple(sites),
-        tuple(sorted(skipped)),
+        tuple(sorted({*skipped, *workspace.skipped})),
         warnings=(*dict.fromkeys(judge.warnings), *[_UNGUARDED] * is_unguarded),
         reasons={rule.id: rule.reason for rule in rulebook.rules},
     )
+
+
+def findings(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
+    for find in _FRONT_ENDS:
+        yield from find(workspace, options)
 
 
 def _order(site: Site) -> tuple[str, int, str]:

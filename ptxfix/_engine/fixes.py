@@ -19,24 +19,24 @@ _NO_TRAP = "there is no place for the run-time check in this spelling"
 def with_edits(judged: Sequence[Judged], options: Options) -> Iterator[Site]:
     outcomes = [_rewrite(each, options.guard) for each in judged]
     edits = iter(edits_for([each for each in outcomes if isinstance(each, Rewrite)]))
-    for (finding, _, site), outcome in zip(judged, outcomes, strict=True):
+    for each, outcome in zip(judged, outcomes, strict=True):
+        site = each.site
         if isinstance(outcome, Rewrite):
             site = replace(site, edits=next(edits))
         elif outcome:
             site = replace(site, basis=None, advice=outcome)
-        yield finding.relocate(site) if finding.relocate else site
+        yield each.relocate(site) if each.relocate else site
 
 
 def _rewrite(judged: Judged, guard: Guard) -> Rewrite | str | None:
     """Or why there can be none, where there should be one."""
-    finding, rule, site = judged
-    spelling = finding.spelling
+    site, rule, spelling, advice, _ = judged
     if site.basis is None:
         return None
     if spelling is None:
-        return finding.advice or site.advice or "this spelling cannot be edited"
+        return advice or site.advice or "this spelling cannot be edited"
     if spelling.unit is None and guard is not Guard.NONE and not spelling.is_self_guarded:
-        return finding.advice or _NO_GUARD
+        return advice or _NO_GUARD
     if site.basis is Basis.TRAP and not spelling.trap:
         return _NO_TRAP
     changes = dict(spelling.to_cta) | dict(spelling.trap if site.basis is Basis.TRAP else ())

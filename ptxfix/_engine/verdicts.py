@@ -1,11 +1,13 @@
 """A verdict for each finding, and whether it is ours to act on."""
 
-from collections.abc import Iterator
+import gc
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from ptxfix._engine.comments import ASSUME_LOCAL, IGNORE, Comment, comment_for
 from ptxfix._frontends.finding import Finding
+from ptxfix._frontends.spelling import Spelling
 from ptxfix._model import Basis, Exemption, Options, Site, Unproven, Verdict
 from ptxfix._program import Program
 from ptxfix._proof.prover import Prover
@@ -16,9 +18,13 @@ _BASES = {Unproven.TRAP: Basis.TRAP, Unproven.ASSUME: Basis.ASSUMED}
 
 
 class Judged(NamedTuple):
-    finding: Finding
-    rule: Rule
+    """It keeps no more of a finding than its edits need, so that the finding's program can be let go."""
+
     site: Site  # with a basis where it should be edited, and no edits yet
+    rule: Rule
+    spelling: Spelling | None
+    advice: str
+    relocate: Callable[[Site], Site] | None
 
 
 class Judge:
@@ -26,10 +32,12 @@ class Judge:
         self._workspace = workspace
         self._options = options
         self._rulebook = rulebook
-        self._provers: dict[Program, Prover] = {}
+        self._prover = Prover(Program())
         self.warnings: list[str] = []
 
     def judge(self, finding: Finding) -> Iterator[Judged]:
+        if finding.instances:
+            self._turn_to(finding.program)
         rulebook = self._rulebook
         rule = rulebook.for_call(finding.library_call) if finding.library_call else rulebook.match(finding.copy)
         if rule is None:
@@ -48,13 +56,14 @@ class Judge:
             if any(each.site.verdict is Verdict.LOCAL for each in apart):
                 yield from apart
                 return
-        yield Judged(finding, rule, self._with_ownership(finding, rule, site))
+        site = self._with_ownership(finding, rule, site)
+        yield Judged(site, rule, finding.spelling, finding.advice, finding.relocate)
 
     def _with_verdict(self, finding: Finding, rule: Rule, site: Site) -> Site | None:
         if rule.action is Action.KEEP_CLUSTER:
             return replace(site, verdict=Verdict.CLUSTER)
         if rule.action is Action.REJECT_PEER:
-            proof = self._prover(finding).find_peer(finding.instances) if finding.is_live else None
+            proof = self._prover.find_peer(finding.instances) if finding.is_live else None
             if proof is None:
                 return None
             return replace(site, verdict=Verdict.REMOTE, reason=proof.reason, chains=proof.chains, is_error=True)
@@ -64,7 +73,7 @@ class Judge:
             return site
         if not finding.instances and finding.advice:
             return replace(site, reason=finding.advice)
-        proof = self._prover(finding).prove(finding.instances)
+        proof = self._prover.prove(finding.instances)
         return replace(
             site,
             verdict=proof.verdict,
@@ -103,10 +112,13 @@ class Judge:
             return None
         return comment
 
-    def _prover(self, finding: Finding) -> Prover:
-        if finding.program not in self._provers:
-            self._provers[finding.program] = Prover(finding.program)
-        return self._provers[finding.program]
+    def _turn_to(self, program: Program) -> None:
+        """A front end yields one program's findings together, and never comes back to it."""
+        if program is not self._prover.program:
+            was_large = self._prover.program.is_large
+            self._prover = Prover(program)
+            if was_large:
+                gc.collect()  # a program is full of cycles
 
 
 def _in_host(finding: Finding, site: Site) -> Site:

@@ -201,7 +201,7 @@ class Callers(Part):
                     yield from self._entering(function, self.trace.stores.effects(node, home))
 
     def _has_unknown_object(self, function: ir.Function, node: ir.Node, frame: Frame) -> bool:
-        first = next(node.children())
+        first = node.children()[0]
         values = (
             self.trace.expressions.value(first, frame)
             if isinstance(first, ir.Dereference) or (function.record and self._is(function.record, first, frame))

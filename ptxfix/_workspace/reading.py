@@ -1,17 +1,18 @@
 """Turn files into sources within the limits on size and memory, and search the ones that stay unread."""
 
 import os
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ptxfix._caching import cached_within
 from ptxfix._errors import PtxfixError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._source import Source
 from ptxfix._workspace.kinds import FileKind, Hint, by_content, is_binary
 
-HELD_BYTES = 256 * 2**20  # past this much code, files are read again when needed instead of kept
-_SMALL_BYTES = 16 * 2**10
+HELD_BYTES = 96 * 2**20  # past this much code, files are read again when needed instead of kept
+_REREAD_BYTES = 32 * 2**20
+_SMALL_BYTES = 8 * 2**10
 _HEAD_BYTES = 8 * 2**10
 _CHUNK_BYTES = 4 * 2**20
 
@@ -100,18 +101,19 @@ class _SourceOnDisk(Source):
         vars(self).update(path=path, name=name, signature=signature, wide_encoding=None)
 
     @property
+    def size(self) -> int:
+        return self.signature[1]
+
+    @property
     def data(self) -> bytes:
-        return _read_again(self)
+        return self.text
 
-    text = data
-
-
-@lru_cache(maxsize=16)
-def _read_again(source: _SourceOnDisk) -> bytes:
-    try:
-        with source.path.open("rb", buffering=0) as file:
-            if _signature(os.fstat(file.fileno())) == source.signature:
-                return file.readall()
-    except OSError as error:
-        raise PtxfixError(f"{source.name} can no longer be read: {error.strerror}") from error
-    raise PtxfixError(f"{source.name} changed while ptxfix was running; run it again")
+    @cached_within(_REREAD_BYTES)
+    def text(self) -> bytes:
+        try:
+            with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123
+                if _signature(os.fstat(file.fileno())) == self.signature:
+                    return file.readall()
+        except OSError as error:
+            raise PtxfixError(f"{self.name} can no longer be read: {error.strerror}") from error
+        raise PtxfixError(f"{self.name} changed while ptxfix was running; run it again")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ptxfix._frontends.cuda.tokens import Character, Token, TokenKind, characters, closing, split
+from ptxfix._frontends.cuda.tokens import Character, Token, TokenKind, characters, closing, split, string_value
 
 KEYWORDS = frozenset({"asm", "__asm__", "__asm"})
 _QUALIFIERS = frozenset({"volatile", "__volatile__", "__volatile", "inline", "__inline__", "goto"})
@@ -59,7 +59,9 @@ class Asm:
 
     @cached_property
     def text(self) -> str:
-        return "".join(each.value for each in self.characters)
+        """The values of `characters`, found without them."""
+        pieces = (string_value(token) if token.kind is TokenKind.STRING else "?" for token in self.template)
+        return "".join(pieces).replace("%%", "%")
 
 
 def _sections(tokens: Sequence[Token]) -> list[list[Token]]:
@@ -83,4 +85,4 @@ def _split_operands(section: Sequence[Token]) -> Iterator[list[Token]]:
 def _operand(tokens: list[Token], *, is_output: bool) -> Operand:
     opening = next((index for index, token in enumerate(tokens) if token.text == "("), len(tokens))
     strings = (token for token in tokens[:opening] if token.kind is TokenKind.STRING)
-    return Operand("".join(each.value for token in strings for each in characters(token)), tokens[opening:], is_output)
+    return Operand("".join(map(string_value, strings)), tokens[opening:], is_output)

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from ptxfix import _ir as ir
 from ptxfix._frontends.cuda import inline_ptx
@@ -31,6 +32,11 @@ _OPAQUE = {
     "requires_expression": "a truth value",
 }
 _BUILT_IN_VALUES = ("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", EITHER)
+
+
+@cache
+def _method_for(kind: str) -> str:
+    return f"_{kind.removesuffix('_expression')}_"
 
 
 class Expressions:
@@ -104,15 +110,16 @@ class Expressions:
         return function.this
 
     def lower(self, node: Node) -> ir.Node:
-        if node.type in _NAMES:
+        kind = node.type
+        if kind in _NAMES:
             return self._name(node)
-        if node.type in _OPAQUE:
-            return ir.Runtime(self.syntax.span(node), _OPAQUE[node.type])
-        method: Callable[[Node], ir.Node] | None = getattr(self, f"_{node.type.removesuffix('_expression')}_", None)
+        if kind in _OPAQUE:
+            return ir.Runtime(self.syntax.span(node), _OPAQUE[kind])
+        method: Callable[[Node], ir.Node] | None = getattr(self, _method_for(kind), None)
         return method(node) if method else self.unmodelled(node, "this kind of expression is not modelled")
 
     def _field(self, node: Node, name: str) -> ir.Node:
-        child = descend(node, name)
+        child = node.child_by_field_name(name)
         return self.lower(child) if child else self.unmodelled(node, "this expression does not parse")
 
     def items(self, node: Node) -> tuple[ir.Node, ...]:
@@ -145,7 +152,7 @@ class Expressions:
             self.unit.names[name.name].pop()
             return self._member(this, name, span)
         elif record and any(
-            base.name and not base.name.parameter and not self.unit.find_record(base.name) for base in record.bases
+            base.name and not base.name.parameter and not self.unit.find_base(base) for base in record.bases
         ):
             name.receiver = this
         return name
@@ -211,8 +218,12 @@ class Expressions:
 
     def _binary_(self, node: Node) -> ir.Node:
         symbol, left = self._operator(node), self._field(node, "left")
-        with self.block(is_conditional=symbol in ("&&", "||")):
-            return ir.Operation(self.syntax.span(node), symbol, (left, self._field(node, "right")))
+        if symbol in ("&&", "||"):
+            with self.block(is_conditional=True):
+                right = self._field(node, "right")
+        else:
+            right = self._field(node, "right")
+        return ir.Operation(self.syntax.span(node), symbol, (left, right))
 
     def _unary_(self, node: Node) -> ir.Node:
         return ir.Operation(self.syntax.span(node), self._operator(node), (self._field(node, "argument"),))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
+from ptxfix._caching import cached_within
 from ptxfix._frontends.cuda.tokens import Token, tokenize
 from ptxfix._source import Source, Span
 
@@ -22,6 +23,7 @@ _NOT_CODE = re.compile(
 )
 _DIRECTIVE = re.compile(rb"#(?:[ \t]|\\\r?\n)*(\w*)((?:[^\n\\]++|\\[ \t]*\r?\n|\\)*+)")
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
+COPIED_BYTES = 32 * 2**20  # of each kind of working copy of a file's text
 _IN_LITERAL = 1
 _OPENS = ("if", "ifdef", "ifndef")
 _CONTINUES = ("elif", "elifdef", "elifndef", "else")
@@ -72,7 +74,7 @@ class File:
     def __init__(self, source: Source) -> None:
         self.source = source
 
-    @cached_property
+    @cached_within(COPIED_BYTES)
     def masked(self) -> bytes:
         """The text, at the same offsets, with comments blanked and the insides of literals hidden."""
         text = self.source.text

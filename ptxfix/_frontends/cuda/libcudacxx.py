@@ -1,7 +1,7 @@
 """Find the libcu++ calls that make a bulk copy, with no `asm` in the caller's code."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ptxfix import _ir as ir
@@ -12,7 +12,6 @@ from ptxfix._frontends.cuda.lookup import home
 from ptxfix._frontends.cuda.program import CudaProgram
 from ptxfix._frontends.cuda.search import Occurrence
 from ptxfix._frontends.cuda.syntax import UNSURE
-from ptxfix._frontends.cuda.targets import FIXABLE_SM_12X
 from ptxfix._frontends.cuda.tokens import Token, TokenKind, closing, split, tokenize
 from ptxfix._frontends.finding import Finding
 from ptxfix._model import Exemption, Language
@@ -36,22 +35,22 @@ _LONGEST_CALL = 8192
 class CallSites:
     def __init__(self, program: CudaProgram) -> None:
         self._program = program
-        self._preprocessor = program.preprocessor
+        self._tree = program.tree
+        self._preprocessor = program.tree.preprocessor
 
-    def find(self, sources: Iterable[Source]) -> Iterator[Finding]:
-        for source in sources:
-            for call in self._calls(source, b"cp_async_bulk", _CALL):
-                copy = _copy(call)
-                if copy and _OPENS_LIBCUDACXX.search(source.text):
-                    finding = self._bare_finding(call, copy)
-                    yield replace(finding, exemption=Exemption.CLUSTER_API, advice=_IS_THE_LIBRARY)
-                elif copy and not (call.is_experimental and self._is_the_programs_own(call)):
-                    yield self._finding(call, copy)
-            for call in self._calls(source, b"memcpy_async", _MEMCPY):
-                if self._can_take_bulk_path(call):
-                    (copy,) = bulk_copies("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
-                    finding = self._bare_finding(call, copy)
-                    yield replace(finding, library_call="cuda::memcpy_async", exemption=Exemption.VENDORED)
+    def find(self, source: Source) -> Iterator[Finding]:
+        for call in self._calls(source, b"cp_async_bulk", _CALL):
+            copy = _copy(call)
+            if copy and _OPENS_LIBCUDACXX.search(source.text):
+                finding = self._bare_finding(call, copy)
+                yield replace(finding, exemption=Exemption.CLUSTER_API, advice=_IS_THE_LIBRARY)
+            elif copy and not (call.is_experimental and self._is_the_programs_own(call)):
+                yield self._finding(call, copy)
+        for call in self._calls(source, b"memcpy_async", _MEMCPY):
+            if self._can_take_bulk_path(call):
+                (copy,) = bulk_copies("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
+                finding = self._bare_finding(call, copy)
+                yield replace(finding, library_call="cuda::memcpy_async", exemption=Exemption.VENDORED)
 
     def _calls(self, source: Source, word: bytes, pattern: re.Pattern[bytes]) -> Iterator[Call]:
         file = self._preprocessor.file(source)
@@ -72,15 +71,13 @@ class CallSites:
 
     def _is_live(self, call: Call) -> bool:
         source = call.file.source
-        is_traced = not _OPENS_LIBCUDACXX.search(source.text) and not self._program.why_not_traced(source)
-        return not is_traced or self._preprocessor.arms.is_live(call.file.arm_at(call.span.start), FIXABLE_SM_12X)
+        is_traced = not _OPENS_LIBCUDACXX.search(source.text) and not self._tree.why_not_traced(source)
+        return not is_traced or self._tree.is_live(call.span)
 
     def _is_the_programs_own(self, call: Call) -> bool:
         found, _ = self._program.names.declared(call.name.text, call.file.source, in_classes=True)
         own = [each for each in found if not {"experimental", UNSURE} & {*home(each).scope}]
-        return bool(own) and "experimental" not in self._program.names.imports(call.file.source).spellings(
-            call.qualifier
-        )
+        return bool(own) and "experimental" not in self._tree.survey.imports(call.file.source).spellings(call.qualifier)
 
     def _can_take_bulk_path(self, call: Call) -> bool:
         """It does only with a barrier; the forms with a pipeline or with neither copy in another way."""
@@ -89,7 +86,7 @@ class CallSites:
     def _is_in_namespace_cuda(self, call: Call) -> bool:
         if call.qualifier in ("cuda", "device"):
             return True
-        imports = self._program.names.imports(call.file.source)
+        imports = self._tree.survey.imports(call.file.source)
         is_imported = "cuda" in imports.namespaces or call.name.text in imports.names
         return "cuda" in imports.spellings(call.qualifier) or (is_imported and not call.qualifier)
 
@@ -97,9 +94,9 @@ class CallSites:
         finding, source = self._bare_finding(call, copy), call.file.source
         if not finding.is_live or not copy.is_unicast_load:
             return finding
-        if copy.destination_space != CLUSTER and not self._program.may_hold_peers(source):
+        if copy.destination_space != CLUSTER and not self._tree.may_hold_peers(source):
             return finding
-        if why := self._program.why_not_traced(source):
+        if why := self._tree.why_not_traced(source):
             return replace(finding, advice=why)
         try:
             lowered = list(self._lowered(call))
@@ -124,10 +121,10 @@ class CallSites:
     def _lowered(self, call: Call) -> Iterator[tuple[Token, ir.Operands | None]]:
         """Each place that the call ends up in, by its name's token there."""
         units, directive = self._program.units, call.file.directive_at(call.span.start)
-        uses = list(self._program.search.followed(Occurrence(call.file, *call.name.span[1:])))
-        if directive and (trouble := self._program.unreadable_use(directive, uses)):
+        uses = list(self._tree.search.followed(Occurrence(call.file, *call.name.span[1:])))
+        if directive and (trouble := self._tree.unreadable_use(directive, uses)):
             raise LimitError(trouble)
-        for chunk in dict.fromkeys(units.outline(use.file).chunk_at(use.start) for use in uses):
+        for chunk in dict.fromkeys(self._tree.scopes.outline(use.file).chunk_at(use.start) for use in uses):
             if chunk is None:
                 raise LimitError("the brackets around it do not match")
             calls: dict[Token, list[tuple[ir.Function, ir.Call]]] = {}

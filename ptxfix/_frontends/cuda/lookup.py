@@ -1,77 +1,50 @@
 """Which declarations a name can mean. It may say too many, never too few."""
 
 from collections.abc import Collection, Iterable
-from itertools import islice
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
-from ptxfix._frontends.cuda import byte_tests
 from ptxfix._frontends.cuda.imports import Imports
-from ptxfix._frontends.cuda.preprocessor import Preprocessor
-from ptxfix._frontends.cuda.search import Occurrence, Search
+from ptxfix._frontends.cuda.scopes import IN_CLASS
+from ptxfix._frontends.cuda.survey import Places
 from ptxfix._frontends.cuda.syntax import UNSURE
-from ptxfix._frontends.cuda.units import IN_CLASS, Units
+from ptxfix._frontends.cuda.tree import Tree
+from ptxfix._frontends.cuda.units import Units
 from ptxfix._model import Step
 from ptxfix._program import Lookup
 from ptxfix._source import Source
-
-_CROWD = 12
 
 Found = tuple[list[ir.Declaration], Step | None]
 _CertainAndPossible = tuple[list[ir.Declaration], list[ir.Declaration]]
 
 
 class Names:
-    def __init__(self, preprocessor: Preprocessor, search: Search, units: Units, *, reads_everything: bool) -> None:
-        self._includes = preprocessor.includes
-        self._preprocessor = preprocessor
-        self._search = search
+    def __init__(self, tree: Tree, units: Units) -> None:
+        self._tree = tree
+        self._preprocessor = tree.preprocessor
+        self._includes = tree.preprocessor.includes
+        self._survey = tree.survey
         self._units = units
-        self._keep = None if reads_everything else byte_tests.may_declare
         self._in_file: dict[tuple[str, Source, bool], Step | None] = {}
         self._read: dict[tuple[str, Source | None, bool], Step | None] = {}
-        self._own_imports: dict[Source, Imports] = {}
-        self._imports: dict[Source, Imports] = {}
-        self._crowded: dict[str, bool] = {}
-        self._type_declarers: dict[str, list[Source]] = {}
         self._lookups: dict[tuple[object, ...], Lookup] = {}
-        self._has_classes: dict[tuple[str, Source], bool] = {}
 
-    def near(self, source: Source) -> list[Source]:
-        return sorted(self._includes.near(source), key=lambda each: each.name)
-
-    def imports(self, source: Source) -> Imports:
-        if source not in self._imports:
-            self._imports[source] = Imports()
-            for each in self._includes.near(source):
-                if each not in self._own_imports:
-                    self._own_imports[each] = Imports().read(each.text)
-                self._imports[source].add(self._own_imports[each])
-        return self._imports[source]
+    def is_settled_in(self, name: str, viewpoint: Source) -> bool:
+        """Whether the units with this file define the name themselves, so that `lookup` looks no further."""
+        found, trouble = self.declared(name, viewpoint, in_classes=False)
+        found = _at_namespace_level(found)
+        return bool(found) and not trouble and all(home(each).is_defined for each in found)
 
     def declared(self, name: str, viewpoint: Source | None, *, in_classes: bool) -> Found:
         """In the files near a viewpoint, or with none in all files."""
         key = (name, viewpoint, in_classes)
         if key not in self._read:
             self._read[key] = None
-            sources = self._search.files_with("operator" if ir.is_operator(name) else name)
+            sources = self._tree.search.files_with("operator" if ir.is_operator(name) else name)
             sources = [each for each in sources if each in self._includes.near(viewpoint)] if viewpoint else sources
             troubles = [self._parse_declarations(name, source, in_classes) for source in sources]
             self._read[key] = next(filter(None, troubles), None)
         return self._parsed(name, self._includes.near(viewpoint) if viewpoint else None), self._read[key]
-
-    def is_crowded(self, name: str) -> bool:
-        if name not in self._crowded:
-            declarers = (
-                source
-                for source in self._search.files_with(name)
-                if any(
-                    byte_tests.is_after_type(source.text, start, start + len(name))
-                    for start in self._search.offsets(name, source, as_declared=True)
-                )
-            )
-            self._crowded[name] = next(islice(declarers, _CROWD, None), None) is not None
-        return self._crowded[name]
 
     def _parsed(self, name: str, among: Collection[Source] | None) -> list[ir.Declaration]:
         found = [
@@ -82,7 +55,7 @@ class Names:
     def _own_class(self, name: ir.Name) -> Lookup | None:
         """A plain class in the user's own file and namespace is the only thing that its name can mean."""
         source = name.owner.span.source
-        if name.qualifier or self._keep is None or self._parse_declarations(name.name, source, False):
+        if name.qualifier or self._tree.reads_everything or self._parse_declarations(name.name, source, False):
             return None
         found = _at_namespace_level(self._parsed(name.name, (source,)))
         record = found[0] if len(found) == 1 and isinstance(found[0], ir.Record) else None
@@ -99,25 +72,18 @@ class Names:
         key = (name, source, in_classes)
         if key not in self._in_file:
             self._in_file[key] = None
-            word = "operator" if ir.is_operator(name) else name
-            keep = byte_tests.operator_test(name) if word == "operator" else self._keep
-            troubles = [self.parse_at(name, each, in_classes) for each in self._search.in_code(word, source, keep)]
-            self._in_file[key] = next(filter(None, troubles), None)
+            self._in_file[key] = self._parse(name, self._survey.may_declare(name, source, in_classes=in_classes))
         return self._in_file[key]
 
-    def parse_at(self, name: str, occurrence: Occurrence, in_classes: bool) -> Step | None:
-        chunk = self._units.outline(occurrence.file).chunk_at(occurrence.start)
-        classes = chunk.classes_around(occurrence.start) if chunk else None
-        if chunk is None or classes is None:
-            return None
-        before = chunk.outline.code[max(chunk.start, occurrence.start - byte_tests.LOOK_BACK) : occurrence.start]
-        if classes and not in_classes and b"friend" not in before:
-            return None
-        try:
-            units = self._units.of(chunk)
-        except LimitError as error:
-            return Step(occurrence.span, f"`{name}` may be declared here, where {error}")
-        return next((unit.unreadable[name] for unit in units if name in unit.undeclared), None)
+    def _parse(self, name: str, places: Places) -> Step | None:
+        """Returns the first place that may declare the name, and could not be read."""
+        troubles = []
+        for chunk, occurrence in places.items():
+            try:
+                troubles += [unit.unreadable[name] for unit in self._units.of(chunk) if name in unit.undeclared]
+            except LimitError as error:
+                troubles.append(Step(occurrence.span, f"`{name}` may be declared here, where {error}"))
+        return troubles[0] if troubles else None
 
     def lookup(self, name: ir.Name, *, is_known_outside: bool) -> Lookup:
         qualifier = name.qualifier and (name.qualifier.name, name.qualifier.qualifier and name.qualifier.qualifier.name)
@@ -134,8 +100,8 @@ class Names:
         found, trouble = self.declared(name.name, source, in_classes=False)
         found = _at_namespace_level(found)
         if not found and not is_known_outside and not ir.is_operator(name.name):
-            for each in self._search.pasted(name.name, source, from_any_pieces=False):
-                self.parse_at(name.name, each, in_classes=False)
+            pasted = self._tree.pasting.uses_that_make(name.name, source, from_any_pieces=False)
+            self._parse(name.name, self._survey.outside_bodies(pasted, in_classes=False))
             found = _at_namespace_level(self.declared(name.name, source, in_classes=False)[0])
         if not found and is_known_outside:
             return Lookup(unreadable=trouble)
@@ -161,7 +127,7 @@ class Names:
         return isinstance(declaration, ir.Function) or self._preprocessor.is_header(home(declaration).span.source)
 
     def _qualified(self, name: ir.Name, found: list[ir.Declaration]) -> _CertainAndPossible:
-        imports = self.imports(name.owner.span.source)
+        imports = self._survey.imports(name.owner.span.source)
         path: list[set[str]] = []
         qualifier = name.qualifier
         while qualifier:
@@ -178,7 +144,7 @@ class Names:
         enclosing = [each for each in found if here[: len(_scope(each))] == _scope(each)]
         if len(enclosing) == len(found) and len({_scope(each) for each in found}) <= 1:
             return found, []
-        imports = self.imports(source)
+        imports = self._survey.imports(source)
         before = [
             each for each in enclosing if home(each).span.source is source and home(each).span.start < name.span.start
         ]
@@ -208,35 +174,13 @@ class Names:
 
     def _by_argument(self, declaration: ir.Declaration, source: Source) -> bool:
         """Whether argument-dependent lookup could find it, which takes a class in its namespace."""
-        if not isinstance(declaration, ir.Function):
-            return False
         namespace = (_scope(declaration) or ("",))[-1]
-        if (namespace, source) not in self._has_classes:
-            holders = self.near(source)
-            if namespace:
-                holders = [each for each in holders if b"namespace" in each.text and namespace.encode() in each.text]
-            outlines = (self._units.outline(self._preprocessor.file(each)) for each in holders)
-            self._has_classes[namespace, source] = any(
-                chunk.keyword and (chunk.scope or ("",))[-1] == namespace for each in outlines for chunk in each.chunks
-            )
-        return self._has_classes[namespace, source]
+        return isinstance(declaration, ir.Function) and self._survey.has_classes(namespace, source)
 
     def members_named(self, name: str, viewpoint: Source) -> Lookup:
         found, trouble = self.declared(name, viewpoint, in_classes=True)
         members = (each for each in found if home(each).record or any(IN_CLASS in part for part in home(each).scope))
         return Lookup(possible=tuple(members), unreadable=trouble)
-
-    def names_a_type(self, word: str, viewpoint: Source) -> bool:
-        if word not in self._type_declarers:
-            self._type_declarers[word] = [
-                source
-                for source in self._search.files_with(word)
-                if any(
-                    byte_tests.declares_type(source.text, start)
-                    for start in self._search.offsets(word, source, as_declared=True)
-                )
-            ]
-        return not self._includes.near(viewpoint).isdisjoint(self._type_declarers[word])
 
 
 def home(declaration: ir.Declaration) -> ir.Function:

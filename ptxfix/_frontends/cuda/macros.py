@@ -57,10 +57,10 @@ class Expander:
         self._depth += 1
         if self._depth > _limits.NESTING:
             raise LimitError(f"macros nest more than {_limits.NESTING} deep")
-        pending, done = list(reversed(tokens)), list[Token]()
+        pending, done, word = list(reversed(tokens)), list[Token](), TokenKind.WORD
         while pending:
             token = pending.pop()
-            macros = self._definitions(token) if token.kind is TokenKind.WORD and token.text not in token.hidden else ()
+            macros = self._definitions(token) if token.kind is word and token.text not in token.hidden else ()
             if not macros or not self._replace(token, macros, pending, done):
                 done.append(token)
         self._depth -= 1
@@ -92,13 +92,16 @@ class Expander:
         hidden = (name.hidden & call[-1].hidden if is_called else name.hidden) | {macro.name}
         definition = macro.directive.span
         body = [Token(each.text, each.kind, each.span, each.follows_space, definition) for each in macro.body]
-        result = self._with_arguments(body, arguments)
-        for position, token in enumerate(result):
-            result[position] = Token(
-                token.text, token.kind, token.span, token.follows_space if position else name.follows_space,
-                token.definition, use, token.hidden | hidden if token.hidden else hidden,
-                token.is_conditional or name.is_conditional, token.parts,
-            )  # fmt: skip
+        unions = _Unions(hidden)
+        result = [
+            Token(
+                each.text, each.kind, each.span, each.follows_space, each.definition, use, unions[each.hidden],
+                each.is_conditional or name.is_conditional, each.parts,
+            )
+            for each in self._with_arguments(body, arguments)
+        ]  # fmt: skip
+        if result:
+            result[0].follows_space = name.follows_space
         return result if is_called else [*result, *call]
 
     def _with_arguments(self, body: list[Token], arguments: dict[str, list[Token]]) -> list[Token]:
@@ -130,6 +133,17 @@ class Expander:
                 result += piece
             left_is_empty = not piece and (left_is_empty or before != "##")
         return result
+
+
+class _Unions(dict[frozenset[str], frozenset[str]]):
+    """Of one set with others. A macro's tokens have few distinct sets among them, and share the results."""
+
+    def __init__(self, added: frozenset[str]) -> None:
+        self._added = added
+
+    def __missing__(self, key: frozenset[str]) -> frozenset[str]:
+        union = self[key] = key | self._added
+        return union
 
 
 def _take_call(pending: list[Token]) -> list[Token]:

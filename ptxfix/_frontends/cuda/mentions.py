@@ -1,42 +1,31 @@
 """Every place that may refer to a function, a class or a variable. Each is understood, or counts as unreadable."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
-from ptxfix._frontends.cuda.files import Context
+from ptxfix._frontends.cuda.lookup import Names
 from ptxfix._frontends.cuda.outline import Chunk
-from ptxfix._frontends.cuda.preprocessor import Preprocessor
-from ptxfix._frontends.cuda.search import Occurrence, Search
+from ptxfix._frontends.cuda.search import Occurrence
 from ptxfix._frontends.cuda.syntax import Unit
+from ptxfix._frontends.cuda.tree import Tree
 from ptxfix._frontends.cuda.units import Units
 from ptxfix._model import Step
 from ptxfix._program import Mentions
 from ptxfix._source import Source, Span
-from ptxfix._workspace import FileKind, Workspace
 
-_CALLED = re.compile(rb"\s*(?:\(|<[^;]*>\s*\()|\{\{|\$\{|<[\"'{]|<[^\"'>\n]*[\"'{]")
-_SPLICE = re.compile(rb"\\(?<=\w\\)\r?\n(\w+)")
-_PTX_CALL = re.compile(rb"\bcall(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?$")
-_SCRIPT_COMMENT = re.compile(rb"\s*#+ +(?!define\b)")
 _BEFORE_MEMBER = re.compile(rb"(?:\.|->|::)\s*(?:template\s+)?$")
-_MESSAGE = re.compile(rb"(?i)(?:(?:\bprintf|assert\w*|error\w*|_check\w*)\s*\(|\bthrow\b|\bpragma\b)[^;{}]*$")
 _NAMESPACE_HEAD = re.compile(rb"namespace[\w\s:]*$")
-_PYTHON_TEXT = re.compile(
-    rb"""#[^\n]*|(?P<statement>^[ \t]*[rRuU]?)?"""
-    rb"""(?P<string>(?P<quotes>\"\"\"|''')(?:\\.|.)*?(?P=quotes)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
-    re.MULTILINE | re.DOTALL,
-)
 
 
 class MentionFinder:
-    def __init__(self, workspace: Workspace, preprocessor: Preprocessor, search: Search, units: Units) -> None:
-        self._workspace = workspace
-        self._preprocessor = preprocessor
-        self._search = search
+    def __init__(self, tree: Tree, units: Units, names: Names) -> None:
+        self._tree = tree
+        self._includes = tree.preprocessor.includes
         self._units = units
+        self._names = names
         self._batches: dict[tuple[str, Source, object, str], list[Callable[[], Mentions]]] = {}
 
     def batches(self, name: str, home: ir.Function, spelled: str = "") -> list[Callable[[], Mentions]]:
@@ -46,8 +35,8 @@ class MentionFinder:
         """
         key = (name, home.span.source, (home.record, bool(home.defines or home.this)), spelled)
         if key not in self._batches:
-            own, includes = home.span.source, self._preprocessor.includes
-            sources = self._search.files_with(name)
+            own, includes = home.span.source, self._includes
+            sources = self._tree.search.files_with(name)
             if home.defines or home.this:  # an object's class is declared wherever its methods are called
                 declared_in = home.record.home.span.source if home.record else own
                 sources = [each for each in sources if each in includes.near(own) or each in includes.near(declared_in)]
@@ -71,76 +60,33 @@ class MentionFinder:
             is_inside = home.record is not None and home.record.home.span.encloses(Span(source, start, end))
             return is_inside or text.endswith(spelled.encode("latin-1"), 0, end)
 
-        mentions = self._at(name, home, self._search.in_code(name, source, is_wanted if spelled else None))
-        mentions.unreadable += _that_can_call(home, self._in_literals(name, source))
+        occurrences = self._tree.search.in_code(name, source, is_wanted if spelled else None)
+        mentions = self._at(name, home, (each for each in occurrences if self._can_reach(each.file.source, name, home)))
+        mentions.unreadable += _that_can_call(home, self._tree.stray_names.in_literals(name, source))
         return mentions
 
-    def outside_code(self, name: str, source: Source) -> Iterator[Step]:
-        """Where a macro's name is pasted together, or stands in text that may become code."""
-        for each in self._search.pasted(name, source):
-            yield Step(each.span, f"`##` may make the name `{name}`")
-        for holder in self._search.files_with(name):
-            yield from self._in_literals(name, holder)
-        yield from self._in_other_files(name)
-
-    def _in_literals(self, name: str, source: Source) -> Iterator[Step]:
-        file = self._preprocessor.file(source)
-        for start in self._search.offsets(name, source):
-            if file.context_at(start) is Context.LITERAL and _names_code(source.text, start, start + len(name)):
-                quote = file.masked.rfind(b'"', 0, start)
-                directive = file.directive_at(start)
-                is_message = _MESSAGE.search(file.masked, max(quote - 200, 0), quote)
-                is_in_directive = directive and directive.name != "define"
-                if not is_message and not is_in_directive and self._preprocessor.arms.is_live(file.arm_at(start)):
-                    yield _in_text(name, source, start, "a string")
+    def _can_reach(self, source: Source, name: str, home: ir.Function) -> bool:
+        """Not a file that shares no unit with the home, and has a definition of its own, as generated kernels do."""
+        if self._tree.reads_everything or home.record or source in self._includes.near(home.span.source):
+            return True
+        settled = self._tree.settled_names
+        if (name, source) not in settled:
+            settled[name, source] = self._names.is_settled_in(name, source)
+        return not settled[name, source]
 
     def _pasted(self, name: str, home: ir.Function) -> Mentions:
-        mentions = self._at(name, home, self._search.pasted(name, home.span.source))
-        mentions.unreadable += [
-            Step(span, f"`{name}` is split over two lines here") for span in self._spliced.get(name, ())
-        ]
+        mentions = self._at(name, home, self._tree.pasting.uses_that_make(name, home.span.source))
+        mentions.unreadable += self._tree.stray_names.spliced(name)
         return mentions
 
     def _in_text(self, name: str, home: ir.Function) -> Mentions:
-        return Mentions(unreadable=_that_can_call(home, self._in_other_files(name)))
-
-    @cached_property
-    def _spliced(self) -> dict[str, list[Span]]:
-        found: dict[str, list[Span]] = {}
-        for source in self._preprocessor.includes.sources:
-            for splice in _SPLICE.finditer(source.text):
-                before = re.search(rb"\w*$", source.text[max(splice.start() - 200, 0) : splice.start()])
-                word = (before[0] if before else b"") + splice[1]
-                found.setdefault(word.decode(), []).append(Span(source, *splice.span()))
-        return found
-
-    def _in_other_files(self, name: str) -> Iterator[Step]:
-        compiled = set(self._preprocessor.includes.sources)
-        for source in self._workspace.sources:
-            if source not in compiled and name.encode("latin-1") in source.text:
-                yield from self._in_other_language(name, source)
-        for skipped in self._workspace.unread_mentioning(name.encode("latin-1")):
-            nowhere = Span(Source(self._workspace.root / skipped.path, skipped.path, b""), 0, 0)
-            yield Step(nowhere, f"this file may call `{name}`, and was not read: {skipped.reason}")
-
-    def _in_other_language(self, name: str, source: Source) -> Iterator[Step]:
-        text, kind = source.text, self._workspace.kind(source)
-        starts = [start for start in self._search.offsets(name, source) if _names_code(text, start, start + len(name))]
-        if kind is FileKind.PTX:
-            starts = [start for start in starts if _PTX_CALL.search(text, max(start - 80, 0), start)]
-        if starts and kind is FileKind.PYTHON:
-            strings = [
-                each.span() for each in _PYTHON_TEXT.finditer(text) if each["string"] and not _is_docstring(each)
-            ]
-            starts = [start for start in starts if any(first <= start < last for first, last in strings)]
-        what = "a string" if kind is FileKind.PYTHON else "a code template"
-        return (_in_text(name, source, start, what) for start in starts)
+        return Mentions(unreadable=_that_can_call(home, self._tree.stray_names.in_other_files(name)))
 
     def _at(self, name: str, home: ir.Function, occurrences: Iterable[Occurrence]) -> Mentions:
         mentions = Mentions()
         chunks: dict[Chunk, Occurrence] = {}
         for occurrence in occurrences:
-            if chunk := self._units.outline(occurrence.file).chunk_at(occurrence.start):
+            if chunk := self._tree.scopes.outline(occurrence.file).chunk_at(occurrence.start):
                 chunks.setdefault(chunk, occurrence)
             elif not _NAMESPACE_HEAD.search(occurrence.file.masked, max(occurrence.start - 80, 0), occurrence.start):
                 note = f"`{name}` is named in code whose brackets do not match"
@@ -181,20 +127,3 @@ def _collect(name: str, home: ir.Function, unit: Unit, mentions: Mentions) -> No
             mentions.loose.append(each)
     if name in unit.unreadable:
         mentions.unreadable.append(unit.unreadable[name])
-
-
-def _names_code(text: bytes, start: int, end: int) -> bool:
-    """Whether a word in a string or a template reads as a call, or as a function's name on its own."""
-    before = text[max(start - 80, 0) : start]
-    is_whole = text[end : end + 1] in (b'"', b"'") and before.rstrip(b" ").endswith((b'"', b"'", b"::"))
-    return is_whole or _PTX_CALL.search(before) is not None or _CALLED.match(text, end, end + 200) is not None
-
-
-def _is_docstring(found: re.Match[bytes]) -> bool:
-    before = found.string[max(found.start() - 200, 0) : found.start()].rstrip()
-    continues_expression = before.endswith((b"(", b",", b"[", b"\\", b"+", b"="))
-    return found["statement"] is not None and bool(found["quotes"]) and not continues_expression
-
-
-def _in_text(name: str, source: Source, start: int, what: str) -> Step:
-    return Step(Span(source, start, start + len(name)), f"{what} names `{name}`, so generated code may call it")

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ptxfix._frontends.cuda.files import Arm, File
+from ptxfix._caching import cached_within
+from ptxfix._frontends.cuda.files import COPIED_BYTES, Arm, File
 from ptxfix._source import Span
 
 _STRUCTURE = re.compile(rb"[{}();]")
-_BRACE = re.compile(rb"[{}]")
 _NEXT = re.compile(rb"\s*(\S?)")
 _NAMESPACE = re.compile(rb"(inline\s+)?\bnamespace\b\s*([\w:\s]*)$|\bextern\s*\"\x01*\"\s*$")
 _PARENTHESES = re.compile(rb"\([^()]*\)")
@@ -70,7 +70,7 @@ class Outline:
         self._is_live = is_live
         self._scanned: dict[tuple[int, int], list[Chunk]] = {}
 
-    @cached_property
+    @cached_within(COPIED_BYTES)
     def code(self) -> bytes:
         """Without directives, and with one arm only of each `#if` whose arms leave brackets open."""
         code = bytearray(self.file.masked)
@@ -167,11 +167,12 @@ def _is_unbalanced(code: bytearray, arm: Arm) -> bool:
 
 def _closing_brace(code: bytes, opening: int, end: int) -> int:
     """The offset after it."""
-    depth = 0
-    for brace in _BRACE.finditer(code, opening, end):
-        depth += 1 if brace[0] == b"{" else -1
+    position, depth = opening, 0
+    while (found := code.find(b"}", position, end)) >= 0:
+        depth += code.count(b"{", position, found) - 1
+        position = found + 1
         if depth == 0:
-            return brace.end()
+            return position
     return end
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from ptxfix import _limits
 from ptxfix._errors import LimitError
@@ -22,6 +23,10 @@ _DECORATIONS_WITH_ARGUMENTS = frozenset({
     "__attribute__", "__declspec", "__launch_bounds__", "__cluster_dims__", "__block_size__", "__maxnreg__",
     "__align__", "__builtin_align__", "alignas", "_Pragma", "__pragma", "static_assert",
 })  # fmt: skip
+_MAY_DECORATE = _DECORATIONS | _DECORATIONS_WITH_ARGUMENTS | {"[", "<<"}
+_MAY_MISLEAD = asm.KEYWORDS | {"operator", "decltype", "typename", "template"}
+_UNARY_TOO = frozenset({"+", "-", "*", "&", "&&", "(", "++", "--"})
+_DEPTH_CHANGE = dict.fromkeys(OPENERS, 1) | dict.fromkeys(OPENERS.values(), -1)
 _STAND_INS = {
     "__shared__": "thread_local", "__global__": "__thread", "and": "&&", "or": "||", "not": "!", "xor": "^",
     "bitand": "&", "bitor": "|", "compl": "~", "and_eq": "&=", "or_eq": "|=", "xor_eq": "^=", "not_eq": "!=",
@@ -50,7 +55,7 @@ class Plain:
 
     def add(self, token: Token, word: str | None = None) -> None:
         self.tokens.append(token)
-        self.words.append(word or ('""' if token.kind is TokenKind.STRING else _STAND_INS.get(token.text, token.text)))
+        self.words += [word] if word else _words([token])
 
     def blank_statement(self, index: int) -> bool:
         """Hide the statement around a token from the parser, so that an error in it spoils nothing else."""
@@ -72,10 +77,18 @@ class Plain:
         return False
 
 
+def _words(tokens: Sequence[Token]) -> list[str]:
+    string = TokenKind.STRING
+    return ['""' if token.kind is string else _STAND_INS.get(token.text, token.text) for token in tokens]
+
+
 def without_decoration(tokens: Sequence[Token]) -> list[Token]:
     kept: list[Token] = []
-    index = 0
-    while index < len(tokens):
+    done = 0
+    for index in [at for at, token in enumerate(tokens) if token.text in _MAY_DECORATE]:
+        if index < done:
+            continue
+        kept += tokens[done:index]
         text = tokens[index].text
         following = tokens[index + 1].text if index + 1 < len(tokens) else ""
         if text in _DECORATIONS_WITH_ARGUMENTS and following == "(":
@@ -86,8 +99,8 @@ def without_decoration(tokens: Sequence[Token]) -> list[Token]:
             index = _end_of_launch(tokens, index)
         elif text not in _DECORATIONS:
             kept.append(tokens[index])
-        index += 1
-    return kept
+        done = index + 1
+    return [*kept, *tokens[done:]]
 
 
 def plain(tokens: Sequence[Token], is_type: Callable[[str], bool]) -> Plain:
@@ -105,8 +118,12 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
         for before, text, after in zip(texts, texts[1:], texts[2:], strict=False)
         if after in ("=", ",", ")", ";", ":") and _is_scalar_type(before)
     }
-    index = 0
-    while index < len(tokens):
+    words, done = _words(tokens), 0
+    for index in _may_be_misread(texts):
+        if index < done:
+            continue
+        result.tokens += tokens[done:index]
+        result.words += words[done:index]
         token, text = tokens[index], texts[index]
         if text in asm.KEYWORDS and (statement := asm.Asm.at(tokens, index)):
             _add_asm(statement, result, is_type)
@@ -135,7 +152,32 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
                 result.add(token)
         elif token.kind is not TokenKind.WORD or not _is_noise(tokens, texts, index):
             result.add(token)
-        index += 1
+        done = index + 1
+    result.tokens += tokens[done:]
+    result.words += words[done:]
+
+
+def _may_be_misread(texts: Sequence[str]) -> list[int]:
+    """A quick test that passes every token which `_add` changes, and few others."""
+    found, opened, starts = set[int](), [], [0]
+    for index, text in enumerate(texts):
+        if text == "(":
+            opened.append(index)
+            if texts[index + 1] in ("&", "*"):
+                found.update(starts)
+        elif text == ")":
+            opening = opened.pop() if opened else None
+            if opening is not None and texts[index + 1] in _UNARY_TOO:
+                found.add(opening)
+        elif text == ";":
+            starts = [index + 1]
+        elif text in ("{", "}"):
+            starts.append(index + 1)
+        elif text == "<":
+            found.add(max(index - 1, 0))
+        elif text in _MAY_MISLEAD or text.isupper():
+            found.add(index)
+    return sorted(found)
 
 
 def _add_asm(statement: asm.Asm, result: Plain, is_type: Callable[[str], bool]) -> None:
@@ -175,7 +217,7 @@ def _is_noise(tokens: Sequence[Token], texts: Sequence[str], index: int) -> bool
 
 def _would_read_as_cast(tokens: Sequence[Token], texts: Sequence[str], index: int) -> bool:
     """`(a) & b`, which macros make all the time."""
-    if texts[index + 2] != ")" or texts[index + 3] not in ("+", "-", "*", "&", "&&", "(", "++", "--"):
+    if texts[index + 2] != ")" or texts[index + 3] not in _UNARY_TOO:
         return False
     before = tokens[index - 1] if index else None
     is_call = before and (before.text in (")", "]", ">") or (before.kind is TokenKind.WORD and before.text != "return"))
@@ -241,9 +283,6 @@ def _end_of_launch(tokens: Sequence[Token], start: int) -> int:
 
 
 def _check_nesting(tokens: Sequence[Token]) -> None:
-    depth = 0
-    for token in tokens:
-        if token.kind is TokenKind.MARK:
-            depth += (token.text in OPENERS) - (token.text in (")", "]", "}"))
-            if depth > _limits.NESTING:
-                raise LimitError(f"brackets nest more than {_limits.NESTING} deep")
+    depths = accumulate(filter(None, map(_DEPTH_CHANGE.get, [token.text for token in tokens])))
+    if max(depths, default=0) > _limits.NESTING:
+        raise LimitError(f"brackets nest more than {_limits.NESTING} deep")

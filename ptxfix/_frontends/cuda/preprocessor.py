@@ -51,6 +51,13 @@ class Preprocessor:
             self._in_effect[key] = self._possible(name, file, token.extent.start)
         return self._in_effect[key]
 
+    def may_take_effect(self, directive: Directive) -> bool:
+        return self.arms.is_live(directive.file.arm_at(directive.start)) and not self._needs_missing_flag(directive)
+
+    def reaches_any_file(self, macro: Macro) -> bool:
+        """Even one that shares no unit with it: a generated unit or `-include` may supply it."""
+        return self.is_header(macro.directive.file.source) and _LOOKS_LIKE_A_MACRO.fullmatch(macro.name) is not None
+
     def _is_left_to_library(self, name: str) -> bool:
         """Portability macros have a definition for each compiler, and the library says what they come to."""
         return sum(len(self.defines.of(name, source)) for source in self.defines.defined_in.get(name, ())) != 1
@@ -59,7 +66,7 @@ class Preprocessor:
         found: list[Macro | None] = []
         is_sure = is_in_reach = False
         for directive, is_included in self.defines.candidates(name, file, offset):
-            if not self.arms.is_live(directive.arm) or self._needs_missing_flag(directive):
+            if not self.may_take_effect(directive):
                 continue
             found.append(self.defines.macro(directive))
             is_in_reach |= is_included
@@ -68,7 +75,7 @@ class Preprocessor:
                 break
             is_sure |= is_included and all(self.arms.liveness(directive.arm, each) for each in self.targets)
         looks_like_one = _LOOKS_LIKE_A_MACRO.fullmatch(name) is not None
-        if not found and looks_like_one:  # a generated unit or `-include` may supply it
+        if not found and looks_like_one:
             elsewhere = (
                 each
                 for source in self.defines.defined_in[name]

@@ -1,92 +1,43 @@
 """A C++ repository as the proof sees it. Nothing is parsed until a trace asks."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
 
 from ptxfix import _ir as ir
 from ptxfix import _limits
 from ptxfix._errors import LimitError
-from ptxfix._frontends.cuda.files import Directive
-from ptxfix._frontends.cuda.includes import Includes
-from ptxfix._frontends.cuda.library import Library
 from ptxfix._frontends.cuda.lookup import Names, home
 from ptxfix._frontends.cuda.mentions import MentionFinder
-from ptxfix._frontends.cuda.preprocessor import Preprocessor
-from ptxfix._frontends.cuda.search import Occurrence, Search
 from ptxfix._frontends.cuda.syntax import Unit
-from ptxfix._frontends.cuda.targets import BEFORE_SM_12X, LATER, SM_12X
+from ptxfix._frontends.cuda.tree import Tree
 from ptxfix._frontends.cuda.units import Units
-from ptxfix._model import Guard, Options, Step
+from ptxfix._model import Step
 from ptxfix._program import Lookup, Mentions, Program
 from ptxfix._source import Source, Span
-from ptxfix._workspace import Workspace
 
-_NEIGHBOUR_BYTES = 1_500_000  # how much code is searched for a call that names nothing
-_MUTABLE_FIELD = re.compile(rb"\bmutable\s+(?!noexcept|constexpr)\w")
 _BASES = 32
-_RANK_SPELLINGS = (b"<< 24", b"<<24", b"1000000", b"16777216", b"FEFFFFFF", b"feffffff", b"FEffffff")
 
 
 class CudaProgram(Program):
-    def __init__(self, workspace: Workspace, options: Options) -> None:
+    def __init__(self, tree: Tree) -> None:
         super().__init__()
-        self._workspace = workspace
-        self._library = Library(options.library_files)
-        targets = SM_12X + LATER + (() if options.guard is Guard.ARCH else BEFORE_SM_12X)
-        self.preprocessor = Preprocessor(
-            Includes(workspace, options.include_dirs), targets, options.defines, self._library.macros
-        )
-        self.search = Search(self.preprocessor, reads_everything=options.parse_everything)
-        self.units = Units(self.preprocessor, self._unit, lambda *each: self.names.names_a_type(*each))
-        self.names: Names = Names(self.preprocessor, self.search, self.units, reads_everything=options.parse_everything)
-        self._finder = MentionFinder(workspace, self.preprocessor, self.search, self.units)
-        self._wants_every_copy = options.parse_everything or options.every_cta_copy
-        self._named = {path.resolve() for path in options.paths}
-        self._near_peers: dict[Source, bool] = {}
-        self._with_peers: dict[Source, bool] = {}
-        self._specialised: dict[tuple[str, str], bool] = {}
+        self.tree = tree
+        self.units = Units(tree, self._unit)
+        self.names = Names(tree, self.units)
+        self._library = tree.library
+        self._survey = tree.survey
+        self._finder = MentionFinder(tree, self.units, self.names)
         self._known_calls: dict[ir.Call, ir.Node | None] = {}
 
+    @property
+    def is_large(self) -> bool:
+        return self.units.token_count > _limits.HELD_TOKENS
+
+    @property
+    def why_incomplete(self) -> str:
+        return self.units.refusal
+
     def may_hold_peers(self, source: Source) -> bool:
-        if self._wants_every_copy:
-            return True
-        if source not in self._near_peers:
-            self._near_peers[source] = any(map(self._makes_peers, self.preprocessor.includes.near(source)))
-        return self._near_peers[source]
-
-    def _makes_peers(self, source: Source) -> bool:
-        if source not in self._with_peers:
-            words = (b"mapa", *self._library.peer_makers, *_RANK_SPELLINGS)
-            self._with_peers[source] = any(word in source.text for word in words)
-        return self._with_peers[source]
-
-    def why_not_traced(self, source: Source) -> str:
-        """Bulk that people rarely edit would take most of a check's time and memory."""
-        if self._workspace.exemption(source):
-            if not self._has_too_much_bulk and _size(self.preprocessor.includes.near(source)) <= _NEIGHBOUR_BYTES:
-                return ""
-            why = "it lies in a large library that is not ours to edit"
-        elif len(source.text) > _limits.LARGE_FILE_BYTES and source.path not in self._named and self._has_too_much_bulk:
-            why = f"it lies in one of many files of over {_limits.LARGE_FILE_BYTES >> 10} KiB"
-        else:
-            return ""
-        return f"{why}, so it was not traced; name its file to trace it"
-
-    @cached_property
-    def _has_too_much_bulk(self) -> bool:
-        with_copies = (each for each in self.preprocessor.includes.sources if b"async.bulk" in each.text)
-        bulk = (
-            each for each in with_copies if len(each.text) > _limits.LARGE_FILE_BYTES or self._workspace.exemption(each)
-        )
-        return _size(bulk) > _limits.BULK_BYTES
-
-    def unreadable_use(self, directive: Directive, uses: Sequence[Occurrence]) -> str:
-        """Why a macro, or one that uses it, may be used in more places than these."""
-        macro = self.preprocessor.defines.macro(directive)
-        macros = dict.fromkeys([*filter(None, [macro]), *(each for use in uses for each in use.via)])
-        steps = (step for each in macros for step in self._finder.outside_code(each.name, each.directive.span.source))
-        return next((f"{step.note} ({step.span})" for step in steps), "")
+        return self.tree.may_hold_peers(source)
 
     def functions_named(self, name: str) -> list[ir.Function]:
         return [each for each in self.names.declared(name, None, in_classes=False)[0] if isinstance(each, ir.Function)]
@@ -128,7 +79,7 @@ class CudaProgram(Program):
     def members(self, record: ir.Record, name: str) -> Sequence[ir.Declaration]:
         own = record.members.get(name, [])
         is_template = any(record.home.template_parameters or home(each).template_parameters for each in own)
-        is_specialised = is_template and self._is_specialised(
+        is_specialised = is_template and self._survey.is_specialised(
             record.name, record.name if name == ir.CONSTRUCTOR else name
         )
         if not is_specialised and all(home(each).is_defined for each in own):
@@ -142,35 +93,21 @@ class CudaProgram(Program):
         )
         return [*own, *outside]
 
-    def _is_specialised(self, record: str, name: str) -> bool:
-        if (record, name) not in self._specialised:
-            pattern = re.compile(rb"template\s*<\s*>[^;{(]*::\s*%b\b" % re.escape(name.encode("latin-1")))
-            self._specialised[record, name] = any(pattern.search(each.text) for each in self.search.files_with(record))
-        return self._specialised[record, name]
-
     def members_named(self, name: str, viewpoint: ir.Function) -> Lookup:
         return self._with_unread(self.names.members_named(name, viewpoint.span.source), name, viewpoint.span)
 
     def has_mutable_fields(self, viewpoint: ir.Function) -> bool:
-        return not self.preprocessor.includes.near(viewpoint.span.source).isdisjoint(self._with_mutable_fields)
-
-    @cached_property
-    def _with_mutable_fields(self) -> list[Source]:
-        return [
-            each
-            for each in self.search.files_with("mutable")
-            if _MUTABLE_FIELD.search(self.preprocessor.file(each).masked)
-        ]
+        return self._survey.has_mutable_fields(viewpoint.span.source)
 
     def is_crowded(self, name: str) -> bool:
-        return self.names.is_crowded(name)
+        return self._survey.is_crowded(name)
 
     def is_namespace(self, name: ir.Name) -> bool:
-        imports = self.names.imports(name.owner.span.source)
+        imports = self._survey.imports(name.owner.span.source)
         return name.name in imports.declared or name.name in imports.aliases or name.name in self._library.namespaces
 
     def may_be_type(self, name: ir.Name) -> bool:
-        return self.names.names_a_type(name.name, name.owner.span.source)
+        return self._survey.names_a_type(name.name, name.owner.span.source)
 
     def outside_type(self, name: ir.Name) -> ir.Type | None:
         return self._library.type(name, self._namespace_of(name))
@@ -186,10 +123,10 @@ class CudaProgram(Program):
         return self._known_calls[call]
 
     def neighbours(self, function: ir.Function) -> Sequence[ir.Function] | None:
-        near = self.names.near(function.span.source)
-        if _size(near) > _NEIGHBOUR_BYTES:
+        if self.tree.has_many_neighbours(function.span.source):
             return None
-        outlines = (self.units.outline(self.preprocessor.file(source)) for source in near)
+        files = map(self.tree.preprocessor.file, self._survey.near(function.span.source))
+        outlines = map(self.tree.scopes.outline, files)
         try:
             units = [unit for outline in outlines for chunk in outline.chunks for unit in self.units.of(chunk)]
         except LimitError:
@@ -201,17 +138,17 @@ class CudaProgram(Program):
     def _namespace_of(self, name: ir.Name) -> str:
         if name.qualifier is None or not self._library.knows(name.name):
             return name.qualifier.name if name.qualifier else ""
-        aliases = self.names.imports(name.owner.span.source).aliases
+        aliases = self._survey.imports(name.owner.span.source).aliases
         return min(aliases.get(name.qualifier.name, {name.qualifier.name}))
 
     def _with_unread(self, lookup: Lookup, name: str, span: Span) -> Lookup:
-        for skipped in self._workspace.unread_mentioning(name.encode("latin-1")):
+        for skipped in self.tree.workspace.unread_mentioning(name.encode("latin-1")):
             why = f"{skipped.path} may declare `{name}`, and was not read: {skipped.reason}"
             return Lookup(lookup.certain, lookup.possible, Step(span, why))
         return lookup
 
     def _unit(self) -> Unit:
-        return Unit(self._member, self._record)
+        return Unit(self._member, self._record, self._base)
 
     def _member(self, record: ir.Record, name: str) -> ir.Declaration | None:
         pending, seen = [record], set[ir.Record]()
@@ -222,9 +159,18 @@ class CudaProgram(Program):
             if name in current.inherited and not current.members.get(name):
                 return current.home
             seen.add(current)
-            bases = (self._record(base.name) if base.name else base.record for base in current.bases)
+            bases = map(self._base, current.bases)
             pending += [base for base in bases if base and base not in seen]
         return None
+
+    def _base(self, base: ir.Type) -> ir.Record | None:
+        """None where the template's arguments choose among specialisations, which the proof then does."""
+        name = base.name
+        if name is None:
+            return base.record
+        if name.arguments is not None and self._survey.has_specialisations(name.name):
+            return None
+        return self._record(name)
 
     def _record(self, name: ir.Name, depth: int = 0) -> ir.Record | None:
         """The class that a name plainly stands for."""
@@ -238,7 +184,3 @@ class CudaProgram(Program):
             if isinstance(each, ir.Alias):
                 return self._record(each.type.name, depth + 1) if each.type.name else each.type.record
         return None
-
-
-def _size(sources: Iterable[Source]) -> int:
-    return sum(len(each.text) for each in sources)

@@ -1,5 +1,6 @@
 """One variant of one declaration, parsed, and the scopes in which its names are read."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Unit:
 
     is_member: Callable[[ir.Record, str], "ir.Declaration | None"]
     find_record: Callable[[ir.Name], ir.Record | None]
+    find_base: Callable[[ir.Type], ir.Record | None]
     declarations: list[ir.Declaration] = field(default_factory=list)  # at any depth but inside functions
     functions: list[tuple[ir.Function, frozenset[str] | None]] = field(default_factory=list)  # and the words in each
     names: dict[str, list[ir.Name]] = field(default_factory=dict)
@@ -54,7 +56,7 @@ class Syntax:
     def __init__(self, plain: Plain) -> None:
         self.plain = plain
         for _ in range(_REPAIRS):
-            self._starts = list(accumulate((len(word) + 1 for word in plain.words), initial=0))[:-1]
+            self._starts = array("I", accumulate([len(word) + 1 for word in plain.words[:-1]], initial=0))
             self.root = _parser().parse(" ".join(plain.words).encode("latin-1")).root_node
             words = list(plain.words)
             if not self.root.has_error or not plain.blank_statement(self.range(_first_error(self.root)).start):
@@ -63,28 +65,31 @@ class Syntax:
             plain.words = words
 
     def is_blanked(self, node: Node) -> bool:
-        first: int = self.range(node).start
-        return self.plain.words[first] == BROKEN
+        return self.plain.words[bisect_right(self._starts, node.start_byte) - 1] == BROKEN
 
     def range(self, node: Node) -> slice:
-        first = max(bisect_right(self._starts, node.start_byte) - 1, 0)
-        return slice(first, max(bisect_left(self._starts, node.end_byte), first + 1))
+        first = bisect_right(self._starts, node.start_byte) - 1
+        return slice(first, bisect_left(self._starts, node.end_byte, first + 1))
 
     def tokens(self, node: Node) -> Sequence[Token]:
         return self.plain.tokens[self.range(node)]
 
     def token(self, node: Node) -> Token:
-        return self.plain.tokens[max(bisect_right(self._starts, node.start_byte) - 1, 0)]
+        return self.plain.tokens[bisect_right(self._starts, node.start_byte) - 1]
 
     def text(self, node: Node) -> str:
-        return self.token(node).text
+        return self.plain.tokens[bisect_right(self._starts, node.start_byte) - 1].text
 
     def span(self, node: Node) -> Span:
-        found = self.range(node)
-        return covering(self.plain.tokens[found.start].place, self.plain.tokens[found.stop - 1].place)
+        tokens, after_first = self.plain.tokens, bisect_right(self._starts, node.start_byte)
+        first = tokens[after_first - 1].place
+        if not node.child_count:
+            return first
+        return covering(first, tokens[bisect_left(self._starts, node.end_byte, after_first) - 1].place)
 
     def words(self, node: Node) -> frozenset[str]:
-        return frozenset(token.text for token in self.tokens(node) if token.kind is TokenKind.WORD)
+        word = TokenKind.WORD
+        return frozenset({token.text for token in self.tokens(node) if token.kind is word})
 
     def as_call(self, parentheses: Node) -> tuple["Syntax", Node] | None:
         """Parse a parenthesised list again as arguments: the grammar takes `T x(a, b);` for a function."""
@@ -107,7 +112,7 @@ class Syntax:
 Meaning = list[ir.Variable] | ir.Type  # several variables where `#if` arms each declare the name
 
 
-@dataclass
+@dataclass(slots=True)
 class Scope:
     parent: "Scope | None" = None
     names: dict[str, Meaning] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ptxfix._source import Source, Span
@@ -19,7 +20,8 @@ _TOKEN = re.compile(
     )""".encode("latin-1"),
     re.VERBOSE | re.DOTALL,
 )
-_ESCAPE = re.compile(rf"{_SPLICE}|\\(?:x[\da-fA-F]{{1,2}}|[0-7]{{1,3}}|.)|.", re.DOTALL)
+_ESCAPE = re.compile(rf"{_SPLICE}|\\(?:x[\da-fA-F]{{1,2}}|[0-7]{{1,3}}|.)", re.DOTALL)
+_CHARACTER = re.compile(rf"{_ESCAPE.pattern}|.", re.DOTALL)
 _SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", "v": "\v"}
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,32}|0[bB][01]{1,64}|0[0-7]{0,32}|[1-9]\d{0,32})([uUlLzZ]*)")
 OPENERS = {"(": ")", "[": "]", "{": "}"}
@@ -33,7 +35,9 @@ class TokenKind(Enum):
     MARK = auto()
 
 
-_KINDS = {kind.name.lower(): kind for kind in TokenKind}
+_KINDS = [TokenKind[group.upper()] for group in _TOKEN.groupindex]
+_WHITE_SPACE = b" \t\r\n\f\v"
+_new_span = partial(tuple.__new__, Span)  # `Span(...)` runs Python code, and a span is made for each token and node
 
 
 @dataclass(slots=True, eq=False)
@@ -86,17 +90,23 @@ class Character(NamedTuple):
 
 def tokenize(source: Source, masked: bytes, start: int, end: int) -> list[Token]:
     """`masked` is the source's text with comments blanked, and with `\\x01` inside literals."""
-    tokens = []
+    tokens, text = [], source.text
     for found in _TOKEN.finditer(masked, start, end):
-        kind = found.lastgroup or ""
-        first, last = found.span(kind)
-        text = source.text[first:last].decode("latin-1")
-        if kind == "mark" and not masked[first:last].strip():
+        group = found.lastindex or 0
+        first, last = found.span(group)
+        if masked[first] in _WHITE_SPACE:
             break
-        if "\\" in text and kind in ("word", "number"):
-            text = re.sub(_SPLICE, "", text)
-        tokens.append(Token(text, _KINDS[kind], Span(source, first, last), first > found.start()))
+        spelling, kind = _decoded(text[first:last]), _KINDS[group - 1]
+        if "\\" in spelling and kind in (TokenKind.WORD, TokenKind.NUMBER):
+            spelling = re.sub(_SPLICE, "", spelling)
+        tokens.append(Token(spelling, kind, _new_span((source, first, last)), first > found.start()))
     return tokens
+
+
+@lru_cache(maxsize=2**14)
+def _decoded(spelling: bytes) -> str:
+    """Tokens that are spelled alike share one string."""
+    return spelling.decode("latin-1")
 
 
 def characters(token: Token) -> Iterator[Character]:
@@ -114,9 +124,15 @@ def characters(token: Token) -> Iterator[Character]:
         for at in range(opening + 1, len(text) - (opening - quote + 1)):
             yield Character(text[at], token, start + at, start + at + 1)
         return
-    for found in _ESCAPE.finditer(text, quote + 1, len(text) - 1):
+    for found in _CHARACTER.finditer(text, quote + 1, len(text) - 1):
         if value := _unescaped(found[0]):
             yield Character(value, token, start + found.start(), start + found.end())
+
+
+def string_value(token: Token) -> str:
+    if token.parts or is_raw(token):
+        return "".join(each.value for each in characters(token))
+    return _ESCAPE.sub(lambda found: _unescaped(found[0]), token.text[token.text.index('"') + 1 : -1])
 
 
 def is_raw(token: Token) -> bool:
@@ -133,6 +149,7 @@ def _unescaped(spelling: str) -> str:
     return chr(int(spelling[1:], 8)) if spelling[1] in "01234567" else _SIMPLE_ESCAPES.get(spelling[1], spelling[1])
 
 
+@lru_cache(maxsize=4096)
 def integer(text: str) -> tuple[int, int, bool] | None:
     """An integer literal's value, width and signedness."""
     found = _INTEGER.fullmatch(text.replace("'", ""))
@@ -173,6 +190,6 @@ def split(tokens: Sequence[Token], separator: str = ",", brackets: str = "([{") 
 
 
 def covering(first: Span, last: Span) -> Span:
-    return (
-        Span(first.source, first.start, last.end) if first.source is last.source and first.start <= last.end else first
-    )
+    if first is last or first.source is not last.source or first.start > last.end:
+        return first
+    return _new_span((first.source, first.start, last.end))

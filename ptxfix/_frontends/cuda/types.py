@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from ptxfix import _ir as ir
@@ -21,6 +22,7 @@ TEMPLATE_IDS = ("template_type", "template_function", "template_method")
 SPECIFIERS = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
 
 
+@lru_cache(maxsize=4096)
 def built_in(word: str) -> ir.Type | None:
     if fixed := _FIXED_WIDTH.fullmatch(word):
         return ir.Type(Kind.INTEGER, int(fixed[2]), not fixed[1])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptxfix._frontends.cuda.asm import Asm
-from ptxfix._frontends.cuda.tokens import Character, Token
-from ptxfix._ptx.bulk import CLUSTER, BulkCopy
+from ptxfix._frontends.cuda.tokens import Character, Token, covering
+from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
 from ptxfix._source import Span
 
 
@@ -44,6 +44,18 @@ class Written(NamedTuple):
         opcode = self.statement.characters[instruction.opcode_start : instruction.opcode_end]
         here = [each for each in opcode if each.token.definition == self.space_token.definition]
         return span_of(here[0], here[-1])
+
+    @property
+    def place(self) -> Span:
+        """From the `asm` to the end of the opcode; or the opcode alone, if that tells more."""
+        keyword = self.statement.tokens[0]
+        is_alone = self.statement.text.count(".async.bulk") == 1
+        is_one_text = keyword.definition == self.space_token.definition
+        return covering(keyword.span, self.opcode_span) if is_alone and is_one_text else self.opcode_span
+
+
+def copies_in(statement: Asm) -> list[Written]:
+    return [Written(statement, copy) for copy in bulk_copies(statement.text)]
 
 
 def span_of(first: Character, last: Character) -> Span:

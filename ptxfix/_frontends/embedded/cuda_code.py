@@ -41,12 +41,11 @@ def findings(
     if not strings:
         return
     virtuals = {(each := Virtual(code.text, host, number)).source: each for number, code in enumerate(strings)}
-    inner = Workspace.of(virtuals)
-    program = _Program(inner, replace(options, include_dirs=()), virtuals, workspace)
+    program = _Program(cuda.Tree(Workspace.of(virtuals), replace(options, include_dirs=())), virtuals, workspace)
     for call in dict.fromkeys(call for code in strings for call in code.calls):
         program.add_call(call)
     by_place: dict[Span, list[Finding]] = {}
-    for found in cuda.find_in(program, inner):
+    for found in cuda.find_in(program.tree, lambda: program):
         if isinstance(found, Skipped):
             yield Skipped(host.name, f"in a string: {found.reason}")
         else:
@@ -95,8 +94,8 @@ def _kinds(finding: Finding) -> frozenset[str]:
 class _Program(cuda.CudaProgram):
     """Knows of holes, of callers in the host language, and of text outside the strings."""
 
-    def __init__(self, inner: Workspace, options: Options, virtuals: dict[Source, Virtual], outer: Workspace) -> None:
-        super().__init__(inner, options)
+    def __init__(self, tree: cuda.Tree, virtuals: dict[Source, Virtual], outer: Workspace) -> None:
+        super().__init__(tree)
         self._virtuals = virtuals
         self._outer = outer
         self._host_calls: dict[ir.Function | ir.Record, Mentions] = {}

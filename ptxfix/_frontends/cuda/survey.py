@@ -1,0 +1,131 @@
+"""What the bytes and the braces of a tree say about a name, with nothing parsed."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import islice
+
+from ptxfix import _ir as ir
+from ptxfix._frontends.cuda import byte_tests
+from ptxfix._frontends.cuda.imports import Imports
+from ptxfix._frontends.cuda.outline import Chunk
+from ptxfix._frontends.cuda.preprocessor import Preprocessor
+from ptxfix._frontends.cuda.scopes import Scopes
+from ptxfix._frontends.cuda.search import Occurrence, Search
+from ptxfix._source import Source
+
+_CROWD = 12
+_SPECIALISATION = rb"(?:struct|class|union)\s(?:[^;{}:,=<>]|::){0,200}?\b%b\s*<"
+_MUTABLE_FIELD = re.compile(rb"\bmutable\s+(?!noexcept|constexpr)\w")
+
+Places = dict[Chunk, Occurrence]
+
+
+class Survey:
+    def __init__(self, preprocessor: Preprocessor, search: Search, scopes: Scopes, *, reads_everything: bool) -> None:
+        self._includes = preprocessor.includes
+        self._preprocessor = preprocessor
+        self._search = search
+        self._scopes = scopes
+        self._keep = None if reads_everything else byte_tests.may_declare
+        self._places: dict[tuple[str, Source, bool], Places] = {}
+        self._own_imports: dict[Source, Imports] = {}
+        self._imports: dict[Source, Imports] = {}
+        self._specialised: dict[tuple[str, str], bool] = {}
+        self._with_specialisations: dict[str, bool] = {}
+        self._crowded: dict[str, bool] = {}
+        self._type_declarers: dict[str, list[Source]] = {}
+        self._has_classes: dict[tuple[str, Source], bool] = {}
+
+    def may_declare(self, name: str, source: Source, *, in_classes: bool) -> Places:
+        """The declarations to parse, in order to know what one file declares under a name."""
+        key = (name, source, in_classes)
+        if key not in self._places:
+            word = "operator" if ir.is_operator(name) else name
+            keep = byte_tests.operator_test(name) if word == "operator" else self._keep
+            self._places[key] = self.outside_bodies(self._search.in_code(word, source, keep), in_classes=in_classes)
+        return self._places[key]
+
+    def outside_bodies(self, occurrences: Iterable[Occurrence], *, in_classes: bool) -> Places:
+        places: Places = {}
+        for occurrence in occurrences:
+            chunk = self._scopes.outline(occurrence.file).chunk_at(occurrence.start)
+            classes = chunk.classes_around(occurrence.start) if chunk and chunk not in places else None
+            if chunk is None or classes is None:
+                continue
+            look_back = max(chunk.start, occurrence.start - byte_tests.LOOK_BACK)
+            if in_classes or not classes or b"friend" in chunk.outline.code[look_back : occurrence.start]:
+                places[chunk] = occurrence
+        return places
+
+    def near(self, source: Source) -> list[Source]:
+        return sorted(self._includes.near(source), key=lambda each: each.name)
+
+    def imports(self, source: Source) -> Imports:
+        if source not in self._imports:
+            self._imports[source] = Imports()
+            for each in self._includes.near(source):
+                if each not in self._own_imports:
+                    self._own_imports[each] = Imports().read(each.text)
+                self._imports[source].add(self._own_imports[each])
+        return self._imports[source]
+
+    def is_crowded(self, name: str) -> bool:
+        if name not in self._crowded:
+            declarers = (
+                source
+                for source in self._search.files_with(name)
+                if any(
+                    byte_tests.is_after_type(source.text, start, start + len(name))
+                    for start in self._search.offsets(name, source, as_declared=True)
+                )
+            )
+            self._crowded[name] = next(islice(declarers, _CROWD, None), None) is not None
+        return self._crowded[name]
+
+    def names_a_type(self, word: str, viewpoint: Source) -> bool:
+        if word not in self._type_declarers:
+            self._type_declarers[word] = [
+                source
+                for source in self._search.files_with(word)
+                if any(
+                    byte_tests.declares_type(source.text, start)
+                    for start in self._search.offsets(word, source, as_declared=True)
+                )
+            ]
+        return not self._includes.near(viewpoint).isdisjoint(self._type_declarers[word])
+
+    def has_classes(self, namespace: str, viewpoint: Source) -> bool:
+        if (namespace, viewpoint) not in self._has_classes:
+            holders = self.near(viewpoint)
+            if namespace:
+                holders = [each for each in holders if b"namespace" in each.text and namespace.encode() in each.text]
+            outlines = (self._scopes.outline(self._preprocessor.file(each)) for each in holders)
+            self._has_classes[namespace, viewpoint] = any(
+                chunk.keyword and (chunk.scope or ("",))[-1] == namespace for each in outlines for chunk in each.chunks
+            )
+        return self._has_classes[namespace, viewpoint]
+
+    def is_specialised(self, record: str, name: str) -> bool:
+        if (record, name) not in self._specialised:
+            pattern = re.compile(rb"template\s*<\s*>[^;{(]*::\s*%b\b" % re.escape(name.encode("latin-1")))
+            self._specialised[record, name] = any(pattern.search(each.text) for each in self._search.files_with(record))
+        return self._specialised[record, name]
+
+    def has_specialisations(self, record: str) -> bool:
+        if record not in self._with_specialisations:
+            pattern = re.compile(_SPECIALISATION % re.escape(record.encode("latin-1")))
+            holders = self._search.files_with(record)
+            self._with_specialisations[record] = any(pattern.search(each.text) for each in holders)
+        return self._with_specialisations[record]
+
+    def has_mutable_fields(self, viewpoint: Source) -> bool:
+        return not self._includes.near(viewpoint).isdisjoint(self._with_mutable_fields)
+
+    @cached_property
+    def _with_mutable_fields(self) -> list[Source]:
+        return [
+            each
+            for each in self._search.files_with("mutable")
+            if _MUTABLE_FIELD.search(self._preprocessor.file(each).masked)
+        ]
