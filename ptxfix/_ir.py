@@ -43,6 +43,8 @@ class Type:
     name: "Name | None" = None
     record: "Record | None" = None
     reference: bool = False
+    may_refer: bool = False  # it is read as a value, though it may be a reference
+    is_enum: bool = False
     const: bool = False
     needs_lvalue: bool = False  # a reference that no temporary can bind
     is_read_only: bool = False  # a reference to const

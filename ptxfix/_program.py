@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ptxfix._ir import Call, Declaration, Function, Name, Node, Record, Type
 from ptxfix._model import Step
@@ -35,12 +36,8 @@ class Program:
 
     def __init__(self, functions: Iterable[Function] = ()) -> None:
         self._mentions: dict[Function | Record, Mentions] = {}
+        self.traces: dict[bool, Any] = {}  # the proof's own work, kept here so that it goes when the program does
         self.add_callers(functions)
-
-    @property
-    def is_large(self) -> bool:
-        """Whether it holds so much memory that it should be let go soon."""
-        return False
 
     @property
     def why_incomplete(self) -> str:
@@ -79,6 +76,18 @@ class Program:
 
     def has_mutable_fields(self, viewpoint: Function) -> bool:
         return False
+
+    def is_tuple_like(self, record: str) -> bool:
+        """Whether a structured binding may take a class of this name apart with `get`."""
+        return False
+
+    def enum_operators(self, name: str, viewpoint: Function) -> Sequence[Function]:
+        """The operators with this name, outside any class, that may take an enum."""
+        return ()
+
+    def address_operators(self, viewpoint: Function) -> Sequence[Function]:
+        """Each unary `operator&` outside any class."""
+        return ()
 
     def is_crowded(self, name: str) -> bool:
         """Whether so many files may declare a name that a use of it is hardly ever a certain link."""

@@ -30,6 +30,7 @@ def plan_workspace(workspace: Workspace, options: Options) -> Plan:
                 skipped.add(found)
             else:
                 judged += judge.judge(found)
+            del found  # it holds its program, which the front end may be about to let go
     sites = sorted(with_edits(judged, options), key=_order)
     is_unguarded = options.guard is Guard.NONE and any(site.fixable for site in sites)
     return Plan(

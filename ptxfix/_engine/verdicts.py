@@ -1,6 +1,5 @@
 """A verdict for each finding, and whether it is ours to act on."""
 
-import gc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +8,6 @@ from ptxfix._engine.comments import ASSUME_LOCAL, IGNORE, Comment, comment_for
 from ptxfix._frontends.finding import Finding
 from ptxfix._frontends.spelling import Spelling
 from ptxfix._model import Basis, Exemption, Options, Site, Unproven, Verdict
-from ptxfix._program import Program
 from ptxfix._proof.prover import Prover
 from ptxfix._rulebook import Action, Rule, Rulebook
 from ptxfix._workspace import Workspace
@@ -32,12 +30,9 @@ class Judge:
         self._workspace = workspace
         self._options = options
         self._rulebook = rulebook
-        self._prover = Prover(Program())
         self.warnings: list[str] = []
 
     def judge(self, finding: Finding) -> Iterator[Judged]:
-        if finding.instances:
-            self._turn_to(finding.program)
         rulebook = self._rulebook
         rule = rulebook.for_call(finding.library_call) if finding.library_call else rulebook.match(finding.copy)
         if rule is None:
@@ -63,7 +58,7 @@ class Judge:
         if rule.action is Action.KEEP_CLUSTER:
             return replace(site, verdict=Verdict.CLUSTER)
         if rule.action is Action.REJECT_PEER:
-            proof = self._prover.find_peer(finding.instances) if finding.is_live else None
+            proof = Prover(finding.program).find_peer(finding.instances) if finding.is_live else None
             if proof is None:
                 return None
             return replace(site, verdict=Verdict.REMOTE, reason=proof.reason, chains=proof.chains, is_error=True)
@@ -73,7 +68,7 @@ class Judge:
             return site
         if not finding.instances and finding.advice:
             return replace(site, reason=finding.advice)
-        proof = self._prover.prove(finding.instances)
+        proof = Prover(finding.program).prove(finding.instances)
         return replace(
             site,
             verdict=proof.verdict,
@@ -111,14 +106,6 @@ class Judge:
             self.warnings.append(comment.fault)
             return None
         return comment
-
-    def _turn_to(self, program: Program) -> None:
-        """A front end yields one program's findings together, and never comes back to it."""
-        if program is not self._prover.program:
-            was_large = self._prover.program.is_large
-            self._prover = Prover(program)
-            if was_large:
-                gc.collect()  # a program is full of cycles
 
 
 def _in_host(finding: Finding, site: Site) -> Site:

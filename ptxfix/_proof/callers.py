@@ -83,10 +83,7 @@ class Callers(Part):
 
     def _batch(self, frame: Frame, index: int) -> tuple[()]:
         function = frame.function
-        is_implicit = (
-            function.is_initialised or function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or ir.is_operator(function.name)
-        )
-        if is_implicit and index == 0:
+        if index == 0 and self._is_called_unnamed(function):
             for way, trail in self._implicit(function):
                 self.bind(frame, way, trail)
         batches = self.program.mentions(function, only_plain_calls=self.trace.hunts)
@@ -106,6 +103,14 @@ class Callers(Part):
             for step in self._exposures(function, function.record):
                 self.bind(frame, RUNTIME, origin(step.span, f"a caller in {step.note}", _UNREADABLE_ADVICE))
         return ()
+
+    def _is_called_unnamed(self, function: ir.Function) -> bool:
+        if function.name == "get":  # by a structured binding
+            first = [each.type.name.name for each in function.parameters[:1] if each.type.name]
+            return any(map(self.program.is_tuple_like, [function.record.name] if function.record else first))
+        return (
+            function.is_initialised or function.name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) or ir.is_operator(function.name)
+        )
 
     def _exposures(self, function: ir.Function, record: ir.Record) -> Iterator[Step]:
         """Where code that cannot be read gets hold of a class, and so may call its members."""

@@ -85,6 +85,8 @@ class Calls(Part):
                 yield from self._method(node, node.callee, frame, arguments)
             elif isinstance(node.callee, ir.Name):
                 yield from self._named(node, node.callee, frame, arguments)
+            elif isinstance(node.callee, ir.Runtime):  # a library's function, and so no functor of the program
+                yield _unreadable(node)
             else:
                 yield from self._values_called(node, frame, arguments)
 
@@ -147,6 +149,9 @@ class Calls(Part):
 
     def _method(self, call: ir.Call, callee: ir.Member, frame: Frame, arguments: Arguments) -> Entries:
         for value, trail in self.trace.places.objects(callee.base, frame).items():
+            if isinstance(value, Code) and callee.name == "operator()":
+                yield from self._value_called(value, trail, call, frame, arguments)
+                continue
             shape = value.shape if isinstance(value, Place) else self.shapes.static(callee.base, frame)
             meanings = self.names.members(shape, callee.name, frame.function)
             if not meanings.found and shape.kind is not Kind.ARRAY:  # the class may be one that lookup missed

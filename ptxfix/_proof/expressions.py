@@ -48,6 +48,7 @@ class Expressions(Part):
                 yield from places.of_name(node, frame)
             case ir.Member():
                 yield from places.of_member(node, frame)
+                yield from calls.results(node, frame) if node.name.isdigit() else ()
             case ir.Incoming():
                 yield from self.trace.callers.passed(node, frame, self.evaluate)
             case ir.Store():
@@ -67,7 +68,7 @@ class Expressions(Part):
                     (RUNTIME, origin(node.span, "a remainder, or some low bits")) for _ in self.value(right, frame)
                 )
             case ir.Operation() | ir.Index() | ir.Dereference() | ir.AddressOf():
-                if self._has_class_operand(node, frame):
+                if self._has_class_operand(node, frame) or self.trace.operators.for_enums(node, frame):
                     results = calls.results(node, frame)
                     yield from (
                         self._pointees(results, node) if isinstance(node, ir.Dereference) and node.is_arrow else results

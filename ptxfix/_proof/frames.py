@@ -20,6 +20,8 @@ class Shape(NamedTuple):
     records: tuple[Record, ...] = ()  # any one of them
     arguments: "tuple[Shape, ...] | None" = None
     is_reference: bool = False
+    may_refer: bool = False  # it is read as a value, though it may be a reference
+    is_enum: bool = False
     value: "tuple[Node, Frame] | None" = None  # a template argument that may be no type
 
     @property

@@ -1,4 +1,4 @@
-"""The calls that a class's operators and conversions hide."""
+"""The calls that operators, conversions and structured bindings hide."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,14 @@ from ptxfix import _ir as ir
 from ptxfix._ir import Kind
 from ptxfix._proof.arguments import Argument, Arguments
 from ptxfix._proof.frames import Frame, Shape
-from ptxfix._proof.names import Meanings
+from ptxfix._proof.names import Meaning, Meanings
 from ptxfix._proof.part import Part
 from ptxfix._proof.places import OUTSIDE_ADVICE
 from ptxfix._proof.values import RUNTIME, Found, Object, Place, Trail, origin
 
 # Marks a way into the `operator[]` of any class, which counts only if it gives a peer's address.
 ANY_CLASS_ADVICE = "name the element type"
+_DEDUCTIONS = 4  # how far an enum is followed through `auto` and operators
 
 
 class Operators(Part):
@@ -21,6 +22,9 @@ class Operators(Part):
         if name is None:
             return
         operands = tuple(Argument(each, frame) for each in node.children())
+        if isinstance(node, ir.Member) and not self.unpacks_with_get(node, frame):
+            return
+        yield from calls.enter(self.for_enums(node, frame), node, frame, Arguments(operands), None)
         meets_class = False
         for value, trail in self.trace.places.objects(*operands[0]).items():
             if not isinstance(value, Place):
@@ -34,8 +38,41 @@ class Operators(Part):
         if isinstance(node, ir.Operation) and len(operands) > 1:
             meets_class |= any(isinstance(each, Object) for each in self.trace.expressions.value(*operands[1]))
         if meets_class and not isinstance(node, ir.Index):
-            free = Meanings().add(self.program.lookup(ir.Name(node.span, name, frame.function))).found
-            yield from calls.enter(free, node, frame, Arguments(operands), None)
+            yield from calls.enter(self._free(name, node, frame), node, frame, Arguments(operands), None)
+
+    def _free(self, name: str, node: ir.Node, frame: Frame) -> list[Meaning]:
+        if isinstance(node, ir.AddressOf):  # nearly all with this name are the binary operator, and need not be read
+            return [Meaning(each, is_certain=False) for each in self.program.address_operators(frame.function)]
+        return Meanings().add(self.program.lookup(ir.Name(node.span, name, frame.function))).found
+
+    def unpacks_with_get(self, node: ir.Member, frame: Frame) -> bool:
+        """Whether a structured binding may call a `get`, rather than name a field."""
+        objects = self.trace.places.objects(node.base, frame) if node.name.isdigit() else ()
+        records = (record for each in objects if isinstance(each, Place) for record in each.shape.records)
+        return any(self.program.is_tuple_like(record.name) for record in records)
+
+    def for_enums(self, node: ir.Node, frame: Frame) -> list[Meaning]:
+        """An enum is traced as a number, so its operators run beside the built-in ones."""
+        name = operator_name(node) if isinstance(node, ir.Operation) and not self.trace.hunts else None
+        if not name or not any(self._is_enum(each, frame) for each in node.children()):
+            return []
+        return [Meaning(each, is_certain=False) for each in self.program.enum_operators(name, frame.function)]
+
+    def _is_enum(self, node: ir.Node, frame: Frame, depth: int = 0) -> bool:
+        if isinstance(node, ir.Cast):
+            return self.shapes.resolve(node.type, frame).is_enum
+        if depth > _DEDUCTIONS or isinstance(node, ir.Integer):
+            return False
+        if isinstance(node, ir.Operation):
+            return any(self._is_enum(each, frame, depth + 1) for each in node.operands)
+        if isinstance(node, ir.Name) and node.parameter:
+            return self.shapes.resolve(node.parameter.type, frame).is_enum
+        for place in [each for each in self.trace.expressions.evaluate(node, frame) if isinstance(each, Place)]:
+            variable, home = place.cell
+            stores = variable.owner.links.initialisers.get(variable, ()) if place.shape.is_vague else ()
+            if place.shape.is_enum or any(self._is_enum(each.value, home, depth + 1) for each in stores):
+                return True
+        return False
 
     def is_overloaded(self, node: ir.Node, shape: Shape, frame: Frame) -> bool:
         return bool(self.names.members(shape, operator_name(node) or "", frame.function).found)
@@ -58,6 +95,8 @@ def operator_name(node: ir.Node) -> str | None:
             return "operator[]"
         case ir.Dereference():
             return "operator->" if node.is_arrow else "operator*"
+        case ir.Member() if node.name.isdigit():
+            return "get"
         case ir.AddressOf():
             return "operator&"
         case ir.Operation() if node.spelling or not node.operator[0].isalpha():

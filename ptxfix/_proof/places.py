@@ -4,7 +4,7 @@ from ptxfix import _ir as ir
 from ptxfix._ir import Kind, Storage
 from ptxfix._proof import arithmetic
 from ptxfix._proof.frames import UNKNOWN_SHAPE, Frame, Shape
-from ptxfix._proof.names import Meaning, Meanings, bound_by
+from ptxfix._proof.names import Meaning, Meanings, bound_by, enclosing_records
 from ptxfix._proof.part import Part
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
@@ -61,7 +61,9 @@ class Places(Part):
         variable, home = reference.cell
         shape = reference.shape._replace(is_reference=False)
         stores = variable.owner.links.initialisers.get(variable)
-        if not stores:
+        if not stores and shape.is_vague:  # it only looked as if it might be a reference
+            yield reference.seen_as(shape), _declared(variable)
+        elif not stores:
             yield RUNTIME, origin(variable.span, f"`{variable.name}`, which is bound in code that cannot be read")
         for store in stores or ():
             for value, trail in self.trace.expressions.evaluate(store.value, home).items():
@@ -100,10 +102,18 @@ class Places(Part):
         meanings = self.names.meanings(name, frame)
         found = list(self._declared_values(meanings, name, frame))
         yield from found
-        if not any(each.is_certain for each in meanings.found):
+        if not any(each.is_certain for each in meanings.found) or self._may_be_inherited(name, meanings):
             yield RUNTIME, origin(name.span, f"`{name.name}`, which is declared outside the program", OUTSIDE_ADVICE)
             for each in filter(None, (name, name.qualifier)):
                 yield from self.trace.templates.written_in(self.shapes.resolve(ir.Type(Kind.NAMED, name=each), frame))
+
+    def _may_be_inherited(self, name: ir.Name, meanings: Meanings) -> bool:
+        """A member of a base that cannot be read hides a variable outside the class."""
+        variables = (each.declaration for each in meanings.found if isinstance(each.declaration, ir.Variable))
+        if name.qualifier or all(each.owner.record for each in variables):
+            return False
+        own = Shape(Kind.RECORD, records=tuple(enclosing_records(name.owner)))
+        return any(base.kind is Kind.OUTSIDE for each in self.names.lineage(own) for base in self.names.bases(*each))
 
     def _declared_values(self, meanings: Meanings, node: ir.Name | ir.Member, frame: Frame) -> Found:
         if meanings.unreadable:

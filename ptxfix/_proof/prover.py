@@ -63,8 +63,8 @@ class Prover:
     """Proves the copies of one program, and shares what it learns between them."""
 
     def __init__(self, program: Program) -> None:
-        self.program = program
-        self._traces: dict[bool, Trace] = {}
+        self._program = program
+        self._traces: dict[bool, Trace] = program.traces
 
     def prove(self, instances: Sequence[Operands]) -> Proof:
         if not instances:
@@ -81,14 +81,14 @@ class Prover:
 
     def find_peer(self, instances: Sequence[Operands]) -> Proof | None:
         """The proof that a peer's address reaches a copy, if there is one."""
-        if not any(self.program.may_hold_peers(each.function.span.source) for each in instances):
+        if not any(self._program.may_hold_peers(each.function.span.source) for each in instances):
             return None
         return _remote(self._origins(instances, hunts=True)[0])
 
     def _origins(self, instances: Sequence[Operands], *, hunts: bool) -> tuple[list[_Origin], str]:
         """What reaches the operands, and why the trace ended early if it did."""
         # Work that is left undone must not count as done for the next copy, so only a finished trace is kept.
-        trace = self._traces.pop(hunts, None) or Trace(self.program, hunts=hunts)
+        trace = self._traces.pop(hunts, None) or Trace(self._program, hunts=hunts)
         solver, origins = trace.solver, list[_Origin]()
         solver.limit = solver.steps + _limits.TRACE_STEPS
         operands = [
@@ -101,8 +101,8 @@ class Prover:
         try:
             while True:
                 latest = [trace.expressions.operand(node, frame) for _, node, frame in operands]
-                if self.program.why_incomplete:
-                    return [], self.program.why_incomplete
+                if self._program.why_incomplete:
+                    return [], self._program.why_incomplete
                 if len(latest) != len(answers) or any(map(operator.is_not, latest, answers)):
                     answers = latest
                     origins = [
@@ -114,7 +114,7 @@ class Prover:
                 settled_at = min(settled_at, solver.steps) if is_settled else settled_at
                 if is_settled and (solver.is_waiting or solver.steps > settled_at + _STEPS_AFTER_VERDICT):
                     return origins, "the verdict was clear"
-                if not trace.advance() and not self.program.why_incomplete:
+                if not trace.advance() and not self._program.why_incomplete:
                     self._traces[hunts] = trace
                     return origins, ""
         except LimitError as error:

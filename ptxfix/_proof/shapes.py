@@ -32,7 +32,13 @@ class Shapes:
             self._depth += 1
             shape = self._resolve(*key)
             self._depth -= 1
-            self._resolved[key] = shape._replace(is_reference=True) if declared.reference else shape
+            if declared.reference or declared.may_refer or declared.is_enum:
+                shape = shape._replace(
+                    is_reference=shape.is_reference or declared.reference,
+                    may_refer=shape.may_refer or declared.may_refer,
+                    is_enum=shape.is_enum or declared.is_enum,
+                )
+            self._resolved[key] = shape
         return self._resolved[key]
 
     def of_variable(self, variable: ir.Variable, home: Frame) -> Shape:
@@ -201,7 +207,7 @@ class Shapes:
             qualifier = name.qualifier and self.as_type(name.qualifier, frame)
             if name.parameter or (qualifier and qualifier.is_vague):
                 return UNKNOWN_SHAPE
-            return Shape(Kind.OUTSIDE, arguments=self.arguments(name, frame) or None)
+            return Shape(Kind.OUTSIDE, arguments=self.arguments(name, frame) or None, may_refer=_is_trait(name))
         if declared.record:
             return Shape(Kind.RECORD, records=(declared.record,))
         if declared.element is None:
@@ -322,6 +328,12 @@ def given_arguments(parameter: ir.Variable, arguments: tuple[ir.Type, ...] | Non
     if position is None or any(isinstance(each.extent, ir.Expansion) for each in arguments[:position]):
         return arguments if parameter.type is not ir.DEDUCED else (ir.UNKNOWN,) * bool(arguments)
     return arguments[position : None if parameter.is_pack else position + 1]
+
+
+def _is_trait(name: ir.Name) -> bool:
+    """As `trait_t<T>` or `Trait<T>::type`."""
+    is_member = name.qualifier is not None and name.qualifier.arguments is not None
+    return is_member or (name.arguments is not None and name.name.endswith("_t"))
 
 
 def _of_arithmetic(operands: Sequence[Shape]) -> Shape:

@@ -156,6 +156,8 @@ class _Walk:
             case ir.Call():
                 self._call(visit, parent)
             case ir.Member():
+                if parent.name.isdigit():
+                    self._enter(visit, self._trace.calls.entries(parent, frame), parent)
                 for user in frame.function.links.parents[parent]:
                     if isinstance(user, ir.Call) and user.callee is parent:
                         self._call(visit, user)
@@ -171,7 +173,7 @@ class _Walk:
         names_it = isinstance(parent, ir.AddressOf) or (
             isinstance(parent, ir.Cast) and self._trace.shapes.resolve(parent.type, frame).is_reference
         )
-        if self._meets_class(visit, parent):
+        if self._meets_class(visit, parent) or self._trace.operators.for_enums(parent, frame):
             self._enter(visit, self._trace.calls.entries(parent, frame), parent)
         if isinstance(parent, ir.Operation) and parent.operator in TRUTH_OPERATORS:
             if isinstance(self._watched, ir.Function) and parent.operator == "<":
@@ -234,10 +236,11 @@ class _Walk:
             self._escape(Mark.DOUBT, origin(store.span, "the variable's address is stored in unknown memory"))
 
     def _may_bind(self, store: ir.Store, frame: Frame, is_list: bool) -> bool:
-        """Whether a store can take its value by reference: into a member, or through a constructor."""
+        """Whether a store can take its value by reference: into a member, through a constructor, or unseen."""
         if is_list or (store.initialises and isinstance(store.target, ir.Member)):
             return True
-        return self._trace.shapes.static(store.target, frame).kind is Kind.RECORD
+        target = self._trace.shapes.static(store.target, frame)
+        return target.kind is Kind.RECORD or (target.may_refer and store.initialises)
 
     def _write(self, write: Write, visit: _Visit, carries: bool) -> None:
         place = write.place
@@ -246,6 +249,8 @@ class _Walk:
             return  # the list's items have writes of their own
         if place.shape.kind is Kind.OUTSIDE and not is_item:
             self._escape(RUNTIME, origin(write.site.span, "an object whose constructor cannot be read", OUTSIDE_ADVICE))
+        if place.shape.may_refer and not self._is_copied(visit):
+            self._escape(RUNTIME, origin(write.site.span, "a type that may be a reference", "name the type"))
         if not (carries or place.shape.is_reference):
             return
         if place.cell.variable is self._watched or place.cell.variable.storage is not Storage.PRIVATE:

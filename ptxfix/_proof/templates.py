@@ -4,19 +4,21 @@ from collections.abc import Iterator
 
 from ptxfix import _ir as ir
 from ptxfix._proof import arithmetic
+from ptxfix._proof.arguments import Binding
 from ptxfix._proof.frames import Frame, Shape
 from ptxfix._proof.integers import as_number
+from ptxfix._proof.names import enclosing_records
 from ptxfix._proof.part import Part
 from ptxfix._proof.shapes import given_arguments, template_arguments
 from ptxfix._proof.solver import question
-from ptxfix._proof.values import RUNTIME, Constant, Found, Number, origin
+from ptxfix._proof.values import RUNTIME, Constant, Found, Mark, Number, doubt, origin
 
 
 class Templates(Part):
     def value(self, parameter: ir.Variable, frame: Frame) -> Found:
         bound, home = frame.argument(parameter), self.frames.home_of(parameter, frame)
         if bound and bound.value and not parameter.is_pack:
-            values = self.trace.expressions.operand(*bound.value)
+            values = dict(self._argument(parameter, *bound.value))
         else:
             values = self._given(parameter, home)
         shape = self.shapes.resolve(parameter.type, home)
@@ -37,6 +39,14 @@ class Templates(Part):
         if home.calls:
             yield from self._among(parameter, template_arguments(home.calls[-1].site), self.frames.caller(home), home)
             return
+        if parameter.owner.parent:  # a lambda has no name to search for
+            for way, trail in self.trace.callers.ways(home).items():
+                if isinstance(way, Binding):
+                    yield from self._among(parameter, template_arguments(way.site), way.caller, home)
+                else:
+                    yield (Mark.DOUBT if way is Mark.DOUBT else RUNTIME), trail
+            yield from self._among(parameter, None, home, home)
+            return
         is_named = False
         for batch in self.program.mentions(parameter.owner.defines or parameter.owner):
             mentions = batch()
@@ -47,6 +57,8 @@ class Templates(Part):
                 if name.arguments is not None or not parameter.owner.defines:
                     is_named = True
                     yield from self._among(parameter, name.arguments, self.frames.get(name.owner), home)
+                elif name.argument_of and parameter.owner.defines not in enclosing_records(name.owner):
+                    yield doubt(None, name.span, f"the template `{name.name}` is passed on, which is not followed")
         if not is_named:
             yield RUNTIME, origin(parameter.span, f"`{parameter.name}`, which no code that was read gives")
 
@@ -55,12 +67,12 @@ class Templates(Part):
     ) -> Found:
         nodes = [node for each in given_arguments(parameter, arguments) if (node := each.extent or each.name)]
         for node in nodes:
-            yield from self.trace.expressions.operand(node, caller).items()
+            yield from self._argument(parameter, node, caller)
         if nodes:
             return
         sources = list(_deduced_from(parameter))
         if parameter.default and not sources:
-            yield from self.trace.expressions.operand(parameter.default, home).items()
+            yield from self._argument(parameter, parameter.default, home)
             return
         yield RUNTIME, origin(parameter.span, f"the deduced `{parameter.name}`")
         for name, position in sources:
@@ -71,6 +83,16 @@ class Templates(Part):
             for record in shape.records if shape else ():
                 for other in record.home.template_parameters[position : position + 1]:
                     yield from self._given(other, self.frames.get(record.home)).items()
+
+    def _argument(self, parameter: ir.Variable, node: ir.Node, frame: Frame) -> Found:
+        """An object stays one, unless the parameter is a number."""
+        expressions = self.trace.expressions
+        if isinstance(node, ir.Store):
+            frame.function.links.add(node)  # a temporary, which no statement holds
+        if self.shapes.resolve(parameter.type, self.frames.get(parameter.owner)).is_scalar:
+            yield from expressions.operand(node, frame).items()
+        else:
+            yield from expressions.value(node, frame).items()
 
 
 def _deduced_from(parameter: ir.Variable) -> Iterator[tuple[ir.Name, int]]:

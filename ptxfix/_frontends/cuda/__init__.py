@@ -1,14 +1,17 @@
 """CUDA C++: bulk copies in `asm` statements and in libcu++ calls."""
 
+import gc
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 
 from ptxfix import _limits
-from ptxfix._frontends.cuda.asm_sites import AsmSites
+from ptxfix._frontends.cuda.asm_sites import AsmSites, may_hold_a_copy
 from ptxfix._frontends.cuda.libcudacxx import CallSites
 from ptxfix._frontends.cuda.program import CudaProgram
 from ptxfix._frontends.cuda.tree import Tree
 from ptxfix._frontends.finding import Finding
 from ptxfix._model import Options, Skipped
+from ptxfix._source import Source
 from ptxfix._workspace import Workspace
 
 __all__ = ["CudaProgram", "Tree", "find", "find_in"]
@@ -16,38 +19,50 @@ __all__ = ["CudaProgram", "Tree", "find", "find_in"]
 
 def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     tree = Tree(workspace, options)
-    return find_in(tree, _Programs(tree).current)
+    return find_in(tree, _Programs(tree).for_file)
 
 
-def find_in(tree: Tree, current_program: Callable[[], CudaProgram]) -> Iterator[Finding | Skipped]:
+def find_in(tree: Tree, program_for: Callable[[Source], CudaProgram]) -> Iterator[Finding | Skipped]:
     """One file at a time, so that what was parsed to judge its copies need not be kept for the rest."""
     asm_sites = AsmSites(tree)
     for source in tree.preprocessor.includes.sources:
-        may_have_asm = b"bulk" in source.text or b"complete_tx" in source.text
-        may_have_calls = b"_async" in source.text and tree.workspace.is_selected(source)
-        if not (may_have_asm or may_have_calls):
-            continue
-        program = current_program()
-        if may_have_asm:
-            yield from asm_sites.find(source, program)
-        if may_have_calls:
-            yield from CallSites(program).find(source)
-        if program.why_incomplete and tree.workspace.is_selected(source):
-            yield Skipped(source.name, f"not every copy was traced to its end: {program.why_incomplete}")
+        if may_hold_a_copy(source.text) or _may_call_libcudacxx(source, tree):
+            yield from _in_file(source, program_for(source), asm_sites)
     yield from asm_sites.rest()
 
 
+def _in_file(source: Source, program: CudaProgram, asm_sites: AsmSites) -> Iterator[Finding | Skipped]:
+    yield from asm_sites.find(source, program)
+    if _may_call_libcudacxx(source, program.tree):
+        yield from CallSites(program).find(source)
+    if program.why_incomplete and program.tree.workspace.is_selected(source):
+        yield Skipped(source.name, f"not every copy was traced to its end: {program.why_incomplete}")
+
+
+def _may_call_libcudacxx(source: Source, tree: Tree) -> bool:
+    return b"_async" in source.text and tree.workspace.is_selected(source)
+
+
 class _Programs:
-    """Starts afresh once much has piled up. The most that one file's copies needed is spared: others often share it."""
+    """Starts afresh once much has been parsed. Files of one translation unit share most of that, so they keep more."""
 
     def __init__(self, tree: Tree) -> None:
+        self._tree = tree
         self._program = CudaProgram(tree)
-        self._seen = self._largest_step = 0
+        self._held = 0
+        self._latest: Source | None = None
+        self._heaviest: tuple[int, Source | None] = (0, None)  # the file that took the most tokens, and how many
 
-    def current(self) -> CudaProgram:
-        count = self._program.units.token_count
-        self._largest_step, self._seen = max(self._largest_step, count - self._seen), count
-        if count - self._largest_step > _limits.HELD_TOKENS or count > _limits.PARSED_TOKENS * 2 // 3:
-            self._program = CudaProgram(self._program.tree)
-            self._seen = self._largest_step = 0
+    def for_file(self, source: Source) -> CudaProgram:
+        held = self._program.units.token_count
+        self._heaviest = max(self._heaviest, (held - self._held, self._latest), key=itemgetter(0))
+        if held > _limits.HELD_TOKENS and not self._is_worth_keeping(source, held):
+            del self._program
+            gc.collect(1)  # a program is full of cycles, and is younger than the last collection
+            self._program, self._heaviest, held = CudaProgram(self._tree), (0, None), 0
+        self._held, self._latest = held, source
         return self._program
+
+    def _is_worth_keeping(self, source: Source, held: int) -> bool:
+        has_room = held <= _limits.PARSED_TOKENS * 2 // 3
+        return has_room and self._heaviest[1] in self._tree.preprocessor.includes.near(source)

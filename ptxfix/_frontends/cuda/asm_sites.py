@@ -32,6 +32,10 @@ _NO_PROGRAM = Program()
 _PROMISES_CLUSTER = "its signature promises the cluster form to callers"
 
 
+def may_hold_a_copy(text: bytes) -> bool:
+    return any(word in text for word in _NEEDLES)
+
+
 class AsmSites:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree

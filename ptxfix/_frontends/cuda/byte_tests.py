@@ -10,7 +10,8 @@ _INTRODUCES_TYPE = re.compile(
     rb"\b(?:struct|class|union|enum)\b(?:\s++|/\*[^/]*+/|\w++\s*+\([^;{}]*\)|[A-Z_][A-Z\d_]{2,}+|\[\[[^\]]*+\]\]|\w++::)*+$"
 )
 _SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
-_ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace)\s*$")
+_ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace|\bpublic|\bprivate|\bprotected|\) ?:)\s*$")
+_UNARY_AND = re.compile(rb"\s*&\s*\((?:[^,()<]|<[^()]*>(?![^()]*,))++\)")
 LOOK_BACK = 200
 
 
@@ -27,7 +28,7 @@ def may_declare(text: bytes, start: int, end: int) -> bool:
     tail = before.rstrip()
     last_line = tail.rpartition(b"\n")[2]
     is_tail_misleading = b"//" in last_line or b"#" in last_line or tail.endswith(b"\\")
-    return is_tail_misleading or not _ONLY_USES.search(tail[-8:]) or _may_be_macro_argument(tail)
+    return is_tail_misleading or not _ONLY_USES.search(tail[-10:]) or _may_be_macro_argument(tail)
 
 
 def declares_type(text: bytes, start: int) -> bool:
@@ -68,3 +69,8 @@ def operator_test(name: str) -> Callable[[bytes, int, int], bool]:
         else rb"\s+\w"
     )
     return lambda text, _, end: pattern.match(text, end) is not None
+
+
+def is_unary_and(text: bytes, _: int, end: int) -> bool:
+    """After `operator`: an `&` with one parameter."""
+    return _UNARY_AND.match(text, end) is not None

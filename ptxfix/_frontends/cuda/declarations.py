@@ -14,7 +14,6 @@ from ptxfix._ir import Kind, Storage
 from ptxfix._model import Step
 
 _NO_EFFECT = ("access_specifier", "namespace_alias_definition", "requires_clause")
-_SIGNED_INT = ir.Type(Kind.INTEGER, 32, signed=True, const=True)
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,8 @@ class Declarations:
         elif kind in SPECIFIERS:
             self._specifier(node, where)
         elif kind == "alias_declaration":
-            home = self._home("", node, where)
             name = self._syntax.text(descend(node, "name") or node)
+            home = self._home(name, node, where)
             self._add(name, ir.Alias(name, home.types.of(descend(node, "type") or node), home.function), where)
         elif kind in ("function_definition", "declaration", "field_declaration", "type_definition"):
             self._declarators(node, where)
@@ -173,9 +172,8 @@ class Declarations:
 
     def _enumeration(self, node: Node, body: Node, name: ir.Name | None, home: Expressions, where: _Where) -> ir.Type:
         base = descend(node, "base")
-        declared = (
-            replace(home.types.base(base), const=True) if base else ir.Type(Kind.INTEGER, 64, signed=True, const=True)
-        )
+        underlying = home.types.base(base) if base else ir.Type(Kind.INTEGER, 64, signed=True)
+        declared = replace(underlying, const=True, is_enum=True)
         if name:
             self._add(name.name, ir.Alias(name.name, declared, home.function), where)
         previous: ir.Variable | None = None
@@ -357,7 +355,7 @@ class Declarations:
         target: ir.Node = ir.Use(name.span, variable)
         if where.record and not specifiers:
             variable.is_field, function.is_home = True, False
-            variable.type = ir.Type(Kind.INTEGER, 16) if width else replace(variable.type, const=False)
+            variable.type = ir.Type(Kind.INTEGER, 16) if width else _of_field(variable.type)
             if self._syntax.token(own).is_conditional:
                 where.record.lose_layout()
             where.record.fields.append(variable)
@@ -384,6 +382,14 @@ class Declarations:
 
 def _qualifiers(name: ir.Name) -> tuple[str, ...]:
     return (*_qualifiers(name.qualifier), name.qualifier.name) if name.qualifier and name.qualifier.name else ()
+
+
+def _of_field(declared: ir.Type) -> ir.Type:
+    """What is assigned to a field would be lost if a `decltype` there were taken for a reference."""
+    is_unsure = (
+        declared.kind is Kind.UNKNOWN and declared.reference and not (declared.needs_lvalue or declared.is_read_only)
+    )
+    return replace(declared, const=False, reference=declared.reference and not is_unsure, may_refer=is_unsure)
 
 
 def _is_constant(declared: ir.Type) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
 _INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*(?:/\*.*?\*/[ \t]*)?(?:"([^"\n]+)"|<([^>\n]+)>|(\w+)(?![\w(]))')
-
+_KEPT_SETS = 256  # each can hold thousands of files
 _FILE_MACRO = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+["<]([^">\n]+)')
 
 
@@ -34,8 +34,8 @@ class Includes:
         self._present: dict[tuple[str, str], bool] = {}
         self._is_on_disk = workspace.root != Path()
         self._targets: dict[Source, set[Source]] = {}
-        self._above: dict[Source, set[Source]] = {}
-        self._near: dict[Source, frozenset[Source]] = {}
+        self.above = lru_cache(_KEPT_SETS)(self._above)
+        self.near = lru_cache(_KEPT_SETS)(self._near)
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -76,21 +76,17 @@ class Includes:
     def into(self, source: Source) -> Sequence[Include]:
         return [each for each in self._includers.get(source, ()) if each.includer not in self._templates]
 
-    def above(self, source: Source) -> set[Source]:
+    def _above(self, source: Source) -> set[Source]:
         """The file and all that include it."""
-        if source not in self._above:
-            self._above[source] = _reachable([source], lambda each: self._parents.get(each, set()))
-        return self._above[source]
+        return _reachable([source], lambda each: self._parents.get(each, set()))
 
     @cached_property
     def _parents(self) -> dict[Source, set[Source]]:
         return {source: {each.includer for each in includes} for source, includes in self._includers.items()}
 
-    def near(self, source: Source) -> frozenset[Source]:
+    def _near(self, source: Source) -> frozenset[Source]:
         """All that any translation unit with this file holds."""
-        if source not in self._near:
-            self._near[source] = frozenset(_reachable(self.above(source), self._included_by) - self._templates)
-        return self._near[source]
+        return frozenset(_reachable(self.above(source), self._included_by) - self._templates)
 
     def _included_by(self, source: Source) -> set[Source]:
         if source not in self._targets:

@@ -40,11 +40,16 @@ class Names:
         key = (name, viewpoint, in_classes)
         if key not in self._read:
             self._read[key] = None
-            sources = self._tree.search.files_with("operator" if ir.is_operator(name) else name)
-            sources = [each for each in sources if each in self._includes.near(viewpoint)] if viewpoint else sources
+            sources = self._survey.holders(name, viewpoint)
             troubles = [self._parse_declarations(name, source, in_classes) for source in sources]
             self._read[key] = next(filter(None, troubles), None)
         return self._parsed(name, self._includes.near(viewpoint) if viewpoint else None), self._read[key]
+
+    def free_functions_at(self, name: str, places: Places) -> list[ir.Function]:
+        self._parse(name, places)
+        found = _at_namespace_level(self._parsed(name, {chunk.file.source for chunk in places})) if places else []
+        functions = (each for each in found if isinstance(each, ir.Function))
+        return [each for each in functions if any(chunk.span.encloses(each.span) for chunk in places)]
 
     def _parsed(self, name: str, among: Collection[Source] | None) -> list[ir.Declaration]:
         found = [

@@ -17,6 +17,7 @@ from ptxfix._frontends.cuda.tokens import Token, TokenKind
 from ptxfix._source import Source
 
 _LOOKS_LIKE_A_MACRO = re.compile(r"[A-Z_][A-Z\d_]{4,}")
+_KEYWORDS_SINCE_2011 = ("constexpr", "noexcept", "nullptr", "static_assert")  # every toolkit with bulk copies has them
 
 
 class Preprocessor:
@@ -52,7 +53,9 @@ class Preprocessor:
         return self._in_effect[key]
 
     def may_take_effect(self, directive: Directive) -> bool:
-        return self.arms.is_live(directive.file.arm_at(directive.start)) and not self._needs_missing_flag(directive)
+        arm = directive.file.arm_at(directive.start)
+        is_for_old_compilers = arm is not None and directive.tokens[0].text in _KEYWORDS_SINCE_2011
+        return not is_for_old_compilers and self.arms.is_live(arm) and not self._needs_missing_flag(directive)
 
     def reaches_any_file(self, macro: Macro) -> bool:
         """Even one that shares no unit with it: a generated unit or `-include` may supply it."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from ptxfix import _ir as ir
-from ptxfix import _limits
 from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda.lookup import Names, home
 from ptxfix._frontends.cuda.mentions import MentionFinder
@@ -27,10 +26,6 @@ class CudaProgram(Program):
         self._survey = tree.survey
         self._finder = MentionFinder(tree, self.units, self.names)
         self._known_calls: dict[ir.Call, ir.Node | None] = {}
-
-    @property
-    def is_large(self) -> bool:
-        return self.units.token_count > _limits.HELD_TOKENS
 
     @property
     def why_incomplete(self) -> str:
@@ -98,6 +93,17 @@ class CudaProgram(Program):
 
     def has_mutable_fields(self, viewpoint: ir.Function) -> bool:
         return self._survey.has_mutable_fields(viewpoint.span.source)
+
+    def is_tuple_like(self, record: str) -> bool:
+        return record in self._survey.tuple_like
+
+    def enum_operators(self, name: str, viewpoint: ir.Function) -> Sequence[ir.Function]:
+        return self.names.free_functions_at(name, self.tree.enums.operators(name, viewpoint.span.source))
+
+    def address_operators(self, viewpoint: ir.Function) -> Sequence[ir.Function]:
+        near, places = self.tree.preprocessor.includes.near(viewpoint.span.source), self._survey.address_operators
+        nearby = {chunk: each for chunk, each in places.items() if chunk.file.source in near}
+        return self.names.free_functions_at("operator&", nearby)
 
     def is_crowded(self, name: str) -> bool:
         return self._survey.is_crowded(name)

@@ -53,6 +53,13 @@ class Search:
                 yield from self.followed(Occurrence(file, start, end))
 
     def followed(self, first: Occurrence) -> Iterator[Occurrence]:
+        """The live places that some text ends up in: its own, or the uses of the macro that holds it."""
+        return filter(self.is_live, self.followed_anywhere(first))
+
+    def is_live(self, occurrence: Occurrence) -> bool:
+        return self._preprocessor.arms.is_live(occurrence.file.arm_at(occurrence.start))
+
+    def followed_anywhere(self, first: Occurrence) -> Iterator[Occurrence]:
         pending, seen = [first], set()
         while pending:
             occurrence = pending.pop()
@@ -61,8 +68,7 @@ class Search:
             if directive and (not macro or macro in seen or not self._preprocessor.may_take_effect(directive)):
                 continue
             if macro is None:
-                if self._preprocessor.arms.is_live(occurrence.file.arm_at(occurrence.start)):
-                    yield occurrence
+                yield occurrence
             elif _is_in_body(occurrence, macro):
                 seen.add(macro)
                 pending += [use._replace(via=(*occurrence.via, macro)) for use in reversed(self._uses_of(macro))]

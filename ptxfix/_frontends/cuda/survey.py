@@ -13,8 +13,10 @@ from ptxfix._frontends.cuda.preprocessor import Preprocessor
 from ptxfix._frontends.cuda.scopes import Scopes
 from ptxfix._frontends.cuda.search import Occurrence, Search
 from ptxfix._source import Source
+from ptxfix._workspace.words import WORD
 
 _CROWD = 12
+_TUPLE_SIZE = re.compile(rb"(?:struct|class)\s[\w\s:]*tuple_size\s*<([^;{]*)")
 _SPECIALISATION = rb"(?:struct|class|union)\s(?:[^;{}:,=<>]|::){0,200}?\b%b\s*<"
 _MUTABLE_FIELD = re.compile(rb"\bmutable\s+(?!noexcept|constexpr)\w")
 
@@ -45,6 +47,11 @@ class Survey:
             keep = byte_tests.operator_test(name) if word == "operator" else self._keep
             self._places[key] = self.outside_bodies(self._search.in_code(word, source, keep), in_classes=in_classes)
         return self._places[key]
+
+    def holders(self, name: str, viewpoint: Source | None) -> list[Source]:
+        """The files that spell a name: near a viewpoint, or with none anywhere."""
+        sources = self._search.files_with("operator" if ir.is_operator(name) else name)
+        return list(filter(self._includes.near(viewpoint).__contains__, sources)) if viewpoint else sources
 
     def outside_bodies(self, occurrences: Iterable[Occurrence], *, in_classes: bool) -> Places:
         places: Places = {}
@@ -118,6 +125,20 @@ class Survey:
             holders = self._search.files_with(record)
             self._with_specialisations[record] = any(pattern.search(each.text) for each in holders)
         return self._with_specialisations[record]
+
+    @cached_property
+    def address_operators(self) -> Places:
+        holders, test = self._search.files_with("operator"), byte_tests.is_unary_and
+        found = (each for source in holders for each in self._search.in_code("operator", source, test))
+        return self.outside_bodies(found, in_classes=False)
+
+    @cached_property
+    def tuple_like(self) -> set[str]:
+        """The words in each specialisation of `tuple_size`."""
+        arguments = (
+            found for each in self._search.files_with("tuple_size") for found in _TUPLE_SIZE.findall(each.text)
+        )
+        return {word.decode() for each in arguments for word in WORD.findall(each)}
 
     def has_mutable_fields(self, viewpoint: Source) -> bool:
         return not self._includes.near(viewpoint).isdisjoint(self._with_mutable_fields)

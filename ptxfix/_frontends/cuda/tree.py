@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ptxfix import _limits
+from ptxfix._frontends.cuda.enums import Enums
 from ptxfix._frontends.cuda.files import Directive
 from ptxfix._frontends.cuda.includes import Includes
 from ptxfix._frontends.cuda.library import Library
@@ -36,6 +37,7 @@ class Tree:
         self.stray_names = StrayNames(workspace, self.preprocessor, self.search)
         self.scopes = Scopes(self.preprocessor)
         self.survey = Survey(self.preprocessor, self.search, self.scopes, reads_everything=self.reads_everything)
+        self.enums = Enums(self.preprocessor, self.search, self.survey)
         self.settled_names: dict[tuple[str, Source], bool] = {}  # what `Names.is_settled_in` found
         self._wants_every_copy = options.parse_everything or options.every_cta_copy
         self._near_peers: dict[Source, bool] = {}

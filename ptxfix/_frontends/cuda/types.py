@@ -101,12 +101,20 @@ class Types:
         if node.type != "type_descriptor":
             return self._expression(node)
         named = descend(node, "type") or node
-        if descend(node, "declarator"):
-            words = tuple(
-                self._expression(each) for each in _leaves(node) if each.type in ("type_identifier", "identifier")
-            )
-            return ir.Operation(self._syntax.span(node), ir.MIX, words[1:])
+        declarator, span = descend(node, "declarator"), self._syntax.span(node)
+        if listed := descend(declarator, "parameters"):
+            return ir.Call(span, self._expression(named), tuple(map(self._read_as_parameter, listed.named_children)))
+        if declarator:
+            return self._mixed(node)
         return self._expression(named)
+
+    def _read_as_parameter(self, node: Node) -> ir.Node:
+        named = None if descend(node, "declarator") else descend(node, "type")
+        return self._expression(named) if named else self._mixed(node)
+
+    def _mixed(self, node: Node) -> ir.Node:
+        words = (self._expression(each) for each in _leaves(node) if each.type in ("type_identifier", "identifier"))
+        return ir.Operation(self._syntax.span(node), ir.MIX, tuple(words))
 
     def of(self, node: Node) -> ir.Type:
         """The type of a type descriptor or a parameter."""

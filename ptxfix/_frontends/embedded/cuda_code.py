@@ -45,7 +45,7 @@ def findings(
     for call in dict.fromkeys(call for code in strings for call in code.calls):
         program.add_call(call)
     by_place: dict[Span, list[Finding]] = {}
-    for found in cuda.find_in(program.tree, lambda: program):
+    for found in cuda.find_in(program.tree, lambda _: program):
         if isinstance(found, Skipped):
             yield Skipped(host.name, f"in a string: {found.reason}")
         else:
