@@ -147,6 +147,10 @@ class Name(Node):
     receiver: Node | None = None  # `*this`, in case a qualified name turns out to be a base's method
 
     @property
+    def path(self) -> tuple[str, ...]:
+        return (*self.qualifier.path, self.name) if self.qualifier else (self.name,)
+
+    @property
     def outermost(self) -> "Name":
         return self.qualifier.outermost if self.qualifier else self
 
@@ -375,6 +379,12 @@ Declaration = Function | Variable | Record | Alias
 CONSTRUCTOR = "constructor()"
 DESTRUCTOR = "destructor()"
 CONVERSION = "operator T"
+
+
+def home(declaration: Declaration) -> Function:
+    if isinstance(declaration, Function):
+        return declaration
+    return declaration.owner if isinstance(declaration, Variable) else declaration.home
 
 
 def is_operator(name: str) -> bool:

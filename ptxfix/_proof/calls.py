@@ -45,6 +45,7 @@ class Calls(Part):
     def __init__(self, trace: "Trace") -> None:
         super().__init__(trace)
         self._may_be_outside = cache(lambda parameter: not trace.hunts and self.shapes.may_be_outside(parameter, set()))
+        self._guess_note = cache(lambda each: f"this may or may not call the `{each.name}` at {each.span}")
         self._constructions: dict[ir.Call, ir.Store] = {}
 
     def results(self, node: ir.Node, frame: Frame) -> Found:
@@ -115,7 +116,7 @@ class Calls(Part):
         for function, meaning, given in defined:
             way = receiver[1] if receiver and function.this else origin(site.span, "is called here")
             if not way.guess and (not meaning.is_certain or len(defined) > 1 or arguments.known is not None):
-                guess = origin(site.span, f"this may or may not call the `{function.name}` at {function.span}")
+                guess = origin(site.span, self._guess_note(function))
                 way = way._replace(guess=guess.step)
             if not (way.guess and self.trace.hunts):
                 frame = self.frames.callee(function, site, caller, outer, meaning.bound)
@@ -124,6 +125,8 @@ class Calls(Part):
 
     def _named(self, call: ir.Call, callee: ir.Name, frame: Frame, arguments: Arguments) -> Entries:
         meanings = Meanings() if callee.parameter or callee.alias else self.names.meanings(callee, frame)
+        if self._fits_built_in(callee, arguments):
+            meanings = Meanings([each for each in meanings.found if not _loses_to_built_in(each.declaration, callee)])
         is_type = self.shapes.as_type(callee, frame) is not None
         if is_type:
             yield self._construction(call, callee, frame), origin(call.span, "makes an object")
@@ -137,6 +140,13 @@ class Calls(Part):
                 yield from self._one_of(meanings, call, frame, arguments, receiver, is_ours=is_ours)
         if meanings.has(ir.Variable) or (callee.parameter and not is_type):
             yield from self._values_called(call, frame, arguments)
+
+    def _fits_built_in(self, callee: ir.Name, arguments: Arguments) -> bool:
+        """Whether CUDA's own `min` or `max` matches a call exactly."""
+        if callee.name not in ("min", "max") or callee.qualifier or callee.arguments or len(arguments.each) != 2:
+            return False
+        shapes = {self.shapes.static(*each) for each in arguments.each}
+        return len(shapes) == 1 and all(each.kind is Kind.INTEGER and each.bits >= 32 for each in shapes)
 
     def _has_owner_inside(self, callee: ir.Name, frame: Frame) -> bool:
         """Whether `A::f` is surely a member of a class that the program declares, even if not of which."""
@@ -217,6 +227,12 @@ class Calls(Part):
             self._constructions[call] = ir.Store(call.span, ir.Use(call.span, temporary), value, initialises=True)
             frame.function.links.add(self._constructions[call], call)
         return self._constructions[call]
+
+
+def _loses_to_built_in(declaration: ir.Declaration, callee: ir.Name) -> bool:
+    """Anything does, unless it stands in a class or a namespace around the call, and so hides the built-in one."""
+    home = ir.home(declaration)
+    return not home.record and (not home.scope or home.scope != callee.owner.scope[: len(home.scope)])
 
 
 def _unreadable(call: ir.Call) -> tuple[Entry, Trail]:

@@ -63,8 +63,10 @@ class Names:
     def members(self, shape: Shape, name: str, viewpoint: ir.Function) -> Meanings:
         """A class's members with this name, or for an unknown class those of every class."""
         result, lineage = Meanings(), self.lineage(shape)
+        # Bases do not hide each other: they may be alternatives, such as the specialisations of one template.
+        is_own = any(self._program.members(record, name) for record in shape.records)
         for record, bound in lineage:
-            is_hidden = record not in shape.records and any(each.is_certain for each in result.found)
+            is_hidden = is_own and record not in shape.records
             for declaration in self._program.members(record, name):
                 if not is_hidden or isinstance(declaration, ir.Function) or len(shape.records) > 1:
                     result.found.append(Meaning(declaration, bound, not is_hidden))
@@ -114,7 +116,16 @@ class Names:
                 found = self.members(shape, name.name, name.owner)
                 found.found = [each._replace(bound=each.bound or outermost.bound) for each in found.found]
                 return found.add(self._program.lookup(name)) if found.are_functions and record.is_open else found
-        return Meanings().add(self._program.lookup(name))
+        found = Meanings().add(self._program.lookup(name))
+        is_plain = not any(each.home.template_parameters for each in enclosing_records(name.owner))
+        if is_plain and not found.found and any(each.is_vague for each in self.unread_bases(name.owner)):
+            found.add(self._by_name(name.name, name.owner))
+        return found
+
+    def unread_bases(self, function: ir.Function) -> list[Shape]:
+        """Of the classes around a function, the bases whose members are not known."""
+        own = Shape(Kind.RECORD, records=tuple(enclosing_records(function)))
+        return [base for each in self.lineage(own) for base in self.bases(*each) if not base.records]
 
     def _qualified(self, name: ir.Name, qualifier: ir.Name, frame: Frame) -> Meanings:
         is_named = not (qualifier.parameter or qualifier.alias or qualifier.arguments is not None)

@@ -9,11 +9,12 @@ from ptxfix._proof.frames import Frame, Shape
 from ptxfix._proof.names import Meaning, Meanings
 from ptxfix._proof.part import Part
 from ptxfix._proof.places import OUTSIDE_ADVICE
-from ptxfix._proof.values import RUNTIME, Found, Object, Place, Trail, origin
+from ptxfix._proof.solver import question
+from ptxfix._proof.values import RUNTIME, Cell, Found, Object, Place, Trail, origin
 
 # Marks a way into the `operator[]` of any class, which counts only if it gives a peer's address.
 ANY_CLASS_ADVICE = "name the element type"
-_DEDUCTIONS = 4  # how far an enum is followed through `auto` and operators
+_OPERATORS_DEEP = 4  # how far an enum is followed through the results of operators
 
 
 class Operators(Part):
@@ -61,18 +62,19 @@ class Operators(Part):
     def _is_enum(self, node: ir.Node, frame: Frame, depth: int = 0) -> bool:
         if isinstance(node, ir.Cast):
             return self.shapes.resolve(node.type, frame).is_enum
-        if depth > _DEDUCTIONS or isinstance(node, ir.Integer):
-            return False
         if isinstance(node, ir.Operation):
-            return any(self._is_enum(each, frame, depth + 1) for each in node.operands)
+            return depth < _OPERATORS_DEEP and any(self._is_enum(each, frame, depth + 1) for each in node.operands)
         if isinstance(node, ir.Name) and node.parameter:
             return self.shapes.resolve(node.parameter.type, frame).is_enum
-        for place in [each for each in self.trace.expressions.evaluate(node, frame) if isinstance(each, Place)]:
-            variable, home = place.cell
-            stores = variable.owner.links.initialisers.get(variable, ()) if place.shape.is_vague else ()
-            if place.shape.is_enum or any(self._is_enum(each.value, home, depth + 1) for each in stores):
-                return True
-        return False
+        values = () if isinstance(node, ir.Integer) else self.trace.expressions.evaluate(node, frame)
+        places = [each for each in values if isinstance(each, Place)]
+        return any(each.shape.is_enum or (each.shape.is_vague and self._deduced_enum(each.cell)) for each in places)
+
+    @question
+    def _deduced_enum(self, cell: Cell) -> Found:
+        for store in cell.variable.owner.links.initialisers.get(cell.variable, ()):
+            if self._is_enum(store.value, cell.frame):
+                yield RUNTIME, origin(store.span, "an enum")
 
     def is_overloaded(self, node: ir.Node, shape: Shape, frame: Frame) -> bool:
         return bool(self.names.members(shape, operator_name(node) or "", frame.function).found)

@@ -4,7 +4,7 @@ from ptxfix import _ir as ir
 from ptxfix._ir import Kind, Storage
 from ptxfix._proof import arithmetic
 from ptxfix._proof.frames import UNKNOWN_SHAPE, Frame, Shape
-from ptxfix._proof.names import Meaning, Meanings, bound_by, enclosing_records
+from ptxfix._proof.names import Meaning, Meanings, bound_by
 from ptxfix._proof.part import Part
 from ptxfix._proof.solver import question
 from ptxfix._proof.values import (
@@ -112,8 +112,7 @@ class Places(Part):
         variables = (each.declaration for each in meanings.found if isinstance(each.declaration, ir.Variable))
         if name.qualifier or all(each.owner.record for each in variables):
             return False
-        own = Shape(Kind.RECORD, records=tuple(enclosing_records(name.owner)))
-        return any(base.kind is Kind.OUTSIDE for each in self.names.lineage(own) for base in self.names.bases(*each))
+        return any(base.kind is Kind.OUTSIDE for base in self.names.unread_bases(name.owner))
 
     def _declared_values(self, meanings: Meanings, node: ir.Name | ir.Member, frame: Frame) -> Found:
         if meanings.unreadable:

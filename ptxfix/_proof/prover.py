@@ -1,6 +1,7 @@
 """From the values of a copy's operands to a verdict."""
 
 import operator
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from ptxfix._program import Program
 from ptxfix._proof.trace import Trace
 from ptxfix._proof.values import Address, Form, Mark, Trail, Value, Values, is_peer
 
-_STEPS_AFTER_VERDICT = 2000  # enough for a small trace to finish, and so to be kept for the next copy
+_RUNS_AFTER_VERDICT = 2000  # enough for a small trace to finish, and so to be kept for the next copy
 _ASSUME_ADVICE = "if the address is local, say so with `// ptxfix: assume-local REASON`, or use --unproven trap"
 
 
@@ -73,6 +74,8 @@ class Prover:
         doubts = [each for each in origins if not each.is_harmless]
         if not doubts and not stop:
             return _local_unless_unreached(origins)
+        if self._program.why_incomplete:
+            return Proof(Verdict.UNPROVEN, f"the trace stopped: {self._program.why_incomplete}", advice=_ASSUME_ADVICE)
         if remote := _remote(origins) or (self.find_peer(instances) if stop else None):
             return remote
         if doubts:
@@ -83,7 +86,8 @@ class Prover:
         """The proof that a peer's address reaches a copy, if there is one."""
         if not any(self._program.may_hold_peers(each.function.span.source) for each in instances):
             return None
-        return _remote(self._origins(instances, hunts=True)[0])
+        origins, _ = self._origins(instances, hunts=True)
+        return None if self._program.why_incomplete else _remote(origins)
 
     def _origins(self, instances: Sequence[Operands], *, hunts: bool) -> tuple[list[_Origin], str]:
         """What reaches the operands, and why the trace ended early if it did."""
@@ -97,12 +101,10 @@ class Prover:
             for name, node in (("destination", each.destination), ("barrier", each.barrier))
         ]
         answers: list[Values] = []
-        is_settled, settled_at = False, solver.limit
+        is_settled, settled_at = False, sys.maxsize
         try:
             while True:
                 latest = [trace.expressions.operand(node, frame) for _, node, frame in operands]
-                if self._program.why_incomplete:
-                    return [], self._program.why_incomplete
                 if len(latest) != len(answers) or any(map(operator.is_not, latest, answers)):
                     answers = latest
                     origins = [
@@ -111,12 +113,12 @@ class Prover:
                         for found in values.items()
                     ]
                     is_settled = any(each.is_remote if hunts else not each.is_harmless for each in origins)
-                settled_at = min(settled_at, solver.steps) if is_settled else settled_at
-                if is_settled and (solver.is_waiting or solver.steps > settled_at + _STEPS_AFTER_VERDICT):
+                settled_at = min(settled_at, solver.runs) if is_settled else settled_at
+                if is_settled and (solver.is_waiting or solver.runs > settled_at + _RUNS_AFTER_VERDICT):
                     return origins, "the verdict was clear"
-                if not trace.advance() and not self._program.why_incomplete:
+                if not trace.advance():
                     self._traces[hunts] = trace
-                    return origins, ""
+                    return origins, self._program.why_incomplete
         except LimitError as error:
             return origins, str(error)
         except RecursionError:

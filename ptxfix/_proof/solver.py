@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from ptxfix import _limits
 from ptxfix._errors import LimitError
+from ptxfix._program import Program
 from ptxfix._proof.values import Trail, merged
 
 _NESTED_QUESTIONS = 40  # deeper ones wait their turn, so a long call chain needs no deep stack
@@ -19,8 +20,10 @@ Question = tuple[Any, ...]  # a method, its object and its arguments
 
 
 class Solver:
-    def __init__(self) -> None:
-        self.steps = 0
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.runs = 0
+        self.steps = 0  # each question asked and each value found, since one run can handle thousands
         self.limit = _limits.TRACE_STEPS
         self._answers: dict[Question, dict[Any, Trail]] = {}
         self._askers: dict[Question, dict[Question, None]] = {}
@@ -34,6 +37,7 @@ class Solver:
 
     def ask(self, question: Question, *, patiently: bool = False) -> dict[Any, Trail]:
         """What is known so far. The asker runs again whenever that grows."""
+        self.steps += 1
         if question not in self._askers:
             self._askers[question] = {}
             self._answers.setdefault(question, {})
@@ -48,6 +52,7 @@ class Solver:
 
     def tell(self, question: Question, found: Iterable[tuple[Any, Trail]]) -> None:
         found = list(found)  # first, since producing them may add to this very answer
+        self.steps += len(found)
         grown = merged(self._answers.get(question, {}), found)
         if grown is not None:
             self._answers[question] = grown
@@ -75,9 +80,11 @@ class Solver:
         return has_work
 
     def _run(self, question: Question) -> None:
-        self.steps += 1
+        self.runs += 1
         if self.steps > self.limit:
             raise LimitError(f"it reached its limit of {_limits.TRACE_STEPS:,} steps")
+        if self._program.why_incomplete:
+            raise LimitError(self._program.why_incomplete)
         self._stack.append(question)
         self._asked.append(0)
         try:

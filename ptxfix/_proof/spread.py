@@ -149,8 +149,10 @@ class _Walk:
                 self._store(visit, parent)
             case ir.Unmodelled():
                 self._escape(Mark.DOUBT, origin(parent.span, parent.why, "write this part in a plainer form"))
-            case ir.Braces() | ir.Name():  # a name has `*this` as its child
+            case ir.Braces():
                 self.visit(parent, frame, carrier)
+            case ir.Name():
+                self._member_by_name(visit, parent)
             case ir.Expansion() | ir.Choice():
                 self.visit(parent, frame, carrier if is_list else None)
             case ir.Call():
@@ -166,6 +168,16 @@ class _Walk:
                 self._visit_if_led_here(parent, frame)
             case _:
                 self._operator(visit, parent)
+
+    def _member_by_name(self, visit: _Visit, name: ir.Name) -> None:
+        """A name has `*this` as its child wherever it could be a base's member."""
+        names = self._trace.shapes.names
+        found = [each.declaration for each in names.meanings(name, visit.frame).found]
+        if any(isinstance(each, ir.Variable) and each.is_field for each in found):
+            self._visit_if_led_here(name, visit.frame)
+        may_be_unread = name.qualifier or any(each.kind is Kind.OUTSIDE for each in names.unread_bases(name.owner))
+        if any(isinstance(each, ir.Function) and each.this for each in found) or (may_be_unread and not found):
+            self.visit(name, visit.frame, visit.carrier)
 
     def _operator(self, visit: _Visit, parent: ir.Node) -> None:
         node, frame, _ = visit

@@ -23,7 +23,7 @@ class Trace:
     def __init__(self, program: Program, *, hunts: bool = False) -> None:
         self.hunts = hunts
         self.program = program
-        self.solver = Solver()
+        self.solver = Solver(program)
         self.frames = Frames()
         self.shapes = Shapes(program, self.frames, guesses=not hunts)
         self.expressions = Expressions(self)

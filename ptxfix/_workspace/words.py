@@ -1,9 +1,10 @@
 """Which files hold a word, and where."""
 
 import re
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from ptxfix._source import Source
 
@@ -31,7 +32,7 @@ class Words:
             needle, searches = word.encode("latin-1"), len(self._found)
             is_worth_an_index = searches > _SEARCHES_OF_ALL or searches * self._size > _BYTES_SEARCHED
             if is_worth_an_index and WORD.fullmatch(needle):
-                self._found[word] = self._index.get(needle, [])
+                self._found[word] = [self._sources[each] for each in self._index.get(needle, ())]
             else:
                 holders = (each for each in self._sources if needle in each.text)
                 self._found[word] = [each for each in holders if next(_offsets(needle, each.text), None) is not None]
@@ -54,11 +55,12 @@ class Words:
         return sum(each.size for each in self._sources)
 
     @cached_property
-    def _index(self) -> dict[bytes, list[Source]]:
-        index = defaultdict(list)
-        for source in self._sources:
+    def _index(self) -> "dict[bytes, array[int]]":
+        """The positions of each word's files, which take a quarter of the room that references would."""
+        index: dict[bytes, array[int]] = defaultdict(partial(array, "H" if len(self._sources) < 2**16 else "I"))
+        for position, source in enumerate(self._sources):
             for word in set(source.text.translate(_WORDS_ALONE).split()):
-                index[word].append(source)
+                index[word].append(position)
         return index
 
 

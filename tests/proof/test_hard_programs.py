@@ -14,11 +14,29 @@ PROGRAMS = tomllib.loads((_DATA / "programs.toml").read_text())
 ALLOWED = {"never-local": {"remote", "unproven"}, "never-remote": {"local", "unproven"}, "local": {"local"}}
 
 
+def with_parts(text):
+    return re.sub(r"@([A-Z\d]+)\s", lambda found: PARTS[found[1]], text).encode()
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_hard_program_gets_a_true_verdict(name):
     program = PROGRAMS[name]
-    code = re.sub(r"@([A-Z\d]+)\s", lambda found: PARTS[found[1]], program["code"])
-    files = {"k.cu": code, **program.get("files", {})}
-    plan = planned({path: text.encode() for path, text in files.items()})
+    files = {"k.cu": program["code"], **program.get("files", {})}
+    if any("common.cuh" in text for text in files.values()):
+        files["common.cuh"] = "#pragma once\n@INCLUDES @PEER @LOAD\n"
+    plan = planned({path: with_parts(text) for path, text in files.items()})
     assert plan.sites
     assert {site.verdict for site in plan.sites} <= ALLOWED[program["expect"]]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "#define CALL cuda::ptx::cp_async_bulk\nCALL(",
+        "#define ELECTED(f, ...) if (threadIdx.x == 0) f(__VA_ARGS__)\nELECTED(cuda::ptx::cp_async_bulk, ",
+    ],
+)
+def test_a_libcudacxx_function_that_a_macro_calls_is_named(use):
+    code = f"@KERNEL\n{use}cuda::ptx::space_cluster, cuda::ptx::space_global, smem, src, 16, &bar);\n}}"
+    (skipped,) = planned({"k.cu": with_parts(code)}).skipped
+    assert "`cp_async_bulk`" in skipped.reason

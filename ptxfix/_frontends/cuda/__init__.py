@@ -64,5 +64,5 @@ class _Programs:
         return self._program
 
     def _is_worth_keeping(self, source: Source, held: int) -> bool:
-        has_room = held <= _limits.PARSED_TOKENS * 2 // 3
+        has_room = held <= _limits.PARSED_TOKENS * 4 // 5
         return has_room and self._heaviest[1] in self._tree.preprocessor.includes.near(source)

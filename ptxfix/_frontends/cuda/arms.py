@@ -1,5 +1,6 @@
 """Which `#if` arms are live, for every build at once."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 
@@ -13,6 +14,8 @@ from ptxfix._frontends.cuda.tokens import Token, TokenKind
 from ptxfix._source import Source
 
 _UNKNOWN = "__ptxfix_unknown"
+_PRAGMA = re.compile(rb"#\s*pragma.*")
+_GUARD_NAME = re.compile(r"(?i)_(?:cuh|h|hh|hpp|hxx|inl|inc|included?|guard)_*$")
 
 Truth = bool | None  # None is "it depends on the build"
 
@@ -117,19 +120,23 @@ class Arms:
         if is_restored(name, where.file):
             return None, ()
         possible: list[Macro | None] = []
+        settled: set[File] = set()  # in each of these, a directive that surely runs hides the earlier ones
         for directive, is_included in candidates:
-            if is_included and directive.file is where.file and directive.arm and where.start < directive.arm.end:
-                liveness: Truth = True
-            else:
-                liveness = self.liveness(directive.arm, target)
+            is_own = directive.file is where.file
+            is_around = is_included and is_own and directive.arm is not None and where.start < directive.arm.end
+            liveness = directive.file not in settled and (is_around or self.liveness(directive.arm, target))
             if liveness is not False:
                 possible.append(self._defines.macro(directive))
             if liveness and is_included and self._is_surely_included(directive.file.source, where):
-                macros = list({each.spelling: each for each in possible if each}.values())
-                return (True if all(possible) else None if macros else False), macros
+                settled.add(directive.file)
+                if is_own:  # a header hides no other file's, since it may have been included earlier
+                    break
             is_a_default = liveness is None and is_included and self._defines_if_missing(name, directive, target)
             if is_a_default and all(possible) and self._is_surely_included(directive.file.source, where):
                 return True, ()
+        if settled:
+            macros = list({each.spelling: each for each in possible if each}.values())
+            return (True if all(possible) else None if macros else False), macros
         # One that is defined only for other targets is not one that the build's flags set.
         arms = (
             arm
@@ -226,5 +233,11 @@ def _is_include_guard(arm: Arm) -> bool:
     if not is_negative or len(names) not in (1, 3) or len(arm.group) > 1 or index >= len(file.directives):
         return False
     following = file.directives[index]
-    defines_it = following.name == "define" and [each.text for each in following.tokens[:1]] == names[-1:]
-    return defines_it and bool(file.masked[following.end : arm.end].strip()) and not file.masked[arm.end :].split()[1:]
+    defined, *value = [each.text for each in following.tokens] or [""]
+    if following.name != "define" or defined != names[-1]:
+        return False
+    # Any other `#ifndef X` and `#define X` gives a default, which an includer may have set otherwise.
+    is_first = not _PRAGMA.sub(b"", file.masked[: directive.start]).strip(b" \t\r\n\f\xef\xbb\xbf")
+    looks_like_one = (is_first and not value) or (value in ([], ["1"]) and _GUARD_NAME.search(defined) is not None)
+    holds_the_rest = file.masked[following.end : arm.end].strip() and not file.masked[arm.end :].split()[1:]
+    return looks_like_one and bool(holds_the_rest)

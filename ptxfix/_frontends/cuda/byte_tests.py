@@ -7,9 +7,14 @@ from ptxfix import _ir as ir
 
 _ENDS_DECLARATOR = re.compile(rb"\s*(?:[(=;\[{,}/)\\]|:(?!:)|__attribute__|__align__|alignas)")
 _INTRODUCES_TYPE = re.compile(
-    rb"\b(?:struct|class|union|enum)\b(?:\s++|/\*[^/]*+/|\w++\s*+\([^;{}]*\)|[A-Z_][A-Z\d_]{2,}+|\[\[[^\]]*+\]\]|\w++::)*+$"
+    rb"\b(?:struct|class|union|enum)\b(?:\s++|/\*[^/]*+/|\w++\s*+\([^;{}]*\)|[A-Z_][A-Z\d_]{2,}+|\[\[[^\]]*+\]\]|\w*+::)*+$"
 )
 _SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
+_EXPLICIT = re.compile(rb"template\s*<\s*>[^(]*(?:__\w+\s*\([^;]*\)[^(]*)?$")
+_CLASS_KEY = re.compile(rb"\b(?:struct|class|union)\b")
+_FUNCTION = re.compile(rb"[^;{}()]*>\s*[(=]")
+_VARIABLE = re.compile(rb"[^;{}()]*>\s*[(={]")
+_COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace|\bpublic|\bprivate|\bprotected|\) ?:)\s*$")
 _UNARY_AND = re.compile(rb"\s*&\s*\((?:[^,()<]|<[^()]*>(?![^()]*,))++\)")
 LOOK_BACK = 200
@@ -19,12 +24,11 @@ def may_declare(text: bytes, start: int, end: int) -> bool:
     """A test on the bytes around a word, which passes every declaration of it and few uses."""
     before = text[max(start - LOOK_BACK, 0) : start]
     if not _ENDS_DECLARATOR.match(text, end):
-        is_template_id = text[end : end + 8].lstrip().startswith(b"<")
-        return bool(
-            _INTRODUCES_TYPE.search(before)
-            or (is_template_id and _SPECIALISES.search(before) and _is_called(text, end))
-            or b"typedef" in before[-60:]
-        )
+        if b"typedef" in before[-60:]:
+            return True
+        if b"/" in before:
+            before = _COMMENT.sub(b" ", text[max(start - 5 * LOOK_BACK, 0) : start])[-2 * LOOK_BACK :]
+        return bool(_INTRODUCES_TYPE.search(before)) or _may_specialise(before, text[end : end + LOOK_BACK])
     tail = before.rstrip()
     last_line = tail.rpartition(b"\n")[2]
     is_tail_misleading = b"//" in last_line or b"#" in last_line or tail.endswith(b"\\")
@@ -57,8 +61,13 @@ def _may_be_macro_argument(before: bytes) -> bool:
     return re.search(rb"[A-Z\d_]\s*\($", before[-8:]) is not None
 
 
-def _is_called(text: bytes, end: int) -> bool:
-    return re.match(rb"[^;{}()]*>\s*[(=]", text[end : end + LOOK_BACK]) is not None
+def _may_specialise(before: bytes, after: bytes) -> bool:
+    """A function's or a variable's template."""
+    head = _SPECIALISES.search(before) if after.lstrip().startswith(b"<") else None
+    if head is None:
+        return False
+    is_explicit = _EXPLICIT.match(head[0]) and not _CLASS_KEY.search(head[0])
+    return bool(is_explicit or (_VARIABLE if b"constexpr" in head[0] else _FUNCTION).match(_COMMENT.sub(b" ", after)))
 
 
 def operator_test(name: str) -> Callable[[bytes, int, int], bool]:

@@ -139,7 +139,7 @@ class Declarations:
         if node.type == "linkage_specification":  # every namespace then declares the same function
             where = replace(where, namespace=(*where.namespace, UNSURE)) if where.namespace else where
         if node.type == "friend_declaration":
-            members = [each for each in node.named_children if each.type == "function_definition"]
+            members = [each for each in node.named_children if each.type in ("function_definition", "declaration")]
             where = replace(where, record=None)
         else:
             members = [body] if (body := descend(node, "body")) else node.named_children
@@ -268,7 +268,7 @@ class Declarations:
         """Attach `A::f` to its class or namespace. Says whether it is static."""
         assert name.qualifier
         function = home.function
-        record = function.record = self._unit.find_record(name.qualifier)
+        record = function.record = self._unit.find_owner(name.qualifier, name.name)
         if record is None:
             function.scope += _qualifiers(name)
             return True
@@ -342,7 +342,7 @@ class Declarations:
         name = home.types.name(declarator.name, is_use=False)
         function.name, function.is_home = name.name, True
         if name.qualifier:
-            function.record = self._unit.find_record(name.qualifier)
+            function.record = self._unit.find_owner(name.qualifier, name.name)
         variable = ir.Variable(name.name, name.span, function, declarator.type)
         value, width = descend(own, "value"), None
         following = own.next_sibling

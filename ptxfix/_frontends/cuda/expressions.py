@@ -145,20 +145,17 @@ class Expressions:
         if this is None or variable is None or name.alias or name.parameter:
             return name
         record = variable.owner.record
-        member = record and self.unit.is_member(record, name.name)
-        if name.qualifier and not isinstance(member, ir.Variable):
-            name.receiver = this if record and (record.bases or member) else None
-        elif isinstance(member, ir.Function) or (isinstance(member, ir.Variable) and member.is_field):
+        if record is None:
+            return name
+        members = record.members.get(name.name, ())
+        has_field = any(isinstance(each, ir.Variable) and each.is_field for each in members)
+        has_method = any(isinstance(each, ir.Function) for each in members) or name.name in record.inherited
+        if has_field or (has_method and not name.qualifier):
             self.unit.names[name.name].pop()
-            return self._member(this, name, span)
-        elif record and any(
-            base.name and not base.name.parameter and not self.unit.find_base(base) for base in record.bases
-        ):
+            return ir.Member(span, this, name.name, name.arguments)
+        if record.bases or has_method:  # which base has it, if any, is for the proof to say
             name.receiver = this
         return name
-
-    def _member(self, base: ir.Node, name: ir.Name, span: Span) -> ir.Member:
-        return ir.Member(span, base, name.name, name.arguments)
 
     def _number_literal_(self, node: Node) -> ir.Node:
         span, text = self.syntax.span(node), self.syntax.text(node)
@@ -280,7 +277,8 @@ class Expressions:
             return self.unmodelled(node, "pointers to members are not modelled")
         if self._operator(node) == "->":
             base = ir.Dereference(span, base, is_arrow=True)
-        return self._member(base, self.types.name(named, is_use=False), span)
+        name = self.types.name(named, is_use=False)
+        return ir.Member(span, base, name.name, name.arguments)
 
     def _subscript_(self, node: Node) -> ir.Node:
         span, base = self.syntax.span(node), self._field(node, "argument")

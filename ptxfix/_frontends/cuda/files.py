@@ -23,7 +23,7 @@ _NOT_CODE = re.compile(
 )
 _DIRECTIVE = re.compile(rb"#(?:[ \t]|\\\r?\n)*(\w*)((?:[^\n\\]++|\\[ \t]*\r?\n|\\)*+)")
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
-COPIED_BYTES = 32 * 2**20  # of each kind of working copy of a file's text
+COPIED_BYTES = 24 * 2**20  # of each kind of working copy of a file's text
 _IN_LITERAL = 1
 _OPENS = ("if", "ifdef", "ifndef")
 _CONTINUES = ("elif", "elifdef", "elifndef", "else")

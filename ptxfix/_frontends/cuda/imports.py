@@ -1,8 +1,10 @@
 """What `using` and namespace aliases bring into a file."""
 
 import re
+from collections.abc import Callable
 
-_USING = re.compile(rb"using\s+(namespace\s+)?((?:typename\s+)?[\w:\s]+);")
+_COMMENT = re.compile(rb"//[^\n]*+|/\*(?s:.*?)\*/")
+_USING = re.compile(rb"using\s++(namespace\b)?((?:[\w:\s,\\]++|%b)++);" % _COMMENT.pattern)
 _NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*[\w:\s]*?(\w+)\s*;")
 _NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*\{")
 
@@ -17,8 +19,9 @@ class Imports:
         self.aliases: dict[str, set[str]] = {}
 
     def read(self, text: bytes) -> "Imports":
-        for is_namespace, path in _USING.findall(text):
-            (self.namespaces if is_namespace else self.names).add(path.decode().rpartition(":")[2].strip())
+        for is_namespace, paths in _USING.findall(text):
+            names = (each.rpartition(b":")[2].strip(b" \t\r\n\\") for each in _COMMENT.sub(b"", paths).split(b","))
+            (self.namespaces if is_namespace else self.names).update(map(bytes.decode, names))
         for alias, target in _NAMESPACE_ALIAS.findall(text):
             self.aliases.setdefault(alias.decode(), set()).add(target.decode())
         self.declared = {word for path in _NAMESPACE.findall(text) for word in path.decode().split("::")}
@@ -30,6 +33,13 @@ class Imports:
         self.declared |= other.declared
         for alias, targets in other.aliases.items():
             self.aliases.setdefault(alias, set()).update(targets)
+
+    def resolve(self, macro_words: Callable[[str], set[str]]) -> None:
+        """Add what the aliases and macros among the names of namespaces stand for."""
+        for name in self.namespaces.union(*self.aliases.values()):
+            if words := macro_words(name):
+                self.aliases.setdefault(name, set()).update(words)
+        self.namespaces = set[str]().union(*map(self.spellings, self.namespaces))
 
     def spellings(self, namespace: str) -> set[str]:
         found, pending = {namespace}, [namespace]

@@ -10,8 +10,10 @@ from typing import NamedTuple
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
-_INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*(?:/\*.*?\*/[ \t]*)?(?:"([^"\n]+)"|<([^>\n]+)>|(\w+)(?![\w(]))')
-_KEPT_SETS = 256  # each can hold thousands of files
+_INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*(?:/\*.*?\*/[ \t]*)?(?:"([^"\n]+)"|<([^>\n]+)>|(\w[^\n]*))')
+_IS_COMPUTED = re.compile(rb"\w+\s*(?:\(|/[/*]|$)")
+_PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
+_KEPT_SETS = 128  # each can hold thousands of files
 _FILE_MACRO = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+["<]([^">\n]+)')
 
 
@@ -93,11 +95,11 @@ class Includes:
             self._targets[source] = {target for include in self.of(source) for target in include.targets}
         return self._targets[source]
 
-    def _computed(self, macro: bytes, folder: str) -> tuple[Source, ...]:
-        """The files that `#include MACRO` may name."""
-        return tuple(
-            target for name in self._file_macros.get(macro, ()) for target in self._resolve(os.fsdecode(name), folder)
-        )
+    def _computed(self, text: bytes, folder: str) -> tuple[Source, ...]:
+        """The files that `#include MACRO` or `#include QUOTED(name.h)` may name."""
+        words = _PATH_OR_WORD.findall(text) if _IS_COMPUTED.match(text) else ()
+        names = (name for word in words for name in ((word,) if b"." in word else self._file_macros.get(word, ())))
+        return tuple(target for name in names for target in self._resolve(os.fsdecode(name), folder))
 
     @cached_property
     def _file_macros(self) -> dict[bytes, set[bytes]]:

@@ -3,33 +3,29 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
-from ptxfix._frontends.cuda.files import Context
-from ptxfix._frontends.cuda.libcudacxx_edits import Call, spelling_of
-from ptxfix._frontends.cuda.lookup import home
+from ptxfix._frontends.cuda.libcudacxx_calls import Call, calls_in
+from ptxfix._frontends.cuda.libcudacxx_edits import spelling_of
 from ptxfix._frontends.cuda.program import CudaProgram
 from ptxfix._frontends.cuda.search import Occurrence
 from ptxfix._frontends.cuda.syntax import UNSURE
-from ptxfix._frontends.cuda.tokens import Token, TokenKind, closing, split, tokenize
+from ptxfix._frontends.cuda.tokens import Token, TokenKind
 from ptxfix._frontends.finding import Finding
-from ptxfix._model import Exemption, Language
+from ptxfix._ir import home
+from ptxfix._model import Exemption, Language, Skipped
 from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
 from ptxfix._source import Source
 
 _CALL = re.compile(
-    rb"cp_async_bulk(?:_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?"
-    rb"(?=\s*##[\w\s#]*\(|\s*(?:<[^;()]*>\s*)?\()"
+    rb"cp_async_bulk(?:_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?\b"
 )
-_MEMCPY = re.compile(rb"memcpy_async(?:_tx)?(?=\s*(?:<[^;()]*>\s*)?\()")
-_CONTINUES_NAME = re.compile(rb"[\w.>]")
-_RETURN_TYPE = re.compile(rb"\b(?:void|fulfillment)\s*$")
-_QUALIFIER = re.compile(rb"(?:(?:::\s*)?\w+\s*::\s*|::\s*)*$")
+_MEMCPY = re.compile(rb"memcpy_async(?:_tx)?\b")
 _OPENS_LIBCUDACXX = re.compile(rb"_BEGIN_NAMESPACE_CUDA")
 _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _NOT_WORKED_OUT = "the call's arguments could not be worked out, or nothing uses the macro that holds it"
-_LONGEST_CALL = 8192
 
 
 class CallSites:
@@ -38,41 +34,49 @@ class CallSites:
         self._tree = program.tree
         self._preprocessor = program.tree.preprocessor
 
-    def find(self, source: Source) -> Iterator[Finding]:
-        for call in self._calls(source, b"cp_async_bulk", _CALL):
-            copy = _copy(call)
-            if copy and _OPENS_LIBCUDACXX.search(source.text):
-                finding = self._bare_finding(call, copy)
-                yield replace(finding, exemption=Exemption.CLUSTER_API, advice=_IS_THE_LIBRARY)
-            elif copy and not (call.is_experimental and self._is_the_programs_own(call)):
-                yield self._finding(call, copy)
-        for call in self._calls(source, b"memcpy_async", _MEMCPY):
+    def find(self, source: Source) -> Iterator[Finding | Skipped]:
+        file = self._preprocessor.file(source)
+        for _, readings in groupby(calls_in(file, _CALL), key=lambda each: each.name):
+            calls = sorted(readings, key=lambda each: not self._is_live(each))
+            if not calls[0].arguments:
+                yield from self._uncalled(calls[0])
+                continue
+            copies = ((copy, call) for call in calls if (copy := _copy(call, self._is_in(call, "ptx"))))
+            for copy, call in {each[0].instruction.opcode: each for each in reversed(list(copies))}.values():
+                yield from self._findings(call, copy)
+        for call in {each.name: each for each in calls_in(file, _MEMCPY)}.values():
             if self._can_take_bulk_path(call):
                 (copy,) = bulk_copies("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
                 finding = self._bare_finding(call, copy)
                 yield replace(finding, library_call="cuda::memcpy_async", exemption=Exemption.VENDORED)
 
-    def _calls(self, source: Source, word: bytes, pattern: re.Pattern[bytes]) -> Iterator[Call]:
-        file = self._preprocessor.file(source)
-        for found in pattern.finditer(source.text) if word in source.text else ():
-            start = found.start()
-            is_member_or_suffix = _CONTINUES_NAME.match(file.masked, max(start - 1, 0), start)
-            if file.context_at(start) is not Context.CODE or is_member_or_suffix:
-                continue
-            qualifier = _QUALIFIER.search(file.masked, max(start - 120, 0), start)
-            first = qualifier.start() if qualifier else start
-            semicolon = file.masked.find(b";", start, start + _LONGEST_CALL)
-            tokens = tokenize(source, file.masked, first, semicolon if semicolon > 0 else start + _LONGEST_CALL)
-            name = next((each for each in tokens if each.span.start == start), None)
-            opening = next((index for index, each in enumerate(tokens) if each.text == "("), None)
-            is_declared = _RETURN_TYPE.search(file.masked[max(first - 40, 0) : first])
-            if name and opening and not is_declared and (end := closing(tokens, opening)):
-                yield Call(file, tokens[: end + 1], name, split(tokens[opening + 1 : end]))
+    def _findings(self, call: Call, copy: BulkCopy) -> Iterator[Finding]:
+        if _OPENS_LIBCUDACXX.search(call.file.source.text):
+            yield replace(self._bare_finding(call, copy), exemption=Exemption.CLUSTER_API, advice=_IS_THE_LIBRARY)
+        elif not (call.is_experimental and self._is_the_programs_own(call)):
+            yield self._finding(call, copy)
+
+    def _uncalled(self, call: Call) -> Iterator[Skipped]:
+        """The name alone, for a macro to call."""
+        source = call.file.source
+        is_libcudacxx = self._is_in(call, "experimental" if call.is_experimental else "ptx")
+        if is_libcudacxx and self._is_live(call) and not _OPENS_LIBCUDACXX.search(source.text):
+            yield Skipped(source.name, f"line {call.span.line} hands `{call.name.text}` on, which is not followed")
 
     def _is_live(self, call: Call) -> bool:
         source = call.file.source
         is_traced = not _OPENS_LIBCUDACXX.search(source.text) and not self._tree.why_not_traced(source)
-        return not is_traced or self._tree.is_live(call.span)
+        place = call.span._replace(start=call.arm.directive.end) if call.arm else call.span
+        return not is_traced or self._tree.is_live(place)
+
+    def _is_in(self, call: Call, *namespaces: str) -> bool:
+        """Whether the name may be found in one of these namespaces."""
+        if call.qualifier in namespaces:
+            return True
+        imports = self._tree.survey.imports(call.file.source)
+        if call.qualifier:
+            return not imports.spellings(call.qualifier).isdisjoint(namespaces)
+        return not imports.namespaces.isdisjoint(namespaces) or call.name.text in imports.names
 
     def _is_the_programs_own(self, call: Call) -> bool:
         found, _ = self._program.names.declared(call.name.text, call.file.source, in_classes=True)
@@ -81,14 +85,7 @@ class CallSites:
 
     def _can_take_bulk_path(self, call: Call) -> bool:
         """It does only with a barrier; the forms with a pipeline or with neither copy in another way."""
-        return self._is_in_namespace_cuda(call) and len(call.arguments) >= 4 and not _ends_with_pipeline(call)
-
-    def _is_in_namespace_cuda(self, call: Call) -> bool:
-        if call.qualifier in ("cuda", "device"):
-            return True
-        imports = self._tree.survey.imports(call.file.source)
-        is_imported = "cuda" in imports.namespaces or call.name.text in imports.names
-        return "cuda" in imports.spellings(call.qualifier) or (is_imported and not call.qualifier)
+        return len(call.arguments) >= 4 and self._is_in(call, "cuda", "device") and not _ends_with_pipeline(call)
 
     def _finding(self, call: Call, copy: BulkCopy) -> Finding:
         finding, source = self._bare_finding(call, copy), call.file.source
@@ -145,7 +142,7 @@ def _ends_with_pipeline(call: Call) -> bool:
     return b"pipeline" in declarations and b"barrier" not in declarations
 
 
-def _copy(call: Call) -> BulkCopy | None:
+def _copy(call: Call, is_in_ptx: bool) -> BulkCopy | None:
     name = call.name.text
     rank = re.search(r"_(\dd)_", name)
     family = f"cp.async.bulk.tensor.{rank[1] if rank else '1d'}" if "tensor" in name else "cp.async.bulk"
@@ -154,7 +151,7 @@ def _copy(call: Call) -> BulkCopy | None:
         if not call.arguments[0] or call.arguments[0][-1].text.endswith("_t"):
             return None
         to, origin = (" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2])
-        takes_spaces = "space_" in to + origin or call.qualifier == "ptx"
+        takes_spaces = "space_" in to + origin or is_in_ptx
         is_store = "global" in to
         begins_with_address = "shared" in to and "space" not in to
         if is_store or begins_with_address or not takes_spaces:

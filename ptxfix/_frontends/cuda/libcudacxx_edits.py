@@ -1,52 +1,23 @@
-"""A libcu++ call as it is written, and the edits that make it copy to `space_shared`."""
+"""The edits that make a libcu++ call copy to `space_shared`."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from ptxfix._frontends.cuda.files import File
+from ptxfix._frontends.cuda.libcudacxx_calls import Call
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
 from ptxfix._frontends.cuda.spellings import statement_around
-from ptxfix._frontends.cuda.tokens import Token, TokenKind, covering
+from ptxfix._frontends.cuda.tokens import Token
 from ptxfix._frontends.spelling import Spelling
-from ptxfix._source import Edit, Span
+from ptxfix._source import Edit
 
 _HAS_SPACE_SHARED = "CCCL_VERSION >= 2008000"
-
-
-@dataclass
-class Call:
-    """A call as it is written, macros unexpanded."""
-
-    file: File
-    tokens: Sequence[Token]  # from the qualifier to the closing parenthesis
-    name: Token
-    arguments: list[list[Token]]
-
-    @property
-    def qualifier(self) -> str:
-        words = [each.text for each in self.tokens[: self.tokens.index(self.name)] if each.kind is TokenKind.WORD]
-        return words[-1] if words else ""
-
-    @property
-    def is_experimental(self) -> bool:
-        return any(each.text.endswith("global_to_shared") for each in self.tokens[: self.tokens.index(self.name) + 6])
-
-    @property
-    def span(self) -> Span:
-        return covering(self.tokens[0].span, self.name.span)
-
-    @property
-    def destination_index(self) -> int:
-        """The `cuda::ptx` forms take the two state spaces first."""
-        return 0 if self.is_experimental else 2
 
 
 def spelling_of(call: Call, name: Token, preprocessor: Preprocessor) -> Spelling | None:
     """`name` is the call's name after expansion, which tells whether a macro holds the call."""
     edits = _from_experimental(call) if call.is_experimental else _to_space_shared(call)
     unit = name.definition or statement_around([name] if name.use else call.tokens, preprocessor)
-    return Spelling(edits, _trap(call), unit, _HAS_SPACE_SHARED) if edits else None
+    return Spelling(edits, _trap(call), unit, _HAS_SPACE_SHARED) if edits and not call.arm else None
 
 
 def _to_space_shared(call: Call) -> tuple[Edit, ...]:

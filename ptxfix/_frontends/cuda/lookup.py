@@ -10,6 +10,7 @@ from ptxfix._frontends.cuda.survey import Places
 from ptxfix._frontends.cuda.syntax import UNSURE
 from ptxfix._frontends.cuda.tree import Tree
 from ptxfix._frontends.cuda.units import Units
+from ptxfix._ir import home
 from ptxfix._model import Step
 from ptxfix._program import Lookup
 from ptxfix._source import Source
@@ -55,7 +56,7 @@ class Names:
         found = [
             each for each in self._units.declared.get(name, ()) if among is None or home(each).span.source in among
         ]
-        return sorted(found, key=lambda each: (home(each).span.path, home(each).span.start))
+        return sorted(found, key=_position)
 
     def _own_class(self, name: ir.Name) -> Lookup | None:
         """A plain class in the user's own file and namespace is the only thing that its name can mean."""
@@ -66,7 +67,9 @@ class Names:
         record = found[0] if len(found) == 1 and isinstance(found[0], ir.Record) else None
         is_plain = record and not record.home.template_parameters and record.pattern is None
         is_own = is_plain and home(found[0]).scope == name.owner.scope and self._is_unconditional(found[0])
-        return Lookup(tuple(found)) if is_own else None
+        if not is_own or home(found[0]).span.start > name.span.start:
+            return None
+        return None if name.name in self._survey.own_imports(source).names else Lookup(tuple(found))
 
     def _is_unconditional(self, declaration: ir.Declaration) -> bool:
         span = home(declaration).span
@@ -91,11 +94,10 @@ class Names:
         return troubles[0] if troubles else None
 
     def lookup(self, name: ir.Name, *, is_known_outside: bool) -> Lookup:
-        qualifier = name.qualifier and (name.qualifier.name, name.qualifier.qualifier and name.qualifier.qualifier.name)
         source = name.owner.span.source
         parsed = self._units.declared.get(name.name, ())
         earlier = sum(home(each).span.source is source and home(each).span.start < name.span.start for each in parsed)
-        key = (name.name, qualifier, source, name.owner.scope, len(parsed), earlier)
+        key = (name.path, source, name.owner.scope, len(parsed), earlier)
         if key not in self._lookups:
             self._lookups[key] = self._own_class(name) or self._lookup(name, is_known_outside)
         return self._lookups[key]
@@ -188,10 +190,9 @@ class Names:
         return Lookup(possible=tuple(members), unreadable=trouble)
 
 
-def home(declaration: ir.Declaration) -> ir.Function:
-    if isinstance(declaration, ir.Function):
-        return declaration
-    return declaration.owner if isinstance(declaration, ir.Variable) else declaration.home
+def _position(declaration: ir.Declaration) -> tuple[str, int]:
+    source, start, _ = home(declaration).span
+    return source.name, start
 
 
 def _scope(declaration: ir.Declaration) -> tuple[str, ...]:

@@ -35,11 +35,10 @@ class MentionFinder:
         """
         key = (name, home.span.source, (home.record, bool(home.defines or home.this)), spelled)
         if key not in self._batches:
-            own, includes = home.span.source, self._includes
-            sources = self._tree.search.files_with(name)
+            own, sources = home.span.source, self._tree.search.files_with(name)
             if home.defines or home.this:  # an object's class is declared wherever its methods are called
-                declared_in = home.record.home.span.source if home.record else own
-                sources = [each for each in sources if each in includes.near(own) or each in includes.near(declared_in)]
+                nears = [self._includes.near(each) for each in self._class_homes(name, home)]
+                sources = [each for each in sources if any(each in near for near in nears)]
             if spelled:
                 sources = [each for each in sources if each is own or spelled.encode("latin-1") in each.text]
             # A forwarded pack is the caller most likely to end a trace, and so to spare it the other files.
@@ -55,6 +54,21 @@ class MentionFinder:
             ]
         return self._batches[key]
 
+    def _class_homes(self, name: str, home: ir.Function) -> set[Source]:
+        """A virtual method is also called where only a base is known."""
+        homes = {home.span.source, *([home.record.home.span.source] if home.record else [])}
+        if home.this and home.record and home.record.bases:
+            virtual = re.compile(rb"virtual\b[^;{]*\b%b\b" % re.escape(name.encode("latin-1")))
+            homes |= {each for each in self._tree.survey.holders(name, home.span.source) if virtual.search(each.text)}
+        return homes
+
+    def _is_linked(self, home: ir.Function) -> bool:
+        """Whether a prototype can reach it from another translation unit."""
+        file = self._tree.preprocessor.file(home.span.source)
+        chunk = self._tree.scopes.outline(file).chunk_at(home.span.start)
+        is_inline = chunk is not None and b"inline" in chunk.head.partition(b"(")[0]
+        return not (home.is_internal or home.defines or is_inline)
+
     def _in_file(self, name: str, home: ir.Function, source: Source, spelled: str) -> Mentions:
         def is_wanted(text: bytes, start: int, end: int) -> bool:
             is_inside = home.record is not None and home.record.home.span.encloses(Span(source, start, end))
@@ -69,13 +83,19 @@ class MentionFinder:
         """Not a file that shares no unit with the home, and has a definition of its own, as generated kernels do."""
         if self._tree.reads_everything or home.record or source in self._includes.near(home.span.source):
             return True
+        if self._is_linked(home):
+            return True
         settled = self._tree.settled_names
         if (name, source) not in settled:
             settled[name, source] = self._names.is_settled_in(name, source)
         return not settled[name, source]
 
     def _pasted(self, name: str, home: ir.Function) -> Mentions:
-        mentions = self._at(name, home, self._tree.pasting.uses_that_make(name, home.span.source))
+        own = home.span.source
+        is_linked = self._is_linked(home) and not self._tree.preprocessor.is_header(own)
+        viewpoints = [own, *(self._tree.survey.holders(name, own) if is_linked else ())]
+        uses = (each for source in viewpoints for each in self._tree.pasting.uses_that_make(name, source))
+        mentions = self._at(name, home, uses)
         mentions.unreadable += self._tree.stray_names.spliced(name)
         return mentions
 

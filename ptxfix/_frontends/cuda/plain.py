@@ -40,7 +40,7 @@ _ATTRIBUTE_MACRO = re.compile(r"_*[A-Z][A-Z\d]*_[A-Z\d_]+")
 _OPERATORS = re.compile(r"[-+*/%&|^~!=<>,]+")
 _PARENTHESISED_DECLARATOR = re.compile(
     r"(?:typename |:: |\w+ (?:< [^;=]*? >+ )?:: )*(?P<type>\w+) (?:< [^;=]*? >+ )?"
-    r"\( [&*] (?P<name>\w+) \) (?:\[ [^;]*? \] )*= "
+    r"\( (?P<mark>[&*]) (?P<name>\w+) \) (?P<extents>(?:\[ [^;]*? \] )*)= "
 )
 _STARTS_STATEMENT = frozenset({"if", "while", "switch", "return", "else", "do"})
 
@@ -246,9 +246,10 @@ def _misread_operand(
 def _would_read_as_call(texts: Sequence[str], index: int, is_type: Callable[[str], bool]) -> bool:
     """`Tile (&tiles)[2] = ...`, which a specifier in front makes a declaration for sure."""
     found = _PARENTHESISED_DECLARATOR.match(" ".join(texts[index : index + 64]))
-    if not found or texts[index] in _STARTS_STATEMENT:
+    if not found or texts[index] in _STARTS_STATEMENT or found["name"] == "this":
         return False
-    return texts[index] == "typename" or found["name"] not in texts[:index] or is_type(found["type"])
+    is_unlike_a_call = (found["mark"] == "&" or bool(found["extents"])) and found["name"] not in texts[:index]
+    return texts[index] == "typename" or is_unlike_a_call or is_type(found["type"])
 
 
 def _is_scalar_type(word: str) -> bool:

@@ -1,19 +1,21 @@
 """A C++ repository as the proof sees it. Nothing is parsed until a trace asks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from ptxfix import _ir as ir
 from ptxfix._errors import LimitError
-from ptxfix._frontends.cuda.lookup import Names, home
+from ptxfix._frontends.cuda.lookup import Names
 from ptxfix._frontends.cuda.mentions import MentionFinder
 from ptxfix._frontends.cuda.syntax import Unit
 from ptxfix._frontends.cuda.tree import Tree
 from ptxfix._frontends.cuda.units import Units
+from ptxfix._ir import home
 from ptxfix._model import Step
 from ptxfix._program import Lookup, Mentions, Program
 from ptxfix._source import Source, Span
 
-_BASES = 32
+_ALIASES = 8
 
 
 class CudaProgram(Program):
@@ -81,11 +83,7 @@ class CudaProgram(Program):
             return own
         self.names.declared(record.name if name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) else name, None, in_classes=False)
         defined = self.units.declared.get(name, ())
-        outside = (
-            each
-            for each in defined
-            if (owner := home(each).record) and owner.name == record.name and each not in owner.members.get(name, ())
-        )
+        outside = (each for each in defined if _is_defined_outside(each, record))
         return [*own, *outside]
 
     def members_named(self, name: str, viewpoint: ir.Function) -> Lookup:
@@ -129,10 +127,11 @@ class CudaProgram(Program):
         return self._known_calls[call]
 
     def neighbours(self, function: ir.Function) -> Sequence[ir.Function] | None:
-        if self.tree.has_many_neighbours(function.span.source):
+        homes = self._declared_in(function)
+        if any(map(self.tree.has_many_neighbours, homes)):
             return None
-        files = map(self.tree.preprocessor.file, self._survey.near(function.span.source))
-        outlines = map(self.tree.scopes.outline, files)
+        near = dict.fromkeys(each for source in homes for each in self._survey.near(source))
+        outlines = (self.tree.scopes.outline(self.tree.preprocessor.file(each)) for each in near)
         try:
             units = [unit for outline in outlines for chunk in outline.chunks for unit in self.units.of(chunk)]
         except LimitError:
@@ -140,6 +139,16 @@ class CudaProgram(Program):
         if any(unit.undeclared for unit in units):
             return None
         return [each for unit in units for each in unit.lowered(None)]
+
+    def _declared_in(self, function: ir.Function) -> list[Source]:
+        """Its own file, and those through which other translation units know of it."""
+        own = function.span.source
+        if function.record:
+            return [own, function.record.home.span.source]
+        if self.tree.has_many_neighbours(own):
+            return [own]
+        found = self.names.declared(function.name, own, in_classes=False)[0]
+        return [own, *(home(each).span.source for each in found if not home(each).is_defined)]
 
     def _namespace_of(self, name: ir.Name) -> str:
         if name.qualifier is None or not self._library.knows(name.name):
@@ -154,39 +163,43 @@ class CudaProgram(Program):
         return lookup
 
     def _unit(self) -> Unit:
-        return Unit(self._member, self._record, self._base)
+        return Unit(self._owner)
 
-    def _member(self, record: ir.Record, name: str) -> ir.Declaration | None:
-        pending, seen = [record], set[ir.Record]()
-        while pending and len(seen) < _BASES:
-            current = pending.pop(0)
-            if current.members.get(name):
-                return current.members[name][0]
-            if name in current.inherited and not current.members.get(name):
-                return current.home
-            seen.add(current)
-            bases = map(self._base, current.bases)
-            pending += [base for base in bases if base and base not in seen]
-        return None
+    def _owner(self, qualifier: ir.Name, member: str) -> ir.Record | None:
+        """The class of a member that is defined outside it. Where several fit, one that has what any of them has."""
+        records = list(dict.fromkeys(self._records(qualifier)))
+        key = ir.CONSTRUCTOR if member == qualifier.name else ir.DESTRUCTOR if member == "~" else member
+        records = [each for each in records if key in each.members] or records
+        if len(records) < 2:
+            return records[0] if records else None
+        joined = replace(records[0], bases=[], fields=[], members={}, inherited=set())
+        for each in records:
+            joined.bases += each.bases
+            joined.fields += each.fields
+            joined.inherited |= each.inherited
+            for name, declarations in each.members.items():
+                joined.members.setdefault(name, []).extend(declarations)
+        return joined
 
-    def _base(self, base: ir.Type) -> ir.Record | None:
-        """None where the template's arguments choose among specialisations, which the proof then does."""
-        name = base.name
-        if name is None:
-            return base.record
-        if name.arguments is not None and self._survey.has_specialisations(name.name):
-            return None
-        return self._record(name)
-
-    def _record(self, name: ir.Name, depth: int = 0) -> ir.Record | None:
-        """The class that a name plainly stands for."""
-        if name.alias or name.parameter or depth > _BASES:
-            return name.alias.record if name.alias else None
+    def _records(self, name: ir.Name, depth: int = 0) -> Iterator[ir.Record]:
+        """The classes that a name may stand for."""
+        if name.alias or name.parameter or depth > _ALIASES:
+            yield from [name.alias.record] if name.alias and name.alias.record else ()
+            return
         found = self.lookup(name)
         nested = self.members_named(name.name, name.owner).possible if not found.certain else ()
-        for each in (*found.certain, *nested, *found.possible):
+        for each in found.certain or (*nested, *found.possible):
             if isinstance(each, ir.Record):
-                return each
-            if isinstance(each, ir.Alias):
-                return self._record(each.type.name, depth + 1) if each.type.name else each.type.record
-        return None
+                yield each
+            elif isinstance(each, ir.Alias) and each.type.name:
+                yield from self._records(each.type.name, depth + 1)
+            elif isinstance(each, ir.Alias) and each.type.record:
+                yield each.type.record
+
+
+def _is_defined_outside(declaration: ir.Declaration, record: ir.Record) -> bool:
+    """Whether it reads `Record::name`, outside the class."""
+    owner = home(declaration).record
+    if owner is None:
+        return isinstance(declaration, ir.Record) and declaration.home.scope[-1:] == (record.name,)
+    return owner.name == record.name and declaration not in owner.members.get(declaration.name, ())

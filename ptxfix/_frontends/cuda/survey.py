@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 
 from ptxfix import _ir as ir
@@ -17,8 +17,12 @@ from ptxfix._workspace.words import WORD
 
 _CROWD = 12
 _TUPLE_SIZE = re.compile(rb"(?:struct|class)\s[\w\s:]*tuple_size\s*<([^;{]*)")
-_SPECIALISATION = rb"(?:struct|class|union)\s(?:[^;{}:,=<>]|::){0,200}?\b%b\s*<"
-_MUTABLE_FIELD = re.compile(rb"\bmutable\s+(?!noexcept|constexpr)\w")
+_HEAD = rb"(?:[^;{/]|//[^\n]*+|/\*.*?\*/|/){0,400}?"
+_MEMBER_SPECIALISED = (
+    rb"template\s*<\s*(?:>|[^;{]*?\b(?:struct|class)\s+(?=[\w:]+::))%b::\s*(?:template\s+)?%%b\b" % _HEAD
+)
+_SPECIALISING_MACRO = re.compile(rb"define\s+\w+\((?:[^\n]|\\\r?\n)*?template\s*<\s*>(?:[^\n;{]|\\\r?\n)*?::")
+_MUTABLE_FIELD = re.compile(rb"mutable\b\s*+(?!noexcept|constexpr|\{|->)")
 
 Places = dict[Chunk, Occurrence]
 
@@ -31,10 +35,9 @@ class Survey:
         self._scopes = scopes
         self._keep = None if reads_everything else byte_tests.may_declare
         self._places: dict[tuple[str, Source, bool], Places] = {}
-        self._own_imports: dict[Source, Imports] = {}
+        self.own_imports = cache(lambda source: Imports().read(source.text))
         self._imports: dict[Source, Imports] = {}
         self._specialised: dict[tuple[str, str], bool] = {}
-        self._with_specialisations: dict[str, bool] = {}
         self._crowded: dict[str, bool] = {}
         self._type_declarers: dict[str, list[Source]] = {}
         self._has_classes: dict[tuple[str, Source], bool] = {}
@@ -69,13 +72,18 @@ class Survey:
         return sorted(self._includes.near(source), key=lambda each: each.name)
 
     def imports(self, source: Source) -> Imports:
+        """Of all the files that can meet this one."""
         if source not in self._imports:
-            self._imports[source] = Imports()
+            imports = self._imports[source] = Imports()
             for each in self._includes.near(source):
-                if each not in self._own_imports:
-                    self._own_imports[each] = Imports().read(each.text)
-                self._imports[source].add(self._own_imports[each])
+                imports.add(self.own_imports(each))
+            imports.resolve(self._macro_words)
         return self._imports[source]
+
+    def _macro_words(self, name: str) -> set[str]:
+        defines = self._preprocessor.defines
+        directives = (each for source in defines.defined_in.get(name, ()) for each in defines.of(name, source))
+        return {each.tokens[-1].text for each in directives}
 
     def is_crowded(self, name: str) -> bool:
         if name not in self._crowded:
@@ -115,16 +123,12 @@ class Survey:
 
     def is_specialised(self, record: str, name: str) -> bool:
         if (record, name) not in self._specialised:
-            pattern = re.compile(rb"template\s*<\s*>[^;{(]*::\s*%b\b" % re.escape(name.encode("latin-1")))
-            self._specialised[record, name] = any(pattern.search(each.text) for each in self._search.files_with(record))
+            pattern = re.compile(_MEMBER_SPECIALISED % re.escape(name.encode("latin-1")), re.DOTALL)
+            texts = (each.text for each in self._search.files_with(record))
+            self._specialised[record, name] = any(
+                b"::" in text and (pattern.search(text) or _SPECIALISING_MACRO.search(text)) for text in texts
+            )
         return self._specialised[record, name]
-
-    def has_specialisations(self, record: str) -> bool:
-        if record not in self._with_specialisations:
-            pattern = re.compile(_SPECIALISATION % re.escape(record.encode("latin-1")))
-            holders = self._search.files_with(record)
-            self._with_specialisations[record] = any(pattern.search(each.text) for each in holders)
-        return self._with_specialisations[record]
 
     @cached_property
     def address_operators(self) -> Places:

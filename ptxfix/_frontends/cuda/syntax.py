@@ -32,9 +32,7 @@ def _parser() -> tree_sitter.Parser:
 class Unit:
     """What lowering one declaration gives. Bodies are lowered on demand, and add to it then."""
 
-    is_member: Callable[[ir.Record, str], "ir.Declaration | None"]
-    find_record: Callable[[ir.Name], ir.Record | None]
-    find_base: Callable[[ir.Type], ir.Record | None]
+    find_owner: Callable[[ir.Name, str], ir.Record | None]  # of `Qualifier::member`
     declarations: list[ir.Declaration] = field(default_factory=list)  # at any depth but inside functions
     functions: list[tuple[ir.Function, frozenset[str] | None]] = field(default_factory=list)  # and the words in each
     names: dict[str, list[ir.Name]] = field(default_factory=dict)
