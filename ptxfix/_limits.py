@@ -1,11 +1,16 @@
-"""Bounds on the work that one input can cause. Only machine-written code has been seen to reach one."""
+"""Bounds on the work that one input can cause. docs/proof.md says what happens past each."""
 
 FILE_BYTES = 32 * 2**20
 NESTING = 256
 MACRO_TOKENS = 500_000
 FUNCTION_VARIANTS = 32
 TRACE_STEPS = 10_000_000
-NEIGHBOUR_BYTES = 1_500_000  # how much code is searched for a call that names nothing
+NEIGHBOUR_BYTES = 1_500_000  # of the code that is searched for a call that names nothing
+NAMESAKE_BYTES = 1_000_000  # of the classes that are searched for the member of an unknown one
 EXEMPT_BYTES = 8 * 2**20  # of the vendored and generated files that hold a copy
-PARSED_TOKENS = 450_000  # that are in memory at once
-HELD_TOKENS = 150_000  # past this, parsed code is let go before the next file's copies are judged
+
+# A parsed token takes about 1 KB, with its share of the syntax tree and the IR.
+HELD_TOKENS = 150_000  # past this, parsed code is let go unless the next copies are likely to need it
+PARSED_TOKENS = 2_000_000
+PARSED_TOKENS_IN_A_HUGE_TREE = 400_000
+HUGE_TREE_BYTES = 200 * 2**20

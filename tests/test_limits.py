@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
-from tests.shell.kernels import CALLER, HELPER, LOCAL, whole
+from ptxfix import _limits
+from tests.corpus import planned
+from tests.shell.kernels import CALLER, HELPER, LOCAL, REMOTE_CALLER, whole
 
 DEPTH = 20_000
 MEMORY_BYTES = 4 * 2**30
@@ -94,10 +96,9 @@ def test_a_truncated_file(check, name, end):
     assert said
 
 
-@pytest.mark.parametrize("mark", ["", "// @generated\n"], ids=["large", "generated"])
-def test_a_tree_with_much_bulk_is_traced_only_where_a_file_is_named(project, mark):
-    padding = ("// " + "x" * 1020 + "\n") * (200 if mark else 1024)
-    files = {f"k{n}.cu": mark + whole(f"load{n}") + padding for n in range(45 if mark else 9)}
+def test_a_tree_with_much_generated_code_is_traced_only_where_a_file_is_named(project):
+    padding = ("// " + "x" * 1020 + "\n") * 200
+    files = {f"k{n}.cu": "// @generated\n" + whole(f"load{n}") + padding for n in range(45)}
     made = project(files | {"small.cu": whole()}, git=False)
     sites = {site["path"]: site for site in made.check()["sites"]}
     assert sites.pop("small.cu")["verdict"] == "local"
@@ -106,3 +107,42 @@ def test_a_tree_with_much_bulk_is_traced_only_where_a_file_is_named(project, mar
     assert [site["verdict"] for site in made.check("k0.cu")["sites"]] == ["local"]
     few = project({"k0.cu": files["k0.cu"]}, git=False, name="few")
     assert [site["verdict"] for site in few.check()["sites"]] == ["local"]
+
+
+def encoded(files):
+    return {name: text.encode() for name, text in files.items()}
+
+
+@pytest.mark.parametrize("tokens", range(0, 180, 20))
+def test_a_caller_past_the_limit_on_parsing_is_never_taken_for_local(monkeypatch, tokens):
+    files = encoded(LOCAL | {"peer.cu": REMOTE_CALLER})
+    monkeypatch.setattr(_limits, "PARSED_TOKENS", tokens)
+    (site,) = planned(files).sites
+    assert site.verdict == "remote" or (site.verdict == "unproven" and "reading stopped at its limit" in site.reason)
+
+
+def test_a_cta_copy_that_is_not_checked_to_the_end_is_named(monkeypatch):
+    files = encoded({"copy.cuh": HELPER.replace("shared::cluster", "shared::cta"), "peer.cu": REMOTE_CALLER})
+    assert [site.verdict for site in planned(files).sites] == ["remote"]
+    monkeypatch.setattr(_limits, "PARSED_TOKENS", 0)
+    plan = planned(files)
+    assert not plan.sites
+    assert [(each.path, "was not checked" in each.reason) for each in plan.skipped] == [("copy.cuh", True)]
+
+
+def test_a_trace_stops_at_its_limit_on_steps(monkeypatch):
+    monkeypatch.setattr(_limits, "TRACE_STEPS", 20)
+    (site,) = planned(encoded(LOCAL)).sites
+    assert site.verdict == "unproven"
+    assert "limit of 20 steps" in site.reason
+
+
+def test_a_member_that_too_many_classes_declare_is_a_doubt(monkeypatch):
+    classes = "struct A { static constexpr int at = 0; }; struct B { static constexpr int at = 16; };\n"
+    caller = CALLER.replace("__global__", classes + "template <class T> __global__").replace("(tile,", "(tile + T::at,")
+    files = encoded(LOCAL | {"own.cu": caller})
+    assert [site.verdict for site in planned(files).sites] == ["local"]
+    monkeypatch.setattr(_limits, "NAMESAKE_BYTES", 50)
+    (site,) = planned(files).sites
+    assert site.verdict == "unproven"
+    assert "more classes declare `at`" in site.reason

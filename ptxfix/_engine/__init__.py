@@ -37,7 +37,7 @@ def plan_workspace(workspace: Workspace, options: Options) -> Plan:
         workspace.root,
         options,
         tuple(sites),
-        tuple(sorted({*skipped, *workspace.skipped})),
+        tuple(sorted({*skipped, *judge.skipped, *workspace.skipped})),
         warnings=(*dict.fromkeys(judge.warnings), *[_UNGUARDED] * is_unguarded),
         reasons={rule.id: rule.reason for rule in rulebook.rules},
     )

@@ -26,8 +26,6 @@ class Comment(NamedTuple):
 def comment_for(statement: Span) -> Comment | None:
     """The comment on a statement's own lines, or in the comment lines right above it."""
     source = statement.source
-    if b"ptxfix:" not in source.text:
-        return None
     first, last = statement.line, statement.end_line
     while first > 1 and source.line(first - 1).lstrip().startswith(_STARTS_COMMENT):
         first -= 1

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ptxfix._engine.comments import ASSUME_LOCAL, IGNORE, Comment, comment_for
 from ptxfix._frontends.finding import Finding
 from ptxfix._frontends.spelling import Spelling
-from ptxfix._model import Basis, Exemption, Options, Site, Unproven, Verdict
+from ptxfix._model import Basis, Exemption, Options, Site, Skipped, Unproven, Verdict
 from ptxfix._proof.prover import Prover
 from ptxfix._rulebook import Action, Rule, Rulebook
 from ptxfix._workspace import Workspace
@@ -31,6 +31,7 @@ class Judge:
         self._options = options
         self._rulebook = rulebook
         self.warnings: list[str] = []
+        self.skipped: set[Skipped] = set()
 
     def judge(self, finding: Finding) -> Iterator[Judged]:
         rulebook = self._rulebook
@@ -60,6 +61,9 @@ class Judge:
         if rule.action is Action.REJECT_PEER:
             proof = Prover(finding.program).find_peer(finding.instances) if finding.is_live else None
             if proof is None:
+                if finding.instances and (why := finding.program.why_incomplete):
+                    path = _in_host(finding, site).span.path
+                    self.skipped.add(Skipped(path, f"a .shared::cta copy was not checked: {why}"))
                 return None
             return replace(site, verdict=Verdict.REMOTE, reason=proof.reason, chains=proof.chains, is_error=True)
         if not finding.is_live:

@@ -57,7 +57,7 @@ class Module:
 
 def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     for source in workspace.sources:
-        if workspace.kind(source) is FileKind.PTX and b"bulk" in source.text and workspace.is_selected(source):
+        if workspace.kind(source) is FileKind.PTX and workspace.says_bulk(source) and workspace.is_selected(source):
             yield from _findings(Module(source))
 
 

@@ -40,6 +40,7 @@ class Workspace:
         self._left_out: dict[str, tuple[Path, str]] = {}  # by a sparse checkout: its top, and the blob
         self._overlay: dict[str, bytes | None] = {}
         self._mentions: dict[bytes, tuple[Skipped, ...]] = {}
+        self._bulk: dict[Source, bool] = {}
         self._exemptions: dict[Source, Origin | None] = {}
 
     @classmethod
@@ -72,6 +73,12 @@ class Workspace:
             other._add(path, data, self._kinds[old] if old else by_name(Path(path).name))
         other._list_sources()
         return other
+
+    def says_bulk(self, source: Source) -> bool:
+        """Every front end starts with this test, so each file is searched once."""
+        if source not in self._bulk:
+            self._bulk[source] = b"bulk" in source.text
+        return self._bulk[source]
 
     def kind(self, source: Source) -> FileKind:
         return self._kinds[source]

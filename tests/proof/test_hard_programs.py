@@ -18,13 +18,18 @@ def with_parts(text):
     return re.sub(r"@([A-Z\d]+)\s", lambda found: PARTS[found[1]], text).encode()
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_a_hard_program_gets_a_true_verdict(name):
-    program = PROGRAMS[name]
+def files_of(program):
     files = {"k.cu": program["code"], **program.get("files", {})}
     if any("common.cuh" in text for text in files.values()):
         files["common.cuh"] = "#pragma once\n@INCLUDES @PEER @LOAD\n"
-    plan = planned({path: with_parts(text) for path, text in files.items()})
+    return {path: with_parts(text) for path, text in files.items()}
+
+
+@pytest.mark.parametrize("parse_everything", [False, True], ids=["filtered", "everything"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_hard_program_gets_a_true_verdict(name, parse_everything):
+    program = PROGRAMS[name]
+    plan = planned(files_of(program), parse_everything=parse_everything)
     assert plan.sites
     assert {site.verdict for site in plan.sites} <= ALLOWED[program["expect"]]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 from ptxfix import _limits
-from ptxfix._frontends.cuda.asm_sites import AsmSites, may_hold_a_copy
+from ptxfix._frontends.cuda.asm_sites import AsmSites
 from ptxfix._frontends.cuda.libcudacxx import CallSites
 from ptxfix._frontends.cuda.program import CudaProgram
 from ptxfix._frontends.cuda.tree import Tree
@@ -24,23 +24,14 @@ def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
 
 def find_in(tree: Tree, program_for: Callable[[Source], CudaProgram]) -> Iterator[Finding | Skipped]:
     """One file at a time, so that what was parsed to judge its copies need not be kept for the rest."""
-    asm_sites = AsmSites(tree)
+    asm_sites, call_sites = AsmSites(tree), CallSites(tree, program_for)
     for source in tree.preprocessor.includes.sources:
-        if may_hold_a_copy(source.text) or _may_call_libcudacxx(source, tree):
-            yield from _in_file(source, program_for(source), asm_sites)
+        says_bulk = tree.workspace.says_bulk(source)
+        if says_bulk or b"complete_tx" in source.text:
+            yield from asm_sites.find(source, program_for)
+        if (says_bulk or b"memcpy_async" in source.text) and tree.workspace.is_selected(source):
+            yield from call_sites.find(source)
     yield from asm_sites.rest()
-
-
-def _in_file(source: Source, program: CudaProgram, asm_sites: AsmSites) -> Iterator[Finding | Skipped]:
-    yield from asm_sites.find(source, program)
-    if _may_call_libcudacxx(source, program.tree):
-        yield from CallSites(program).find(source)
-    if program.why_incomplete and program.tree.workspace.is_selected(source):
-        yield Skipped(source.name, f"not every copy was traced to its end: {program.why_incomplete}")
-
-
-def _may_call_libcudacxx(source: Source, tree: Tree) -> bool:
-    return b"_async" in source.text and tree.workspace.is_selected(source)
 
 
 class _Programs:
@@ -64,5 +55,5 @@ class _Programs:
         return self._program
 
     def _is_worth_keeping(self, source: Source, held: int) -> bool:
-        has_room = held <= _limits.PARSED_TOKENS * 4 // 5
+        has_room = held <= self._tree.token_limit * 4 // 5
         return has_room and self._heaviest[1] in self._tree.preprocessor.includes.near(source)

@@ -21,6 +21,7 @@ from ptxfix._source import Span
 _BEGINS_COPY = re.compile(
     r"cp\.async\.bulk(?![\w.:]*\.(?:global|shared|prefetch|commit_group|wait_group))[\w.:]*(?:\?|%\d)"
 )
+_TOKENS_AT_A_TIME = 50_000
 _NO_PLACE = "the way that macros put this copy together leaves no safe place for an edit"
 
 
@@ -46,7 +47,13 @@ class Expansion:
         self._chunks: dict[Chunk, str] = {}  # and why one could not be read
         self._expansions: Counter[Span] = Counter()  # how often each token that a macro handles comes out
         self._unread_macros: dict[Span, str] = {}
+        self._first_token = program.units.token_count
         self.skipped: list[Skipped] = []
+
+    def has_room_for(self, occurrence: Occurrence) -> bool:
+        """The copies of a huge file are judged some at a time, but those of one declaration together."""
+        is_full = self._program.units.token_count - self._first_token > _TOKENS_AT_A_TIME
+        return not is_full or self._tree.scopes.outline(occurrence.file).chunk_at(occurrence.start) in self._chunks
 
     def needs_proof(self, written: Written) -> bool:
         source = written.anchor.source

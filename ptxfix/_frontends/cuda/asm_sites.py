@@ -4,8 +4,10 @@ A copy that needs no proof is read on the spot. For any other, the declaration a
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from ptxfix._frontends.cuda import asm
 from ptxfix._frontends.cuda.asm_expansion import Expansion
@@ -28,12 +30,7 @@ _NEEDLES = {
 _KEYWORD = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?![^;]*?\b(?:asm|__asm__|__asm)\b)[^;]*$")
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _LONGEST_STATEMENT = 2**16
-_NO_PROGRAM = Program()
 _PROMISES_CLUSTER = "its signature promises the cluster form to callers"
-
-
-def may_hold_a_copy(text: bytes) -> bool:
-    return any(word in text for word in _NEEDLES)
 
 
 class AsmSites:
@@ -42,21 +39,28 @@ class AsmSites:
         self._workspace = tree.workspace
         self._on_the_spot: dict[Span, Finding] = {}  # by anchor: the bytes that spell the state space
         self._expanded: dict[Span, bool] = {}  # anchors that were judged, and whether every use of each was read
-        self._skipped: list[Skipped] = []
+        self._has_space_tags = lru_cache(maxsize=1)(lambda source: b"space_global_t" in source.text)
 
-    def find(self, source: Source, program: CudaProgram) -> Iterator[Finding]:
-        file, done = self._tree.preprocessor.file(source), 0
+    def find(self, source: Source, program_for: Callable[[Source], CudaProgram]) -> Iterator[Finding | Skipped]:
+        file = self._tree.preprocessor.file(source)
+        starts = sorted(each for word, pattern in _NEEDLES.items() for each in _matches(source, word, pattern))
+        places = (Occurrence(file, each, each + 1) for each in starts if file.context_at(each) is not Context.COMMENT)
+        pending = deque(places)
+        while pending:
+            yield from self._find_some(pending, program_for(source))
+
+    def _find_some(self, pending: deque[Occurrence], program: CudaProgram) -> Iterator[Finding | Skipped]:
         expansion = Expansion(program, self._expanded)
-        for start in sorted(each for word, pattern in _NEEDLES.items() for each in _matches(source, word, pattern)):
-            if start >= done and file.context_at(start) is not Context.COMMENT:
-                done = self._examine(Occurrence(file, start, start + 1), expansion)
+        while pending and expansion.has_room_for(pending[0]):
+            done = self._examine(pending[0], expansion)
+            while pending and pending[0].start < done:
+                pending.popleft()
         yield from expansion.findings()
-        self._skipped += expansion.skipped
+        yield from expansion.skipped
 
-    def rest(self) -> Iterator[Finding | Skipped]:
-        """The copies that no file's expansion gave a better finding for, and what could not be read."""
-        yield from (finding for anchor, finding in self._on_the_spot.items() if not self._expanded.get(anchor))
-        yield from dict.fromkeys(self._skipped)
+    def rest(self) -> Iterator[Finding]:
+        """The copies that no expansion gave a better finding for."""
+        return (finding for anchor, finding in self._on_the_spot.items() if not self._expanded.get(anchor))
 
     def _examine(self, at: Occurrence, expansion: Expansion) -> int:
         """Returns where what it has dealt with ends."""
@@ -80,9 +84,6 @@ class AsmSites:
         could_be_edited = any(each.copy.is_unicast_load and (each.is_cluster or not is_api) for each in copies)
         is_live = not could_be_edited or self._tree.is_live(at.span)
         trouble = self._tree.why_not_traced(source) if could_be_edited and is_live and not directive else ""
-        is_unchecked = trouble and any(not each.is_cluster and expansion.needs_proof(each) for each in copies)
-        if is_unchecked and self._workspace.exemption(source) is None:
-            self._skipped.append(Skipped(source.name, f"a .shared::cta copy was not checked: {trouble}"))
         if is_live and not is_api and not trouble and any(map(expansion.needs_proof, copies)):
             trouble = expansion.follow(at)
         for written in copies:
@@ -101,14 +102,14 @@ class AsmSites:
     def _note_on_the_spot(self, written: Written, trouble: str, *, is_live: bool, is_api: bool = False) -> None:
         if written.is_cluster:
             self._on_the_spot[written.anchor] = Finding(
-                written.place, written.copy, Language.CUDA, _NO_PROGRAM, (), is_live,
+                written.place, written.copy, Language.CUDA, Program(), (), is_live,
                 exemption=Exemption.CLUSTER_API if is_api else None,
                 advice=_PROMISES_CLUSTER if is_api else trouble,
             )  # fmt: skip
 
     def _names_its_space(self, file: File, start: int, copies: Sequence[Written]) -> bool:
         """Whether callers choose the state space by a tag, as in libcu++. Their calls are then the sites to judge."""
-        if not any(each.copy.is_unicast_load for each in copies) or b"space_global_t" not in file.source.text:
+        if not any(each.copy.is_unicast_load for each in copies) or not self._has_space_tags(file.source):
             return False
         chunk = self._tree.scopes.outline(file).chunk_at(start)
         return chunk is not None and _SPACE_PARAMETER.search(chunk.head) is not None

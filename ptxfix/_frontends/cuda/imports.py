@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 _COMMENT = re.compile(rb"//[^\n]*+|/\*(?s:.*?)\*/")
 _USING = re.compile(rb"using\s++(namespace\b)?((?:[\w:\s,\\]++|%b)++);" % _COMMENT.pattern)
-_NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*[\w:\s]*?(\w+)\s*;")
-_NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*\{")
+_NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*(?:\{|=\s*[\w:\s]*?(\w+)\s*;)")
 
 
 class Imports:
@@ -22,9 +21,11 @@ class Imports:
         for is_namespace, paths in _USING.findall(text):
             names = (each.rpartition(b":")[2].strip(b" \t\r\n\\") for each in _COMMENT.sub(b"", paths).split(b","))
             (self.namespaces if is_namespace else self.names).update(map(bytes.decode, names))
-        for alias, target in _NAMESPACE_ALIAS.findall(text):
-            self.aliases.setdefault(alias.decode(), set()).add(target.decode())
-        self.declared = {word for path in _NAMESPACE.findall(text) for word in path.decode().split("::")}
+        for path, target in _NAMESPACE.findall(text):
+            if target:
+                self.aliases.setdefault(path.decode(), set()).add(target.decode())
+            else:
+                self.declared.update(path.decode().split("::"))
         return self
 
     def add(self, other: "Imports") -> None:

@@ -1,7 +1,7 @@
 """Find the libcu++ calls that make a bulk copy, with no `asm` in the caller's code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
@@ -13,9 +13,12 @@ from ptxfix._frontends.cuda.program import CudaProgram
 from ptxfix._frontends.cuda.search import Occurrence
 from ptxfix._frontends.cuda.syntax import UNSURE
 from ptxfix._frontends.cuda.tokens import Token, TokenKind
+from ptxfix._frontends.cuda.tree import Tree
+from ptxfix._frontends.cuda.units import Units
 from ptxfix._frontends.finding import Finding
 from ptxfix._ir import home
 from ptxfix._model import Exemption, Language, Skipped
+from ptxfix._program import Program
 from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
 from ptxfix._source import Source
 
@@ -29,10 +32,10 @@ _NOT_WORKED_OUT = "the call's arguments could not be worked out, or nothing uses
 
 
 class CallSites:
-    def __init__(self, program: CudaProgram) -> None:
-        self._program = program
-        self._tree = program.tree
-        self._preprocessor = program.tree.preprocessor
+    def __init__(self, tree: Tree, program_for: Callable[[Source], CudaProgram]) -> None:
+        self._tree = tree
+        self._preprocessor = tree.preprocessor
+        self._program_for = program_for
 
     def find(self, source: Source) -> Iterator[Finding | Skipped]:
         file = self._preprocessor.file(source)
@@ -79,7 +82,7 @@ class CallSites:
         return not imports.namespaces.isdisjoint(namespaces) or call.name.text in imports.names
 
     def _is_the_programs_own(self, call: Call) -> bool:
-        found, _ = self._program.names.declared(call.name.text, call.file.source, in_classes=True)
+        found, _ = self._program_for(call.file.source).names.declared(call.name.text, call.file.source, in_classes=True)
         own = [each for each in found if not {"experimental", UNSURE} & {*home(each).scope}]
         return bool(own) and "experimental" not in self._tree.survey.imports(call.file.source).spellings(call.qualifier)
 
@@ -95,8 +98,9 @@ class CallSites:
             return finding
         if why := self._tree.why_not_traced(source):
             return replace(finding, advice=why)
+        program = self._program_for(source)
         try:
-            lowered = list(self._lowered(call))
+            lowered = list(self._lowered(call, program.units))
         except LimitError as error:
             return replace(finding, advice=str(error))
         instances = tuple(operands for _, operands in lowered if operands)
@@ -105,6 +109,7 @@ class CallSites:
         spelling = spelling_of(call, lowered[0][0], self._preprocessor)
         return replace(
             finding,
+            program=program,
             instances=instances,
             spelling=spelling,
             advice="" if spelling else "pass `space_cluster` by name, and ptxfix can edit the call",
@@ -113,11 +118,11 @@ class CallSites:
         )
 
     def _bare_finding(self, call: Call, copy: BulkCopy) -> Finding:
-        return Finding(call.span, copy, Language.CUDA, self._program, (), self._is_live(call))
+        return Finding(call.span, copy, Language.CUDA, Program(), (), self._is_live(call))
 
-    def _lowered(self, call: Call) -> Iterator[tuple[Token, ir.Operands | None]]:
+    def _lowered(self, call: Call, units: Units) -> Iterator[tuple[Token, ir.Operands | None]]:
         """Each place that the call ends up in, by its name's token there."""
-        units, directive = self._program.units, call.file.directive_at(call.span.start)
+        directive = call.file.directive_at(call.span.start)
         uses = list(self._tree.search.followed(Occurrence(call.file, *call.name.span[1:])))
         if directive and (trouble := self._tree.unreadable_use(directive, uses)):
             raise LimitError(trouble)

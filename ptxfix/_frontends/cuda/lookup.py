@@ -185,6 +185,9 @@ class Names:
         return isinstance(declaration, ir.Function) and self._survey.has_classes(namespace, source)
 
     def members_named(self, name: str, viewpoint: Source) -> Lookup:
+        can_be_doubted = name == "operator()" or not ir.is_operator(name)  # other operators are sought in passing
+        if can_be_doubted and (crowd := self._survey.too_many_members(name, viewpoint)):
+            return Lookup(unreadable=Step(crowd.span, f"more classes declare `{name}` than can be searched"))
         found, trouble = self.declared(name, viewpoint, in_classes=True)
         members = (each for each in found if home(each).record or any(IN_CLASS in part for part in home(each).scope))
         return Lookup(possible=tuple(members), unreadable=trouble)

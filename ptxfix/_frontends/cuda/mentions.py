@@ -42,10 +42,7 @@ class MentionFinder:
             if spelled:
                 sources = [each for each in sources if each is own or spelled.encode("latin-1") in each.text]
             # A forwarded pack is the caller most likely to end a trace, and so to spare it the other files.
-            forwards = re.compile(rb"::%b\([^;]*\.\.\.\)" % re.escape(name.encode("latin-1")))
-            forwarding = sorted(
-                (each for each in sources if forwards.search(each.text)), key=lambda each: len(each.text)
-            )
+            forwarding = [each for each in self._tree.survey.forwarding(name) if each in sources] if sources[1:] else []
             sources = list(dict.fromkeys([*forwarding, *sorted(sources, key=lambda each: each is not own)]))
             batches = [partial(self._in_file, name, home, each, spelled) for each in sources]
             self._batches[key] = [

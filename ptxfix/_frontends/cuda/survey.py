@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import islice
+from operator import attrgetter
 
 from ptxfix import _ir as ir
+from ptxfix import _limits
 from ptxfix._frontends.cuda import byte_tests
 from ptxfix._frontends.cuda.imports import Imports
 from ptxfix._frontends.cuda.outline import Chunk
@@ -38,6 +40,9 @@ class Survey:
         self.own_imports = cache(lambda source: Imports().read(source.text))
         self._imports: dict[Source, Imports] = {}
         self._specialised: dict[tuple[str, str], bool] = {}
+        self.forwarding = cache(self._forwarding)
+        self.too_many_members = cache(self._too_many_members)
+        self._holder_sets = lru_cache(256)(lambda word: frozenset(search.files_with(word)))
         self._crowded: dict[str, bool] = {}
         self._type_declarers: dict[str, list[Source]] = {}
         self._has_classes: dict[tuple[str, Source], bool] = {}
@@ -53,8 +58,20 @@ class Survey:
 
     def holders(self, name: str, viewpoint: Source | None) -> list[Source]:
         """The files that spell a name: near a viewpoint, or with none anywhere."""
-        sources = self._search.files_with("operator" if ir.is_operator(name) else name)
-        return list(filter(self._includes.near(viewpoint).__contains__, sources)) if viewpoint else sources
+        word = "operator" if ir.is_operator(name) else name
+        if viewpoint is None:
+            return self._search.files_with(word)
+        return sorted(self._includes.near(viewpoint) & self._holder_sets(word), key=attrgetter("name"))
+
+    def _too_many_members(self, name: str, viewpoint: Source) -> Occurrence | None:
+        """One of the places, if the classes that may declare a name are more code than is searched."""
+        size = 0
+        for source in self.holders(name, viewpoint):
+            for chunk, occurrence in self.may_declare(name, source, in_classes=True).items():
+                size += chunk.end - chunk.start
+                if size > _limits.NAMESAKE_BYTES:
+                    return occurrence
+        return None
 
     def outside_bodies(self, occurrences: Iterable[Occurrence], *, in_classes: bool) -> Places:
         places: Places = {}
@@ -84,6 +101,12 @@ class Survey:
         defines = self._preprocessor.defines
         directives = (each for source in defines.defined_in.get(name, ()) for each in defines.of(name, source))
         return {each.tokens[-1].text for each in directives}
+
+    def _forwarding(self, name: str) -> list[Source]:
+        """The files that call `X::name(pack...)`, smallest first."""
+        call = re.compile(rb"::%b\([^;]*\.\.\.\)" % re.escape(name.encode("latin-1")))
+        callers = (each for each in self._search.files_with(name) if call.search(each.text))
+        return sorted(callers, key=attrgetter("size"))
 
     def is_crowded(self, name: str) -> bool:
         if name not in self._crowded:

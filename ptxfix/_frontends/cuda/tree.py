@@ -43,6 +43,12 @@ class Tree:
         self._near_peers: dict[Source, bool] = {}
         self._with_peers: dict[Source, bool] = {}
 
+    @cached_property
+    def token_limit(self) -> int:
+        """How much may be parsed at once. A huge tree leaves less memory for that."""
+        is_huge = sum(each.size for each in self.preprocessor.includes.sources) > _limits.HUGE_TREE_BYTES
+        return _limits.PARSED_TOKENS_IN_A_HUGE_TREE if is_huge else _limits.PARSED_TOKENS
+
     def is_live(self, span: Span) -> bool:
         """Whether a build for sm_12x, with a toolkit that has the cta form, may compile this."""
         return self.preprocessor.arms.is_live(self.preprocessor.file(span.source).arm_at(span.start), FIXABLE_SM_12X)
@@ -70,7 +76,8 @@ class Tree:
 
     @cached_property
     def _has_much_exempt_code(self) -> bool:
-        with_copies = (each for each in self.preprocessor.includes.sources if b"async.bulk" in each.text)
+        holders = filter(self.workspace.says_bulk, self.preprocessor.includes.sources)
+        with_copies = (each for each in holders if b"async.bulk" in each.text)
         return sum(each.size for each in with_copies if self.workspace.exemption(each)) > _limits.EXEMPT_BYTES
 
     def unreadable_use(self, directive: Directive, uses: Sequence[Occurrence]) -> str:

@@ -6,7 +6,6 @@ from functools import cache
 from itertools import pairwise
 
 from ptxfix import _ir as ir
-from ptxfix import _limits
 from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda.declarations import Declarations
 from ptxfix._frontends.cuda.outline import Chunk
@@ -41,8 +40,8 @@ class Units:
     def _expanded(self, chunk: Chunk) -> list[list[Token]] | LimitError:
         if chunk.is_cut_off:
             return LimitError("the file ends before its braces close")
-        if self.token_count > _limits.PARSED_TOKENS:
-            self.refusal = f"reading stopped at its limit of {_limits.PARSED_TOKENS:,} tokens"
+        if self.token_count > self._tree.token_limit:
+            self.refusal = f"reading stopped at its limit of {self._tree.token_limit:,} tokens"
             return LimitError(self.refusal)
         try:
             found = variants(self._tree.preprocessor, chunk.file, chunk.start, chunk.end)

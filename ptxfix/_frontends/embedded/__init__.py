@@ -12,6 +12,7 @@ def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
         source
         for source in workspace.sources
         if workspace.kind(source) in (FileKind.CUDA, FileKind.OTHER)
+        and workspace.says_bulk(source)
         and (b"async.bulk" in source.text or b"cp_async_bulk" in source.text)
         and workspace.is_selected(source)
     ]

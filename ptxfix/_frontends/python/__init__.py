@@ -11,7 +11,7 @@ from ptxfix._workspace import FileKind, Workspace
 def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     sources = []
     for source in workspace.sources:
-        if workspace.kind(source) is FileKind.PYTHON and b"bulk" in source.text and workspace.is_selected(source):
+        if workspace.kind(source) is FileKind.PYTHON and workspace.says_bulk(source) and workspace.is_selected(source):
             yield from wrappers(source)
             if options.parse_everything or may_hold_a_copy(source.text, in_any_form=options.every_cta_copy):
                 sources.append(source)
