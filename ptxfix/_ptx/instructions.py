@@ -61,7 +61,11 @@ Statement = Instruction | Other
 
 def code_of(text: str) -> str:
     """The text with its comments and strings blanked."""
-    return COMMENT_OR_STRING.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+    return COMMENT_OR_STRING.sub(_blanked, text)
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return re.sub(r"[^\n]", " ", found[0]) if "\n" in found[0] else " " * len(found[0])
 
 
 def statements(text: str) -> Iterator[Statement]:

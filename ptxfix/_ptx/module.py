@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ptxfix._ptx.instructions import COMMENT_OR_STRING, Instruction, Other, Statement, statements
+from ptxfix._ptx.instructions import Instruction, Other, Statement, code_of, statements
 
 _HEAD = re.compile(
     r"""(?P<linkage>\.(?:visible|weak)\s+)?\.(?P<kind>entry|func)\b\s*(?:\.attribute\s*\((?:[^()]|\([^()]*\))*+\)\s*)?
@@ -53,7 +53,7 @@ class Routine:
 class PtxModule:
     def __init__(self, text: str) -> None:
         self._text = text
-        code = COMMENT_OR_STRING.sub(lambda found: " " * len(found[0]), text)
+        code = code_of(text)
         self.routines: list[Routine] = []
         between, position = [], 0
         while head := _HEAD.search(code, position):

@@ -1,5 +1,6 @@
 """Just enough of a C++ file's shape to place a copy and to cut out a probe. No verdict on an address rests on it."""
 
+import codecs
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -7,15 +8,9 @@ from enum import Enum, auto
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from ptxfix._frontends.cuda.files import File
 from ptxfix._source import Source, Span
 
-_COMMENT_OR_LITERAL = re.compile(
-    r"""//(?:\\\r?\n|[^\r\n])*+ | /\*.*?(?:\*/|\Z) | \A\xef\xbb\xbf
-      | (?P<literal>R"(?P<fence>[^\s()\\]{0,16})\(.*?\)(?P=fence)" | "(?:\\\r?\n|\\.|[^"\\\n])*+"
-      | (?<![0-9A-Fa-f])'(?:\\.|[^'\\\n])*+')""",
-    re.DOTALL | re.VERBOSE,
-)
-_DIRECTIVE = re.compile(r"^[ \t\f]*#[ \t]*(?P<kind>\w*)(?P<rest>(?:\\\r?\n|[^\n])*+)", re.MULTILINE)
 _DEFINITION = re.compile(r"[\s\\]*(?P<name>\w+)(?:\((?P<parameters>[^)]*)\))?")
 _NAMESPACE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b(?P<name>[\w:\s]*)|extern\s*"+\s*)$')
 _ATTRIBUTE = re.compile(r"\b(?:__\w+__|alignas|__declspec|noexcept|decltype|requires)\s*\(")
@@ -61,13 +56,13 @@ class Directive(NamedTuple):
 class Outline:
     def __init__(self, source: Source) -> None:
         self.source = source
+        file = File(source)
         # Both keep every offset: comments become spaces and literals become quotes.
-        self.masked = _COMMENT_OR_LITERAL.sub(_mask, source.text.decode("latin-1"))
-        self.code = _DIRECTIVE.sub(lambda found: " " * len(found[0]), self.masked)
-
-    @cached_property
-    def directives(self) -> list[Directive]:
-        return [Directive(each["kind"], each["rest"], *each.span()) for each in _DIRECTIVE.finditer(self.masked)]
+        self.masked = file.masked.replace(b"\x01", b'"').replace(codecs.BOM_UTF8, b"   ", 1).decode("latin-1")
+        self.code = file.without_directives().replace(b"\x01", b'"').decode("latin-1")
+        self.directives = [
+            Directive(each.name, self.masked[each.rest : each.end], each.start, each.end) for each in file.directives
+        ]
 
     @cached_property
     def macros(self) -> list[Macro]:
@@ -194,7 +189,3 @@ def _items(text: str) -> Iterator[str]:
             yield text[start : mark.start()]
             start = position
     yield text[start:]
-
-
-def _mask(found: re.Match[str]) -> str:
-    return ('"' if found["literal"] else " ") * len(found[0])

@@ -1,5 +1,6 @@
 """The lexical shape of one C++ file: comments, literals, directives and `#if` arms."""
 
+import codecs
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -115,6 +116,12 @@ class File:
     @cached_property
     def _directive_starts(self) -> list[int]:
         return [directive.start for directive in self.directives]
+
+    def without_directives(self) -> bytearray:
+        code = bytearray(self.masked.replace(codecs.BOM_UTF8, b"   ", 1))
+        for directive in self.directives:
+            code[directive.start : directive.end] = b" " * (directive.end - directive.start)
+        return code
 
     def directives_before(self, offset: int) -> int:
         return bisect_right(self._directive_starts, offset)

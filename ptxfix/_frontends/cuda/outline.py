@@ -73,16 +73,14 @@ class Outline:
     @cached_within(COPIED_BYTES)
     def code(self) -> bytes:
         """Without directives, and with one arm only of each `#if` whose arms leave brackets open."""
-        code = bytearray(self.file.masked)
-        for directive in self.file.directives:
-            code[directive.start : directive.end] = b" " * (directive.end - directive.start)
+        code = self.file.without_directives()
         for group in reversed(self.file.groups):
             if any(_is_unbalanced(code, arm) for arm in group):
                 kept = next(filter(self._is_live, group), None)
                 for arm in group:
                     if arm is not kept:
                         code[arm.directive.start : arm.end] = b" " * (arm.end - arm.directive.start)
-        return bytes(code).replace(b"\xef\xbb\xbf", b"   ", 1)
+        return bytes(code)
 
     @cached_property
     def chunks(self) -> list[Chunk]:
