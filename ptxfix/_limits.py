@@ -12,5 +12,5 @@ EXEMPT_BYTES = 8 * 2**20  # of the vendored and generated files that hold a copy
 # A parsed token takes about 1 KB, with its share of the syntax tree and the IR.
 HELD_TOKENS = 150_000  # past this, parsed code is let go unless the next copies are likely to need it
 PARSED_TOKENS = 2_000_000
-PARSED_TOKENS_IN_A_HUGE_TREE = 400_000
+PARSED_TOKENS_IN_A_HUGE_TREE = 300_000
 HUGE_TREE_BYTES = 200 * 2**20

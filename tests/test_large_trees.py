@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ptxfix import _engine, _limits
+from ptxfix import _engine
 from ptxfix._caching import cached_within
 from ptxfix._frontends import cuda
 from ptxfix._frontends.cuda import asm_expansion, units
@@ -50,7 +50,6 @@ def source(name, text):
 
 
 def hold_nothing(monkeypatch):
-    monkeypatch.setattr(_limits, "HELD_TOKENS", 0)
     monkeypatch.setattr(asm_expansion, "_TOKENS_AT_A_TIME", 0)
     monkeypatch.setattr(cuda._Programs, "_is_worth_keeping", lambda *_: False)
 

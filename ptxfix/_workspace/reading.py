@@ -10,7 +10,7 @@ from ptxfix._limits import FILE_BYTES
 from ptxfix._source import Source
 from ptxfix._workspace.kinds import FileKind, Hint, by_content, is_binary
 
-HELD_BYTES = 64 * 2**20  # past this much code, files are read again when needed instead of kept
+HELD_BYTES = 48 * 2**20  # past this much code, files are read again when needed instead of kept
 _REREAD_BYTES = 32 * 2**20
 _SMALL_BYTES = 8 * 2**10
 _HEAD_BYTES = 8 * 2**10

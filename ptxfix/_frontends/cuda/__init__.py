@@ -19,7 +19,10 @@ __all__ = ["CudaProgram", "Tree", "find", "find_in"]
 
 def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     tree = Tree(workspace, options)
-    return find_in(tree, _Programs(tree).for_file)
+    yield from find_in(tree, _Programs(tree).for_file)
+    if tree.is_huge:  # make room for the other front ends
+        del tree
+        gc.collect()
 
 
 def find_in(tree: Tree, program_for: Callable[[Source], CudaProgram]) -> Iterator[Finding | Skipped]:
@@ -40,20 +43,20 @@ class _Programs:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._program = CudaProgram(tree)
-        self._held = 0
         self._latest: Source | None = None
         self._heaviest: tuple[int, Source | None] = (0, None)  # the file that took the most tokens, and how many
 
     def for_file(self, source: Source) -> CudaProgram:
         held = self._program.units.token_count
-        self._heaviest = max(self._heaviest, (held - self._held, self._latest), key=itemgetter(0))
-        if held > _limits.HELD_TOKENS and not self._is_worth_keeping(source, held):
+        self._heaviest = max(self._heaviest, (held - self._program.units.spare_tokens, self._latest), key=itemgetter(0))
+        if not self._is_worth_keeping(source, held):
             del self._program
             gc.collect(1)  # a program is full of cycles, and is younger than the last collection
             self._program, self._heaviest, held = CudaProgram(self._tree), (0, None), 0
-        self._held, self._latest = held, source
+        self._program.units.spare_tokens, self._latest = held, source
         return self._program
 
     def _is_worth_keeping(self, source: Source, held: int) -> bool:
-        has_room = held <= self._tree.token_limit * 4 // 5
-        return has_room and self._heaviest[1] in self._tree.preprocessor.includes.near(source)
+        if held > self._tree.token_limit // 4:
+            return False
+        return held <= _limits.HELD_TOKENS or self._heaviest[1] in self._tree.preprocessor.includes.near(source)

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import sys
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -36,7 +37,7 @@ class Context(Enum):
     LITERAL = auto()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Directive:
     file: "File"
     name: str
@@ -44,17 +45,20 @@ class Directive:
     rest: int
     end: int
     arm: "Arm | None" = None  # that it stands in
+    _tokens: list[Token] | None = None
 
     @property
     def span(self) -> Span:
         return Span(self.file.source, self.start, self.end)
 
-    @cached_property
+    @property
     def tokens(self) -> list[Token]:
-        return tokenize(self.file.source, self.file.masked, self.rest, self.end)
+        if self._tokens is None:
+            self._tokens = tokenize(self.file.source, self.file.masked, self.rest, self.end)
+        return self._tokens
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Arm:
     directive: Directive
     group: "list[Arm]" = field(repr=False)
@@ -87,7 +91,7 @@ class File:
         for each in _DIRECTIVE.finditer(masked):
             if not masked[masked.rfind(b"\n", 0, each.start()) + 1 : each.start()].strip(b" \t\f\v\xef\xbb\xbf"):
                 end = each.end() - masked.endswith(b"\r", 0, each.end())
-                found.append(Directive(self, each[1].decode(), each.start(), each.start(2), end))
+                found.append(Directive(self, sys.intern(each[1].decode()), each.start(), each.start(2), end))
         return found
 
     @cached_property

@@ -20,7 +20,7 @@ _CLASS = re.compile(rb"\b(struct|class|union|enum)\b([^@=]*)$")
 _LONGEST_HEAD = 4096
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Chunk:
     """One declaration at namespace level. A class is one chunk, with all its members."""
 

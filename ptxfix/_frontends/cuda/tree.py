@@ -44,10 +44,13 @@ class Tree:
         self._with_peers: dict[Source, bool] = {}
 
     @cached_property
+    def is_huge(self) -> bool:
+        return sum(each.size for each in self.preprocessor.includes.sources) > _limits.HUGE_TREE_BYTES
+
+    @property
     def token_limit(self) -> int:
-        """How much may be parsed at once. A huge tree leaves less memory for that."""
-        is_huge = sum(each.size for each in self.preprocessor.includes.sources) > _limits.HUGE_TREE_BYTES
-        return _limits.PARSED_TOKENS_IN_A_HUGE_TREE if is_huge else _limits.PARSED_TOKENS
+        """How much may be parsed to judge one file's copies. A huge tree leaves less memory for that."""
+        return _limits.PARSED_TOKENS_IN_A_HUGE_TREE if self.is_huge else _limits.PARSED_TOKENS
 
     def is_live(self, span: Span) -> bool:
         """Whether a build for sm_12x, with a toolkit that has the cta form, may compile this."""

@@ -27,6 +27,7 @@ class Units:
         self._units: dict[Chunk, list[Unit]] = {}
         self.declared: dict[str, list[ir.Declaration]] = {}  # of all that was parsed so far
         self.token_count = 0
+        self.spare_tokens = 0  # parsed for earlier copies, so they do not count toward the limit
         self.refusal = ""  # why no more is parsed
 
     def variants(self, chunk: Chunk) -> list[list[Token]]:
@@ -40,7 +41,7 @@ class Units:
     def _expanded(self, chunk: Chunk) -> list[list[Token]] | LimitError:
         if chunk.is_cut_off:
             return LimitError("the file ends before its braces close")
-        if self.token_count > self._tree.token_limit:
+        if self.token_count - self.spare_tokens > self._tree.token_limit:
             self.refusal = f"reading stopped at its limit of {self._tree.token_limit:,} tokens"
             return LimitError(self.refusal)
         try:
