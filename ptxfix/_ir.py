@@ -320,6 +320,7 @@ class Function:
     parent: "Function | None" = None  # a lambda's, whose variables it may use
     lambdas: list["Function"] = field(default_factory=list)
     record: "Record | None" = None  # the class that it is a member of
+    written_in: "Record | None" = None  # for a friend, or the home of a class inside a method
     defines: "Record | None" = None  # the class that it is the home of
     is_home: bool = False  # of a variable outside any function
     is_initialised: bool = False  # the home of a field with a default value
@@ -385,6 +386,17 @@ def home(declaration: Declaration) -> Function:
     if isinstance(declaration, Function):
         return declaration
     return declaration.owner if isinstance(declaration, Variable) else declaration.home
+
+
+def enclosing_records(function: Function) -> list[Record]:
+    """The classes whose members a function can name without a qualifier, innermost first."""
+    while function.parent:
+        function = function.parent
+    records, record = [], function.record or function.written_in
+    while record:
+        records.append(record)
+        record = record.home.record or record.home.written_in
+    return records
 
 
 def is_operator(name: str) -> bool:

@@ -77,6 +77,10 @@ class Program:
     def has_mutable_fields(self, viewpoint: Function) -> bool:
         return False
 
+    def earlier_declarations(self, template: Function) -> Sequence[Function]:
+        """Of a function or a class's home. These have no body, but may give defaults to its template parameters."""
+        return ()
+
     def is_tuple_like(self, record: str) -> bool:
         """Whether a structured binding may take a class of this name apart with `get`."""
         return False

@@ -154,6 +154,8 @@ class Callers(Part):
         ]
         if not calls and not isinstance(node, ir.Member) and self.trace.spread.refers_to(node, home, function):
             ways += self._through_value(function, node, home)
+        if isinstance(node, ir.Member) and self.trace.spread.is_misread_call(node, home):
+            ways.append((Mark.DOUBT, origin(node.span, "a call that was read as a comparison", _UNREADABLE_ADVICE)))
         for way, trail in ways:
             self.bind(frame, way, trail)
         return iter(())

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptxfix import _ir as ir
-from ptxfix._ir import Kind
+from ptxfix._ir import Kind, enclosing_records
 from ptxfix._model import Step
 from ptxfix._program import Lookup, Program
 from ptxfix._proof.frames import DEDUCED_SHAPE, UNKNOWN_SHAPE, Bound, Frame, Frames, Shape
 
 if TYPE_CHECKING:
     from ptxfix._proof.shapes import Shapes
+
+_BASES = 64  # a class template can derive from itself without end
 
 
 class Meaning(NamedTuple):
@@ -63,16 +65,27 @@ class Names:
     def members(self, shape: Shape, name: str, viewpoint: ir.Function) -> Meanings:
         """A class's members with this name, or for an unknown class those of every class."""
         result, lineage = Meanings(), self.lineage(shape)
-        # Bases do not hide each other: they may be alternatives, such as the specialisations of one template.
-        is_own = any(self._program.members(record, name) for record in shape.records)
+        seen = set[Shape]()
+        visible = set(self._nearest_with(name, shape, seen))
         for record, bound in lineage:
-            is_hidden = is_own and record not in shape.records
+            is_hidden = record not in visible and len(seen) < _BASES
             for declaration in self._program.members(record, name):
-                if not is_hidden or isinstance(declaration, ir.Function) or len(shape.records) > 1:
+                if not is_hidden or isinstance(declaration, ir.Function):
                     result.found.append(Meaning(declaration, bound, not is_hidden))
         is_open = result.are_functions and any(record.is_open for record, _ in lineage)
-        has_vague_base = not result.found and any(base.is_vague for each in lineage for base in self.bases(*each))
+        has_vague_base = not result.found and any(_may_be_ours(base) for each in lineage for base in self.bases(*each))
         return result.add(self._by_name(name, viewpoint)) if shape.is_vague or is_open or has_vague_base else result
+
+    def _nearest_with(self, name: str, shape: Shape, seen: set[Shape]) -> Iterator[ir.Record]:
+        """Along each line of descent, and for each of several classes that a shape may be."""
+        seen.add(shape)
+        for record in shape.records:
+            if name in record.members:
+                yield record
+            if name not in record.members or name in record.inherited:
+                bases = self.bases(record, bound_by(record, shape))
+                for base in [each for each in bases if each not in seen and len(seen) < _BASES]:
+                    yield from self._nearest_with(name, base, seen)
 
     def _by_name(self, name: str, viewpoint: ir.Function) -> Lookup:
         return self._program.members_named(name, viewpoint) if self._guesses else Lookup()
@@ -98,7 +111,10 @@ class Names:
                     pending += self.bases(record, bound)
 
     def bases(self, record: ir.Record, bound: Bound) -> list[Shape]:
-        return [self._shapes.resolve(base, self._frames.get(record.home, bound=bound)) for base in record.bases]
+        """A trait such as `conditional_t` may stand for any class that it is given."""
+        written = [self._shapes.resolve(base, self._frames.get(record.home, bound=bound)) for base in record.bases]
+        given = (each for base in written if base.may_refer for each in base.arguments or ())
+        return [*written, *(each for each in given if each.records)]
 
     def derives(self, derived: Shape, base: Shape) -> bool:
         return any(record in base.records for record, _ in self.lineage(derived))
@@ -115,17 +131,25 @@ class Names:
             if any(name.name in each.members for each, _ in self.lineage(shape)):
                 found = self.members(shape, name.name, name.owner)
                 found.found = [each._replace(bound=each.bound or outermost.bound) for each in found.found]
-                return found.add(self._program.lookup(name)) if found.are_functions and record.is_open else found
+                # C++ does not look in a base that depends on a template's parameter.
+                may_be_skipped = record.home.template_parameters and name.name not in {
+                    *record.members,
+                    *record.inherited,
+                }
+                is_unsure = may_be_skipped or (found.are_functions and record.is_open)
+                return found.add(self._program.lookup(name)) if is_unsure else found
         found = Meanings().add(self._program.lookup(name))
         is_plain = not any(each.home.template_parameters for each in enclosing_records(name.owner))
-        if is_plain and not found.found and any(each.is_vague for each in self.unread_bases(name.owner)):
+        if is_plain and not found.found and any(map(_may_be_ours, self.unread_bases(name.owner))):
             found.add(self._by_name(name.name, name.owner))
         return found
 
     def unread_bases(self, function: ir.Function) -> list[Shape]:
         """Of the classes around a function, the bases whose members are not known."""
-        own = Shape(Kind.RECORD, records=tuple(enclosing_records(function)))
-        return [base for each in self.lineage(own) for base in self.bases(*each) if not base.records]
+        return self.unread_bases_of(Shape(Kind.RECORD, records=tuple(enclosing_records(function))))
+
+    def unread_bases_of(self, shape: Shape) -> list[Shape]:
+        return [base for each in self.lineage(shape) for base in self.bases(*each) if not base.records]
 
     def _qualified(self, name: ir.Name, qualifier: ir.Name, frame: Frame) -> Meanings:
         is_named = not (qualifier.parameter or qualifier.alias or qualifier.arguments is not None)
@@ -148,6 +172,11 @@ class Names:
         )
 
 
+def _may_be_ours(base: Shape) -> bool:
+    """An outside template may derive from a class that it is given."""
+    return base.is_vague or (base.kind is Kind.OUTSIDE and any(each.records for each in base.arguments or ()))
+
+
 def bound_by(record: ir.Record, shape: Shape) -> Bound:
     parameters = record.home.template_parameters
     if shape.arguments == ():  # deduced from a constructor's arguments
@@ -155,13 +184,3 @@ def bound_by(record: ir.Record, shape: Shape) -> Bound:
     positions = ((each, record.position_of(each)) for each in parameters if not each.is_pack)
     given = shape.arguments or ()
     return tuple((each, given[at]) for each, at in positions if at is not None and at < len(given))
-
-
-def enclosing_records(function: ir.Function) -> list[ir.Record]:
-    while function.parent:
-        function = function.parent
-    records, record = [], function.record
-    while record:
-        records.append(record)
-        record = record.home.record
-    return records

@@ -86,6 +86,7 @@ class Operators(Part):
         members = self.names.members(value.place.shape, ir.CONVERSION, frame.function).found
         if not members:
             yield RUNTIME, origin(node.span, "an object whose conversion cannot be read", OUTSIDE_ADVICE)
+            yield from self.trace.templates.written_in(value.place.shape)
         for entry, way in self.trace.calls.enter(members, node, frame, Arguments(), (value.place, trail)):
             for result, through in self.trace.memory.loaded(self.trace.calls.returned(entry), node):
                 yield result, through.through(way)

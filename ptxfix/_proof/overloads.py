@@ -22,9 +22,10 @@ class Overloads(Part):
     def candidates(self, meanings: Sequence[Meaning], arguments: Arguments, site: ir.Node) -> list[Candidate]:
         functions = {each: each.declaration for each in meanings if isinstance(each.declaration, ir.Function)}
         prototypes = [each for each in functions.values() if not each.is_defined]
+        with_defaults = [each for each in functions.values() if any(one.default for one in each.parameters)]
         found = []
         for meaning, function in functions.items():
-            filled = self._with_defaults(function, arguments, prototypes)
+            filled = self._with_defaults(function, arguments, with_defaults)
             # A prototype may give the template's defaults.
             if filled is None or (not prototypes and _lacks_template_arguments(function, site)):
                 continue
@@ -35,14 +36,14 @@ class Overloads(Part):
         return found
 
     def _with_defaults(
-        self, function: ir.Function, arguments: Arguments, prototypes: Sequence[ir.Function]
+        self, function: ir.Function, arguments: Arguments, others: Sequence[ir.Function]
     ) -> Arguments | None:
         """None where the number of arguments does not fit."""
         parameters, each = function.parameters, list(arguments.each)
         takes_any_more = function.is_variadic or any(parameter.is_pack for parameter in parameters[-1:])
         if len(each[: arguments.known]) > len(parameters) and not takes_any_more:
             return None
-        declarations = [function, *(other for other in prototypes if have_one_signature(function, other))]
+        declarations = [function, *(other for other in others if _may_lend_defaults(other, function))]
         for position in range(len(each), len(parameters)) if arguments.known is None else ():
             defaults = (
                 Argument(default, self.frames.get(other))
@@ -100,6 +101,21 @@ class Overloads(Part):
 
 def have_one_signature(first: ir.Function, second: ir.Function) -> bool:
     return [_outline(each.type) for each in first.parameters] == [_outline(each.type) for each in second.parameters]
+
+
+def _may_lend_defaults(lender: ir.Function, function: ir.Function) -> bool:
+    """A prototype does; and so do a template to its specialisations, and a virtual method to its overrides."""
+    is_general = not function.template_parameters and (lender.template_parameters or lender.record)
+    if len(lender.parameters) != len(function.parameters) or (lender.is_defined and not is_general):
+        return False
+    pairs = [(one.type, other.type) for one, other in zip(lender.parameters, function.parameters, strict=True)]
+    return all(_may_be_one_type(*each) for each in pairs)
+
+
+def _may_be_one_type(first: ir.Type, second: ir.Type) -> bool:
+    if first.element and second.element:
+        return _may_be_one_type(first.element, second.element)
+    return Kind.NAMED in (first.kind, second.kind) or _outline(first) == _outline(second)
 
 
 def _outline(declared: ir.Type) -> object:

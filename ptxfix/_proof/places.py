@@ -106,6 +106,11 @@ class Places(Part):
             yield RUNTIME, origin(name.span, f"`{name.name}`, which is declared outside the program", OUTSIDE_ADVICE)
             for each in filter(None, (name, name.qualifier)):
                 yield from self.trace.templates.written_in(self.shapes.resolve(ir.Type(Kind.NAMED, name=each), frame))
+            for base in () if name.qualifier else self.names.unread_bases(name.owner):
+                yield from self.trace.templates.written_in(base)
+        elif name.qualifier and any(ir.home(each.declaration).record for each in meanings.found):
+            owner = self.shapes.as_type(name.qualifier, frame)  # one specialisation may inherit what another declares
+            yield from self.trace.templates.written_in(owner) if owner and owner.records[1:] else ()
 
     def _may_be_inherited(self, name: ir.Name, meanings: Meanings) -> bool:
         """A member of a base that cannot be read hides a variable outside the class."""

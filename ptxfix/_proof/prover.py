@@ -123,6 +123,9 @@ class Prover:
             return origins, str(error)
         except RecursionError:
             return origins, "the code nests too deeply"
+        finally:
+            if hunts not in self._traces:
+                solver.forget()
 
 
 def _remote(origins: Sequence[_Origin]) -> Proof | None:

@@ -1,14 +1,16 @@
 """Types, resolved as far as a calling context allows. Where several fit, all count."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ptxfix import _ir as ir
-from ptxfix._ir import Kind
+from ptxfix._ir import Kind, enclosing_records
 from ptxfix._program import Program
 from ptxfix._proof.constants import Constants
 from ptxfix._proof.frames import DEDUCED_SHAPE, UNKNOWN_SHAPE, Frame, Frames, Shape
-from ptxfix._proof.names import Meaning, Names, enclosing_records
+from ptxfix._proof.names import Meaning, Names
 
+_GIVES_A_VALUE = re.compile(r"remove_(?:reference|cvref)|decay|make_|underlying|add_pointer")
 _TYPE_DEPTH = 24
 _BATCHES_FOR_A_TYPE = 12  # a template used in more files than this is not worth reading for one type
 
@@ -204,10 +206,12 @@ class Shapes:
         if name := declared.name:
             if shape := self.as_type(name, frame):
                 return shape
-            qualifier = name.qualifier and self.as_type(name.qualifier, frame)
+            qualifier = self.as_type(name.qualifier, frame) if name.qualifier else None
             if name.parameter or (qualifier and qualifier.is_vague):
                 return UNKNOWN_SHAPE
-            return Shape(Kind.OUTSIDE, arguments=self.arguments(name, frame) or None, may_refer=_is_trait(name))
+            return Shape(
+                Kind.OUTSIDE, arguments=self.arguments(name, frame) or None, may_refer=_is_trait(name, qualifier)
+            )
         if declared.record:
             return Shape(Kind.RECORD, records=(declared.record,))
         if declared.element is None:
@@ -304,7 +308,7 @@ class Shapes:
 def joined(shapes: Sequence[Shape]) -> Shape:
     distinct = list(dict.fromkeys(shapes))
     if len({(each.kind, each.is_reference) for each in distinct}) != 1:
-        return UNKNOWN_SHAPE
+        return UNKNOWN_SHAPE._replace(may_refer=any(each.is_reference or each.may_refer for each in distinct))
     first = distinct[0]
     if first.kind is Kind.RECORD:
         records = tuple(dict.fromkeys(record for each in distinct for record in each.records))
@@ -313,7 +317,9 @@ def joined(shapes: Sequence[Shape]) -> Shape:
         )
     if first.element:
         return first._replace(element=joined([each.element for each in distinct if each.element]))
-    return min(distinct, key=lambda each: (each.bits, each.signed))
+    narrowest = min(distinct, key=lambda each: (each.bits, each.signed))
+    would_hide_a_rank = narrowest.bits < 32 and any(each.bits >= 32 for each in distinct)
+    return UNKNOWN_SHAPE if would_hide_a_rank else narrowest
 
 
 def template_arguments(site: ir.Node) -> tuple[ir.Type, ...] | None:
@@ -324,16 +330,18 @@ def template_arguments(site: ir.Node) -> tuple[ir.Type, ...] | None:
 def given_arguments(parameter: ir.Variable, arguments: tuple[ir.Type, ...] | None) -> tuple[ir.Type, ...]:
     """Those of a template's arguments that may be this parameter's."""
     arguments, record = arguments or (), parameter.owner.defines
-    position = record.position_of(parameter) if record else parameter.owner.template_parameters.index(parameter)
+    listed = parameter.owner.template_parameters
+    position = None if parameter not in listed else record.position_of(parameter) if record else listed.index(parameter)
     if position is None or any(isinstance(each.extent, ir.Expansion) for each in arguments[:position]):
         return arguments if parameter.type is not ir.DEDUCED else (ir.UNKNOWN,) * bool(arguments)
     return arguments[position : None if parameter.is_pack else position + 1]
 
 
-def _is_trait(name: ir.Name) -> bool:
+def _is_trait(name: ir.Name, owner: Shape | None) -> bool:
     """As `trait_t<T>` or `Trait<T>::type`."""
-    is_member = name.qualifier is not None and name.qualifier.arguments is not None
-    return is_member or (name.arguments is not None and name.name.endswith("_t"))
+    is_member = owner is not None or (name.qualifier is not None and name.qualifier.arguments is not None)
+    is_alias = name.arguments is not None and name.name.endswith("_t")
+    return is_member or (is_alias and not _GIVES_A_VALUE.match(name.name))
 
 
 def _of_arithmetic(operands: Sequence[Shape]) -> Shape:

@@ -58,6 +58,11 @@ class Solver:
             self._answers[question] = grown
             self._urgent.update(self._askers.get(question, {}))
 
+    def forget(self) -> None:
+        """Free the answers of a trace that is given up. They hold it in cycles, which are rarely collected."""
+        self._answers.clear()
+        self._askers.clear()
+
     @property
     def is_waiting(self) -> bool:
         """Whether all that is left is new ground."""

@@ -64,6 +64,16 @@ class Spread(Part):
     def rank_at(self) -> Callable[[Span], ir.Node]:
         return cache(lambda span: ir.Integer(span, 2**RANK_SHIFT))
 
+    def is_misread_call(self, node: ir.Member, frame: Frame) -> bool:
+        """`a.f<x && y>(z)` parses as comparisons. Only what `f` is can tell."""
+        users = frame.function.links.parents[node]
+        if not any(
+            isinstance(each, ir.Operation) and each.operator == "<" and each.operands[0] is node for each in users
+        ):
+            return False
+        values = self.trace.expressions.evaluate(node, frame)
+        return any(isinstance(each, Code) and each.function.template_parameters for each in values)
+
     def refers_to(self, node: ir.Node, frame: Frame, function: ir.Function) -> bool:
         values = self.trace.expressions.evaluate(node, frame)
         return any(isinstance(each, Code) and each.function is function for each in values)
@@ -158,6 +168,8 @@ class _Walk:
             case ir.Call():
                 self._call(visit, parent)
             case ir.Member():
+                if self._trace.spread.is_misread_call(parent, frame):
+                    self._escape(Mark.DOUBT, origin(parent.span, "a call that was read as a comparison"))
                 if parent.name.isdigit():
                     self._enter(visit, self._trace.calls.entries(parent, frame), parent)
                 for user in frame.function.links.parents[parent]:
@@ -175,7 +187,8 @@ class _Walk:
         found = [each.declaration for each in names.meanings(name, visit.frame).found]
         if any(isinstance(each, ir.Variable) and each.is_field for each in found):
             self._visit_if_led_here(name, visit.frame)
-        may_be_unread = name.qualifier or any(each.kind is Kind.OUTSIDE for each in names.unread_bases(name.owner))
+        unread = [each for each in names.unread_bases(name.owner) if name.qualifier or each.kind is Kind.OUTSIDE]
+        may_be_unread = unread and not (name.qualifier and self._trace.program.is_namespace(name.qualifier))
         if any(isinstance(each, ir.Function) and each.this for each in found) or (may_be_unread and not found):
             self.visit(name, visit.frame, visit.carrier)
 

@@ -7,7 +7,6 @@ from ptxfix._proof import arithmetic
 from ptxfix._proof.arguments import Binding
 from ptxfix._proof.frames import Frame, Shape
 from ptxfix._proof.integers import as_number
-from ptxfix._proof.names import enclosing_records
 from ptxfix._proof.part import Part
 from ptxfix._proof.shapes import given_arguments, template_arguments
 from ptxfix._proof.solver import question
@@ -28,8 +27,9 @@ class Templates(Part):
             yield value, trail.then(parameter.span, f"is the template argument `{parameter.name}`")
 
     def written_in(self, shape: Shape) -> Found:
-        """The numbers among the arguments of an outside template, any of which it may stand for."""
-        for argument in shape.arguments or () if shape.kind is ir.Kind.OUTSIDE else ():
+        """The numbers among the arguments of an outside template or base, any of which it may stand for."""
+        outside = [each for each in (shape, *self.names.unread_bases_of(shape)) if each.kind is ir.Kind.OUTSIDE]
+        for argument in (argument for each in outside for argument in each.arguments or ()):
             for value, trail in self.trace.expressions.operand(*argument.value).items() if argument.value else ():
                 if isinstance(value, Constant | Number):
                     yield Number(as_number(value).scale), trail
@@ -57,7 +57,7 @@ class Templates(Part):
                 if name.arguments is not None or not parameter.owner.defines:
                     is_named = True
                     yield from self._among(parameter, name.arguments, self.frames.get(name.owner), home)
-                elif name.argument_of and parameter.owner.defines not in enclosing_records(name.owner):
+                elif name.argument_of and parameter.owner.defines not in ir.enclosing_records(name.owner):
                     yield doubt(None, name.span, f"the template `{name.name}` is passed on, which is not followed")
         if not is_named:
             yield RUNTIME, origin(parameter.span, f"`{parameter.name}`, which no code that was read gives")
@@ -74,6 +74,7 @@ class Templates(Part):
         if parameter.default and not sources:
             yield from self._argument(parameter, parameter.default, home)
             return
+        yield from self._earlier_defaults(parameter)
         yield RUNTIME, origin(parameter.span, f"the deduced `{parameter.name}`")
         for name, position in sources:
             shape = self.shapes.as_type(name, home)
@@ -83,6 +84,12 @@ class Templates(Part):
             for record in shape.records if shape else ():
                 for other in record.home.template_parameters[position : position + 1]:
                     yield from self._given(other, self.frames.get(record.home)).items()
+
+    def _earlier_defaults(self, parameter: ir.Variable) -> Found:
+        for other in self.program.earlier_declarations(parameter.owner):
+            for own, twin in zip(parameter.owner.template_parameters, other.template_parameters, strict=False):
+                if own is parameter and twin.default:
+                    yield from self._argument(parameter, twin.default, self.frames.get(other))
 
     def _argument(self, parameter: ir.Variable, node: ir.Node, frame: Frame) -> Found:
         """An object stays one, unless the parameter is a number."""

@@ -8,13 +8,13 @@ from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda import conditions
 from ptxfix._frontends.cuda.defines import Defines, is_restored
 from ptxfix._frontends.cuda.files import Arm, Directive, File
+from ptxfix._frontends.cuda.includes import Includes
 from ptxfix._frontends.cuda.macros import Expander, Macro
 from ptxfix._frontends.cuda.targets import Known, Target
 from ptxfix._frontends.cuda.tokens import Token, TokenKind
 from ptxfix._source import Source
 
 _UNKNOWN = "__ptxfix_unknown"
-_PRAGMA = re.compile(rb"#\s*pragma.*")
 _GUARD_NAME = re.compile(r"(?i)_(?:cuh|h|hh|hpp|hxx|inl|inc|included?|guard)_*$")
 
 Truth = bool | None  # None is "it depends on the build"
@@ -84,7 +84,7 @@ class Arms:
         def known(name: str) -> tuple[Truth, Sequence[Macro]]:
             return (False, ()) if name == missing else self._known(name, directive, target)
 
-        if directive.name == "else" or _is_include_guard(arm):
+        if directive.name == "else" or _is_include_guard(arm, self._includes):
             return True
         if directive.name.endswith("def"):
             is_defined = known(directive.tokens[0].text)[0] if directive.tokens else None
@@ -225,7 +225,7 @@ def _protected(tokens: Sequence[Token]) -> list[Token]:
     return result
 
 
-def _is_include_guard(arm: Arm) -> bool:
+def _is_include_guard(arm: Arm, includes: Includes) -> bool:
     directive, file = arm.directive, arm.directive.file
     names = [each.text for each in directive.tokens if each.text not in ("(", ")")]
     is_negative = directive.name == "ifndef" or names[:2] == ["!", "defined"]
@@ -236,8 +236,11 @@ def _is_include_guard(arm: Arm) -> bool:
     defined, *value = [each.text for each in following.tokens] or [""]
     if following.name != "define" or defined != names[-1]:
         return False
-    # Any other `#ifndef X` and `#define X` gives a default, which an includer may have set otherwise.
-    is_first = not _PRAGMA.sub(b"", file.masked[: directive.start]).strip(b" \t\r\n\f\xef\xbb\xbf")
-    looks_like_one = (is_first and not value) or (value in ([], ["1"]) and _GUARD_NAME.search(defined) is not None)
-    holds_the_rest = file.masked[following.end : arm.end].strip() and not file.masked[arm.end :].split()[1:]
-    return looks_like_one and bool(holds_the_rest)
+    if not file.masked[following.end : arm.end].strip() or file.masked[arm.end :].split()[1:]:
+        return False
+    if value in ([], ["1"]) and _GUARD_NAME.search(defined):
+        return True
+    # Or else it may give a default, which a file that names the macro too may set otherwise.
+    word, source = re.compile(rb"%b\b" % re.escape(defined.encode("latin-1"))), file.source
+    others = (each for each in includes.near(source) if each.path.name != source.path.name)
+    return len(word.findall(file.masked)) == 2 and not any(word.search(each.text) for each in others)

@@ -13,7 +13,7 @@ _SPECIALISES = re.compile(rb"template\s*<[^;{}]*$")
 _EXPLICIT = re.compile(rb"template\s*<\s*>[^(]*(?:__\w+\s*\([^;]*\)[^(]*)?$")
 _CLASS_KEY = re.compile(rb"\b(?:struct|class|union)\b")
 _FUNCTION = re.compile(rb"[^;{}()]*>\s*[(=]")
-_VARIABLE = re.compile(rb"[^;{}()]*>\s*[(={]")
+_VARIABLE = re.compile(rb"[^;{}]*>\s*[(={]")
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace|\bpublic|\bprivate|\bprotected|\) ?:)\s*$")
 _UNARY_AND = re.compile(rb"\s*&\s*\((?:[^,()<]|<[^()]*>(?![^()]*,))++\)")
@@ -67,7 +67,8 @@ def _may_specialise(before: bytes, after: bytes) -> bool:
     if head is None:
         return False
     is_explicit = _EXPLICIT.match(head[0]) and not _CLASS_KEY.search(head[0])
-    return bool(is_explicit or (_VARIABLE if b"constexpr" in head[0] else _FUNCTION).match(_COMMENT.sub(b" ", after)))
+    is_constant = b"const" in head[0] and b"(" not in head[0] and not _CLASS_KEY.search(head[0].rpartition(b">")[2])
+    return bool(is_explicit or (_VARIABLE if is_constant else _FUNCTION).match(_COMMENT.sub(b" ", after)))
 
 
 def operator_test(name: str) -> Callable[[bytes, int, int], bool]:

@@ -23,6 +23,7 @@ class _Where:
     record: ir.Record | None = None
     templates: tuple[Node, ...] = ()  # the parameter lists in front of the declaration
     is_local: bool = False
+    written_in: ir.Record | None = None
 
 
 class Declarations:
@@ -36,7 +37,9 @@ class Declarations:
             self._declaration(node, _Where(namespace, Scope()))
 
     def local_type(self, node: Node, function: ir.Function, scope: Scope) -> ir.Type:
-        declared = self._specifier(node, _Where(function.scope, scope, is_local=True))
+        around = next(iter(ir.enclosing_records(function)), None)
+        seen = scope if node.type == "enum_specifier" else scope.without_automatic_variables()
+        declared = self._specifier(node, _Where(function.scope, seen, is_local=True, written_in=around))
         if name := descend(node, "name"):
             scope.names[self._syntax.text(name)] = declared
         return declared
@@ -53,6 +56,7 @@ class Declarations:
     def _home(self, name: str, node: Node, where: _Where) -> Expressions:
         """A function for a declaration to live in, with its template parameters in scope."""
         function = ir.Function(name, self._syntax.span(node), where.namespace, record=where.record)
+        function.written_in = where.written_in
         expressions = Expressions(self._syntax, self._unit, function, Scope(where.scope))
         for listed in where.templates:
             function.template_parameters = expressions.types.template_parameters(listed)
@@ -140,7 +144,7 @@ class Declarations:
             where = replace(where, namespace=(*where.namespace, UNSURE)) if where.namespace else where
         if node.type == "friend_declaration":
             members = [each for each in node.named_children if each.type in ("function_definition", "declaration")]
-            where = replace(where, record=None)
+            where = replace(where, record=None, written_in=where.record)
         else:
             members = [body] if (body := descend(node, "body")) else node.named_children
         for each in members:
@@ -150,13 +154,19 @@ class Declarations:
         named, body = descend(node, "name"), descend(node, "body")
         home = self._home("", node, where)
         if body is None:
+            if named and where.templates:
+                self._unit.announced.setdefault(self._syntax.text(named), []).append(home.function)
+            if where.record and named and node.parent and not descend(node.parent, "declarator"):
+                where.record.members.setdefault(self._syntax.text(named), [])  # it is defined outside the class
             return home.types.base(node) if named and not where.templates else ir.UNKNOWN
         name = home.types.name(named, is_use=False) if named else None
         if node.type == "enum_specifier":
             return self._enumeration(node, body, name, home, where)
         record = ir.Record(name.name if name else "", home.function, is_union=node.type == "union_specifier")
         home.function.name, home.function.defines = record.name, record
-        home.function.scope += _qualifiers(name) if name else ()
+        if name and name.qualifier and name.qualifier.name:
+            home.function.record = self._unit.find_owner(name.qualifier, name.name)
+            home.function.scope += () if home.function.record else _qualifiers(name)
         record.pattern = name.arguments if name else None
         for base in (child_of_type(node, "base_class_clause") or body).named_children:
             if base.parent != body and base.type not in ("access_specifier", "virtual"):
@@ -201,8 +211,9 @@ class Declarations:
     def _declarators(self, node: Node, where: _Where) -> None:
         specifier = descend(node, "type")
         defines_type = specifier is not None and specifier.type in SPECIFIERS and descend(specifier, "body") is not None
-        defined = self._specifier(specifier, where) if specifier and defines_type else None
         declarators = node.children_by_field_name("declarator")
+        announces_type = specifier is not None and specifier.type in SPECIFIERS and not declarators
+        defined = self._specifier(specifier, where) if specifier and (defines_type or announces_type) else None
         if defined and defined.record and where.record and not defined.record.name and not declarators:
             self._adopt(defined.record, where.record)
         for each in declarators:
@@ -276,6 +287,9 @@ class Declarations:
             own = self._home("", where.templates[0], replace(where, templates=where.templates[:1])).function
             for parameter, declared in zip(own.template_parameters, record.home.template_parameters, strict=False):
                 home.scope.names[parameter.name] = [declared]
+                for each in self._unit.names.get(parameter.name, ()):  # those in the head were read already
+                    each.parameter = declared if each.owner is function and each.parameter else each.parameter
+            self._unit.names[name.qualifier.name].remove(name.qualifier)  # it gives the template no arguments
             if len(where.templates) == 1:
                 function.template_parameters = []
         declared_inside = [each for each in record.members.get(name.name, ()) if isinstance(each, ir.Function)]

@@ -63,6 +63,9 @@ class Defines:
                 each.offset for each in includes.of(other) if not includes.above(source).isdisjoint(each.targets)
             ]
             directives = self.of(name, other)
+            if ways_in and ways_out:  # they include each other, so either may be read first
+                outside += [(each, False) for each in directives]
+                continue
             if not is_restored(name, self.file(other)):
                 directives = _lasting(directives, () if ways_in else ways_out)
             for directive in directives:

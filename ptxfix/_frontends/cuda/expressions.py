@@ -138,7 +138,10 @@ class Expressions:
         hidden = self.hidden_declarations or self._shadowed.get(word)
         if meaning is None and hidden and not is_callee and node.type == "identifier":
             return ir.Unmodelled(hidden.span, f"`{word}` may be declared here, and {hidden.note}")
-        return self._outer_name(self.types.name(node), span)
+        name = self.types.name(node)
+        if name.qualifier is None and (used := self.scope.namespace_of(word)):
+            name.qualifier = used
+        return self._outer_name(name, span)
 
     def _outer_name(self, name: ir.Name, span: Span) -> ir.Node:
         this, variable = self.this(span), self._this_variable()
@@ -148,12 +151,13 @@ class Expressions:
         if record is None:
             return name
         members = record.members.get(name.name, ())
-        has_field = any(isinstance(each, ir.Variable) and each.is_field for each in members)
-        has_method = any(isinstance(each, ir.Function) for each in members) or name.name in record.inherited
-        if has_field or (has_method and not name.qualifier):
+        is_own = name.name in record.inherited or any(
+            isinstance(each, ir.Function) or (isinstance(each, ir.Variable) and each.is_field) for each in members
+        )
+        if is_own and not name.qualifier:
             self.unit.names[name.name].pop()
             return ir.Member(span, this, name.name, name.arguments)
-        if record.bases or has_method:  # which base has it, if any, is for the proof to say
+        if record.bases or is_own:  # which class has it, if any, is for the proof to say
             name.receiver = this
         return name
 

@@ -26,6 +26,10 @@ _CALL = re.compile(
     rb"cp_async_bulk(?:_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?\b"
 )
 _MEMCPY = re.compile(rb"memcpy_async(?:_tx)?\b")
+_SPACE = re.compile(r"\bspace_(cluster|shared|global)(?:_t)?\b")
+_SPACE_TYPE = re.compile(r"space_\w+_t")
+_PIPELINE = re.compile(rb"pipeline(?![\w\s]*(?:\.|->|\[))")  # and no part of something with that name
+_LOAD_ARGUMENTS = 6
 _OPENS_LIBCUDACXX = re.compile(rb"_BEGIN_NAMESPACE_CUDA")
 _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _NOT_WORKED_OUT = "the call's arguments could not be worked out, or nothing uses the macro that holds it"
@@ -44,7 +48,7 @@ class CallSites:
             if not calls[0].arguments:
                 yield from self._uncalled(calls[0])
                 continue
-            copies = ((copy, call) for call in calls if (copy := _copy(call, self._is_in(call, "ptx"))))
+            copies = ((_copy(call), call) for call in calls if self._may_load(call))
             for copy, call in {each[0].instruction.opcode: each for each in reversed(list(copies))}.values():
                 yield from self._findings(call, copy)
         for call in {each.name: each for each in calls_in(file, _MEMCPY)}.values():
@@ -53,10 +57,26 @@ class CallSites:
                 finding = self._bare_finding(call, copy)
                 yield replace(finding, library_call="cuda::memcpy_async", exemption=Exemption.VENDORED)
 
+    def _may_load(self, call: Call) -> bool:
+        """Whether it can be libcu++'s copy into shared memory, and not a store or a function of the same name."""
+        if call.is_experimental:
+            return True
+        to, origin = _spaces(call)
+        if to or origin:
+            is_declaration = bool(call.arguments[0]) and _SPACE_TYPE.fullmatch(call.arguments[0][-1].text)
+            return to != "global" and not is_declaration
+        words = (each for argument in call.arguments for each in argument if each.kind is TokenKind.WORD)
+        may_expand = any(each.text == "..." for each in call.tokens) or any(
+            each.text == "__VA_ARGS__" or self._preprocessor.definitions(each) for each in words
+        )
+        if len(call.arguments) < _LOAD_ARGUMENTS and not may_expand:
+            return False
+        return call.qualifier == "ptx" or not self._is_the_programs_own(call, "ptx")
+
     def _findings(self, call: Call, copy: BulkCopy) -> Iterator[Finding]:
         if _OPENS_LIBCUDACXX.search(call.file.source.text):
             yield replace(self._bare_finding(call, copy), exemption=Exemption.CLUSTER_API, advice=_IS_THE_LIBRARY)
-        elif not (call.is_experimental and self._is_the_programs_own(call)):
+        elif not (call.is_experimental and self._is_the_programs_own(call, "experimental")):
             yield self._finding(call, copy)
 
     def _uncalled(self, call: Call) -> Iterator[Skipped]:
@@ -81,10 +101,12 @@ class CallSites:
             return not imports.spellings(call.qualifier).isdisjoint(namespaces)
         return not imports.namespaces.isdisjoint(namespaces) or call.name.text in imports.names
 
-    def _is_the_programs_own(self, call: Call) -> bool:
-        found, _ = self._program_for(call.file.source).names.declared(call.name.text, call.file.source, in_classes=True)
-        own = [each for each in found if not {"experimental", UNSURE} & {*home(each).scope}]
-        return bool(own) and "experimental" not in self._tree.survey.imports(call.file.source).spellings(call.qualifier)
+    def _is_the_programs_own(self, call: Call, namespace: str) -> bool:
+        source, imports = call.file.source, self._tree.survey.imports(call.file.source)
+        found, _ = self._program_for(source).names.declared(call.name.text, source, in_classes=True)
+        own = [each for each in found if not {namespace, UNSURE} & {*home(each).scope}]
+        is_imported = not call.qualifier and call.name.text in imports.names
+        return bool(own) and not is_imported and namespace not in imports.spellings(call.qualifier)
 
     def _can_take_bulk_path(self, call: Call) -> bool:
         """It does only with a barrier; the forms with a pipeline or with neither copy in another way."""
@@ -144,34 +166,34 @@ def _ends_with_pipeline(call: Call) -> bool:
     declaration = rb"[^;{}()]*[\w>&*]\s*\b%b\b\s*[=;,)\[({][^;]{0,60}" % re.escape(last.encode("latin-1"))
     before = call.file.masked[max(call.span.start - 20_000, 0) : call.span.start]
     declarations = b" ".join(re.findall(declaration, before))
-    return b"pipeline" in declarations and b"barrier" not in declarations
+    return _PIPELINE.search(declarations) is not None and b"barrier" not in declarations
 
 
-def _copy(call: Call, is_in_ptx: bool) -> BulkCopy | None:
+def _spaces(call: Call) -> tuple[str, str]:
+    """Of the destination and the source, where their tags are spelled out."""
+    texts = (" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2])
+    to, origin = (found[1] if (found := _SPACE.search(text)) else "" for text in texts)
+    return to, origin
+
+
+def _copy(call: Call) -> BulkCopy:
     name = call.name.text
     rank = re.search(r"_(\dd)_", name)
     family = f"cp.async.bulk.tensor.{rank[1] if rank else '1d'}" if "tensor" in name else "cp.async.bulk"
     spaces, suffix = "shared::cluster.global", ""
     if not call.is_experimental:
-        if not call.arguments[0] or call.arguments[0][-1].text.endswith("_t"):
-            return None
-        to, origin = (" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2])
-        takes_spaces = "space_" in to + origin or is_in_ptx
-        is_store = "global" in to
-        begins_with_address = "shared" in to and "space" not in to
-        if is_store or begins_with_address or not takes_spaces:
-            return None
-        destination = "shared::cta" if "space_shared" in to else "shared::cluster"
-        source = "shared::cta" if "space_shared" in origin else "global"
+        to, origin = _spaces(call)
+        destination = "shared::cta" if to == "shared" else "shared::cluster"
+        source = "shared::cta" if origin == "shared" else "global"
         spaces = f"{destination}.{source}"
         words = {each.text for argument in call.arguments for each in argument}
-        if len(call.arguments) > 6:
+        if len(call.arguments) > _LOAD_ARGUMENTS:
             suffix = ".cta_group::2" if any(word.startswith("cta_group") for word in words) else ".multicast::cluster"
     return bulk_copies(f"{family}.{spaces}.mbarrier::complete_tx::bytes{suffix}")[0]
 
 
 def _operands(call: Call, function: ir.Function, lowered: ir.Call) -> ir.Operands | None:
-    has_all = len(lowered.arguments) == len(call.arguments) >= (4 if call.is_experimental else 6)
+    has_all = len(lowered.arguments) == len(call.arguments) >= (4 if call.is_experimental else _LOAD_ARGUMENTS)
     if not has_all or any(isinstance(each, ir.Expansion) for each in lowered.arguments):
         return None
     destination, barrier = lowered.arguments[call.destination_index], lowered.arguments[-1]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ptxfix._frontends.cuda.files import Arm, Context, File
-from ptxfix._frontends.cuda.tokens import Token, TokenKind, closing, covering, split, tokenize
+from ptxfix._frontends.cuda.tokens import OPENERS, Token, TokenKind, closing, covering, tokenize
 from ptxfix._source import Span
 
 _CONTINUES_NAME = re.compile(rb"[\w.>]")
@@ -24,7 +24,8 @@ class Call:
     tokens: Sequence[Token]  # from the qualifier to the closing parenthesis
     name: Token
     arguments: list[list[Token]]  # none where the name is not called on the spot
-    arm: Arm | None = None  # of an `#if` among the arguments, which this reading takes
+    has_arms: bool = False  # an `#if` stands among the arguments
+    arm: Arm | None = None  # the one that this reading takes, if any
 
     @property
     def qualifier(self) -> str:
@@ -77,17 +78,46 @@ def _readings(file: File, first: int, start: int, end: int) -> Iterator[Call]:
         return
     arms = {token: file.arm_at(token.span.start) for token in tokens}
     inner: list[Arm | None] = [each for each in dict.fromkeys(arms.values()) if each and each.directive.start > start]
-    for arm in inner or [None]:
+    has_else = inner and all(each and each.group[-1].directive.name == "else" for each in inner)
+    for arm in inner if has_else else [*inner, None]:
         kept = [each for each in tokens if _goes_with(arms[each], arm, start)]
         opening = next((index for index, each in enumerate(kept) if each.text == "("), None)
         last = closing(kept, opening) if opening else None
-        yield Call(file, kept, name, split(kept[opening + 1 : last]) if opening and last else [], arm)
+        arguments = _arguments(kept[opening + 1 : last]) if opening and last else []
+        yield Call(file, kept, name, arguments, bool(inner), arm)
+
+
+def _arguments(tokens: Sequence[Token]) -> list[list[Token]]:
+    """A comma in `f<a, b>` parts none."""
+    arguments: list[list[Token]] = [[]]
+    index = 0
+    while index < len(tokens):
+        text = tokens[index].text
+        end = (closing(tokens, index) if text in OPENERS else _end_of_angles(tokens, index)) or index
+        if text == ",":
+            arguments.append([])
+        else:
+            arguments[-1] += tokens[index : end + 1]
+        index = end + 1
+    return arguments
+
+
+def _end_of_angles(tokens: Sequence[Token], start: int) -> int | None:
+    depth = 0
+    for index in range(start, len(tokens)) if tokens[start].text == "<" else ():
+        depth += {"<": 1, ">": -1, ">>": -2}.get(tokens[index].text, 0)
+        if depth <= 0:
+            following = tokens[index + 1].text if index + 1 < len(tokens) else ","
+            return index if following in ("(", "{", "::", ",") else None
+    return None
 
 
 def _goes_with(arm: Arm | None, taken: Arm | None, start: int) -> bool:
     """In a group that `taken` is no part of, the arm at the same position stands for the choice."""
-    if arm is None or taken is None or arm.directive.start < start:
+    if arm is None or arm.directive.start < start:
         return True
+    if taken is None:
+        return arm.directive.name == "else" and _goes_with(arm.parent, taken, start)
     path = list(taken.with_ancestors())
     position = taken.group.index(taken)
     rival = next((each for each in path if each.group is arm.group), arm.group[min(position, len(arm.group) - 1)])

@@ -17,7 +17,7 @@ def spelling_of(call: Call, name: Token, preprocessor: Preprocessor) -> Spelling
     """`name` is the call's name after expansion, which tells whether a macro holds the call."""
     edits = _from_experimental(call) if call.is_experimental else _to_space_shared(call)
     unit = name.definition or statement_around([name] if name.use else call.tokens, preprocessor)
-    return Spelling(edits, _trap(call), unit, _HAS_SPACE_SHARED) if edits and not call.arm else None
+    return Spelling(edits, _trap(call), unit, _HAS_SPACE_SHARED) if edits and not call.has_arms else None
 
 
 def _to_space_shared(call: Call) -> tuple[Edit, ...]:

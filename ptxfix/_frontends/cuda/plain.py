@@ -143,6 +143,9 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
             _add(tokens[index + 1 : end], result, is_type)
             result.add(tokens[end])
             index = end - 1
+        elif token.kind is TokenKind.WORD and _calls_member_template(texts, index):
+            result.add(token.respelled("template"))
+            result.add(token)
         elif token.kind is TokenKind.WORD and _would_read_as_template(texts, index, variables):
             for each in (token.respelled("("), token, token.respelled(")")):
                 result.add(each)
@@ -265,6 +268,23 @@ def _would_read_as_template(texts: Sequence[str], index: int, variables: set[str
         depth += {"<": 1, ">": -1, ">>": -2}.get(texts[at], 0)
         if depth <= 0 or texts[at] in (";", "{"):
             return depth > 0 or texts[at + 1] not in ("(", "::", "{")
+    return False
+
+
+def _calls_member_template(texts: Sequence[str], index: int) -> bool:
+    """`a.f<2>(x)`, which the grammar takes for two comparisons unless `template` stands before the name."""
+    is_spelled_out = texts[index - 1] == "template"
+    if texts[index + 1] != "<" or texts[index - 1 - is_spelled_out] not in (".", "->"):
+        return False
+    angles = brackets = 0
+    for at in range(index + 1, len(texts) - 1):
+        text = texts[at]
+        brackets += _DEPTH_CHANGE.get(text, 0)
+        if brackets < 0 or text == ";" or (not brackets and not is_spelled_out and text in ("&&", "||", "?")):
+            return False
+        angles += 0 if brackets else {"<": 1, ">": -1, ">>": -2}.get(text, 0)
+        if angles <= 0:
+            return angles == 0 and texts[at + 1] == "("
     return False
 
 

@@ -79,11 +79,12 @@ class CudaProgram(Program):
         is_specialised = is_template and self._survey.is_specialised(
             record.name, record.name if name == ir.CONSTRUCTOR else name
         )
-        if not is_specialised and all(home(each).is_defined for each in own):
+        is_only_announced = not own and name in record.members
+        if not (is_specialised or is_only_announced) and all(home(each).is_defined for each in own):
             return own
         self.names.declared(record.name if name in (ir.CONSTRUCTOR, ir.DESTRUCTOR) else name, None, in_classes=False)
         defined = self.units.declared.get(name, ())
-        outside = (each for each in defined if _is_defined_outside(each, record))
+        outside = (each for each in defined if _is_defined_outside(each, record, name))
         return [*own, *outside]
 
     def members_named(self, name: str, viewpoint: ir.Function) -> Lookup:
@@ -91,6 +92,17 @@ class CudaProgram(Program):
 
     def has_mutable_fields(self, viewpoint: ir.Function) -> bool:
         return self._survey.has_mutable_fields(viewpoint.span.source)
+
+    def earlier_declarations(self, template: ir.Function) -> Sequence[ir.Function]:
+        if not template.name.isidentifier():
+            return ()
+        if template.record:
+            found: Sequence[ir.Declaration] = template.record.members.get(template.name, ())
+        else:
+            found = self.names.declared(template.name, template.span.source, in_classes=False)[0]
+        if template.defines:
+            return self.units.announced.get(template.name, ())
+        return [each for each in found if isinstance(each, ir.Function) and not each.is_defined]
 
     def is_tuple_like(self, record: str) -> bool:
         return record in self._survey.tuple_like
@@ -197,9 +209,7 @@ class CudaProgram(Program):
                 yield each.type.record
 
 
-def _is_defined_outside(declaration: ir.Declaration, record: ir.Record) -> bool:
+def _is_defined_outside(declaration: ir.Declaration, record: ir.Record, name: str) -> bool:
     """Whether it reads `Record::name`, outside the class."""
     owner = home(declaration).record
-    if owner is None:
-        return isinstance(declaration, ir.Record) and declaration.home.scope[-1:] == (record.name,)
-    return owner.name == record.name and declaration not in owner.members.get(declaration.name, ())
+    return owner is not None and owner.name == record.name and declaration not in owner.members.get(name, ())

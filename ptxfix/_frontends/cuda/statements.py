@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ptxfix import _ir as ir
 from ptxfix._frontends.cuda.expressions import Expressions
 from ptxfix._frontends.cuda.plain import BROKEN, INCLUDE
-from ptxfix._frontends.cuda.syntax import Node, Scope, child_of_type, descend
+from ptxfix._frontends.cuda.syntax import USING, Node, Scope, child_of_type, descend
 from ptxfix._frontends.cuda.types import SPECIFIERS, Declarator, may_be_class
 from ptxfix._ir import Kind, Storage
 from ptxfix._model import Step
@@ -20,7 +20,6 @@ _NO_EFFECT = (
     "break_statement",
     "continue_statement",
     "goto_statement",
-    "using_declaration",
     "namespace_alias_definition",
 )
 _HOLD_STATEMENTS = (
@@ -217,6 +216,13 @@ class Body:
                     conditions=self._expressions.conditions,
                 )
             self._function.body.append(value)
+
+    def _using_declaration_(self, node: Node) -> None:
+        named, expressions = child_of_type(node, "qualified_identifier"), self._expressions
+        if named and not child_of_type(node, "namespace", "enum"):
+            name = expressions.types.name(named, is_use=False)
+            if any(name.name in each.members or each.bases for each in ir.enclosing_records(self._function)):
+                expressions.scope.names[USING + name.name] = ir.Type(Kind.NAMED, name=name.qualifier)
 
     def _alias_declaration_(self, node: Node) -> None:
         name, named = descend(node, "name"), descend(node, "type")

@@ -51,14 +51,14 @@ class Survey:
         """The declarations to parse, in order to know what one file declares under a name."""
         key = (name, source, in_classes)
         if key not in self._places:
-            word = "operator" if ir.is_operator(name) else name
+            word = _word_of(name)
             keep = byte_tests.operator_test(name) if word == "operator" else self._keep
             self._places[key] = self.outside_bodies(self._search.in_code(word, source, keep), in_classes=in_classes)
         return self._places[key]
 
     def holders(self, name: str, viewpoint: Source | None) -> list[Source]:
         """The files that spell a name: near a viewpoint, or with none anywhere."""
-        word = "operator" if ir.is_operator(name) else name
+        word = _word_of(name)
         if viewpoint is None:
             return self._search.files_with(word)
         return sorted(self._includes.near(viewpoint) & self._holder_sets(word), key=attrgetter("name"))
@@ -146,7 +146,7 @@ class Survey:
 
     def is_specialised(self, record: str, name: str) -> bool:
         if (record, name) not in self._specialised:
-            pattern = re.compile(_MEMBER_SPECIALISED % re.escape(name.encode("latin-1")), re.DOTALL)
+            pattern = re.compile(_MEMBER_SPECIALISED % re.escape(_word_of(name).encode("latin-1")), re.DOTALL)
             texts = (each.text for each in self._search.files_with(record))
             self._specialised[record, name] = any(
                 b"::" in text and (pattern.search(text) or _SPECIALISING_MACRO.search(text)) for text in texts
@@ -177,3 +177,7 @@ class Survey:
             for each in self._search.files_with("mutable")
             if _MUTABLE_FIELD.search(self._preprocessor.file(each).masked)
         ]
+
+
+def _word_of(name: str) -> str:
+    return "operator" if ir.is_operator(name) else name

@@ -20,6 +20,7 @@ from ptxfix._source import Span
 
 Node = tree_sitter.Node
 _REPAIRS = 8
+USING = "using "
 UNSURE = "?"  # stands in a scope for what a macro or an includer may have opened
 
 
@@ -34,6 +35,7 @@ class Unit:
 
     find_owner: Callable[[ir.Name, str], ir.Record | None]  # of `Qualifier::member`
     declarations: list[ir.Declaration] = field(default_factory=list)  # at any depth but inside functions
+    announced: dict[str, list[ir.Function]] = field(default_factory=dict)  # the heads of class templates with no body
     functions: list[tuple[ir.Function, frozenset[str] | None]] = field(default_factory=list)  # and the words in each
     names: dict[str, list[ir.Name]] = field(default_factory=dict)
     unreadable: dict[str, Step] = field(default_factory=dict)  # the words in code that was not understood
@@ -120,6 +122,20 @@ class Scope:
         while scope and name not in scope.names:
             scope = scope.parent
         return scope.names[name] if scope else None
+
+    def namespace_of(self, name: str) -> ir.Name | None:
+        """Where a `using` in a method takes a name from. It then hides the class's own member."""
+        found = self.find(USING + name)
+        return found.name if isinstance(found, ir.Type) else None
+
+    def without_automatic_variables(self) -> "Scope":
+        """What a local class can name."""
+        names = {
+            name: found
+            for name, found in self.names.items()
+            if isinstance(found, ir.Type) or found[0].storage is not ir.Storage.PRIVATE or found[0].type.const
+        }
+        return Scope(self.parent and self.parent.without_automatic_variables(), names)
 
     def variables(self) -> Iterator[ir.Variable]:
         scope: Scope | None = self

@@ -58,6 +58,8 @@ class Types:
         self._expression = expression
 
     def name(self, node: Node, qualifier: ir.Name | None = None, *, is_use: bool = True) -> ir.Name:
+        if node.type == "dependent_name" and node.named_children:
+            return self.name(node.named_children[0], qualifier, is_use=is_use)
         if node.type in ("qualified_identifier", "nested_namespace_specifier") and (last := descend(node, "name")):
             scope = descend(node, "scope")
             outer = self.name(scope, qualifier) if scope else ir.Name(self._syntax.span(node), "", self._owner)

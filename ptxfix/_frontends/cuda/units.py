@@ -26,6 +26,7 @@ class Units:
         self._variants: dict[Chunk, list[list[Token]] | LimitError] = {}
         self._units: dict[Chunk, list[Unit]] = {}
         self.declared: dict[str, list[ir.Declaration]] = {}  # of all that was parsed so far
+        self.announced: dict[str, list[ir.Function]] = {}
         self.token_count = 0
         self.spare_tokens = 0  # parsed for earlier copies, so they do not count toward the limit
         self.refusal = ""  # why no more is parsed
@@ -62,6 +63,8 @@ class Units:
                 unit = self._make_unit()
                 Declarations(Syntax(text), unit).read(self._tree.scopes.of(chunk))
                 units.append(unit)
+                for name, heads in unit.announced.items():
+                    self.announced.setdefault(name, []).extend(heads)
                 for declaration in unit.declarations:
                     self.declared.setdefault(declaration.name, []).append(declaration)
         return self._units[chunk]
