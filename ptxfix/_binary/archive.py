@@ -10,6 +10,7 @@ MAGIC = b"!<arch>\n"
 THIN_MAGIC = b"!<thin>\n"
 
 _HEADER = Struct("16s32x10s2s")
+_SYMBOL_WIDTHS = {b"/": 4, b"/SYM64/": 8}
 _LONGEST_NAME = 4096
 
 
@@ -32,6 +33,8 @@ def members(data: memoryview) -> Iterator[Member]:
         offset += _HEADER.size + size + size % 2
         if name == b"//":
             long_names = content
+        if name in _SYMBOL_WIDTHS and _last_member(content, _SYMBOL_WIDTHS[name]) >= len(data):
+            raise MalformedError("truncated: the library's index names a member past its end")
         if is_index:
             continue
         if name.startswith(b"/"):
@@ -41,3 +44,9 @@ def members(data: memoryview) -> Iterator[Member]:
             name, content = bytes(cut(content, 0, length, what)[:_LONGEST_NAME]), content[length:]
         name = name.partition(b"\0")[0].removesuffix(b"/")
         yield Member(name.decode(errors="backslashreplace"), None if is_thin else content)
+
+
+def _last_member(index: memoryview, width: int) -> int:
+    """The offset of the last symbol's member. Nothing else tells that a library was cut between two members."""
+    count = int.from_bytes(index[:width])
+    return int.from_bytes(index[count * width : (count + 1) * width]) if count else 0

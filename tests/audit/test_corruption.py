@@ -96,6 +96,13 @@ def test_a_truncated_file_is_never_clean(whole, tmp_path):
         )  # what is left may be readable
 
 
+def test_a_library_that_is_cut_between_members_is_not_clean(build, tmp_path):
+    run("ar", "rcT", tmp_path / "k.a", build(*BUILDS["object"]))
+    without_member = (tmp_path / "k.a").read_bytes()[:-60]
+    (skipped,) = audited(tmp_path / "cut.a", without_member).skipped
+    assert "past its end" in skipped.reason
+
+
 def fatbin(payload, flags=0, raw_size=0, header_size=64):
     entry = struct.pack("<HHIQI8xI8xQ8xQ", 2, 0x101, header_size, len(payload), len(payload), 120, flags, raw_size)
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry) + len(payload)) + entry + payload
