@@ -36,7 +36,7 @@ class _Commands(click.Group):
 
 
 def run() -> None:
-    """The program's entry. What a scan makes stays alive, so looking for garbage in it would double the time."""
+    """The program's entry. Looking for garbage would double a scan's time, so front ends do it when they make some."""
     gc.set_threshold(2_000_000)
     try:
         main()
