@@ -33,7 +33,7 @@ class MentionFinder:
 
         `spelled` narrows the search to the home's own class and the places that read so.
         """
-        key = (name, home.span.source, (home.record, bool(home.defines or home.this)), spelled)
+        key = (name, home.span.source, (home.record, bool(home.defines or home.this), self._is_linked(home)), spelled)
         if key not in self._batches:
             own, sources = home.span.source, self._tree.search.files_with(name)
             if home.defines or home.this:  # an object's class is declared wherever its methods are called
@@ -78,9 +78,8 @@ class MentionFinder:
 
     def _can_reach(self, source: Source, name: str, home: ir.Function) -> bool:
         """Not a file that shares no unit with the home, and has a definition of its own, as generated kernels do."""
-        if self._tree.reads_everything or home.record or source in self._includes.near(home.span.source):
-            return True
-        if self._is_linked(home):
+        is_near = source in self._includes.near(home.span.source)
+        if is_near or home.record or self._tree.reads_everything or self._is_linked(home):
             return True
         settled = self._tree.settled_names
         if (name, source) not in settled:
