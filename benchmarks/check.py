@@ -15,6 +15,7 @@ from tests.packages import PINS, unpacked
 
 PACKAGES = ("transformer-engine-torch", "nvidia-cutlass", "nvidia-cuda-cccl", "tilelang", "flashinfer-python")
 TIMES_AS_FAST = {"nvidia-cutlass": 3, "nvidia-cuda-cccl": 2}
+RUN_ONCE = ("flashinfer-python",)  # it takes minutes
 MOST_MEGABYTES = 1000
 
 
@@ -52,7 +53,12 @@ def main():
     sys.stdout.reconfigure(line_buffering=True)
     print(f"{os.cpu_count()} cores; median of {arguments.rounds} rounds")
     met = [
-        meets_its_targets(f"{name} {PINS[name]}", unpacked(name), arguments.rounds, TIMES_AS_FAST.get(name, 0))
+        meets_its_targets(
+            f"{name} {PINS[name]}",
+            unpacked(name),
+            arguments.rounds * (name not in RUN_ONCE),
+            TIMES_AS_FAST.get(name, 0),
+        )
         for name in arguments.packages
     ]
     met += [meets_its_targets(path, path.resolve(), arguments.rounds) for path in arguments.paths]

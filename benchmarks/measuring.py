@@ -34,12 +34,15 @@ class Timing(NamedTuple):
 
 
 def timed(commands, rounds):
-    """`commands` maps a name to the arguments of `_measured`. They take turns, after one round that warms up."""
+    """`commands` maps a name to the arguments of `_measured`. They take turns, after one round that warms up.
+
+    With no further rounds, that one counts.
+    """
     runs = {name: [] for name in commands}
     for _ in range(rounds + 1):
         for name, command in commands.items():
             runs[name].append(_measured(*command))
-    return {name: _summary(each[1:]) for name, each in runs.items()}
+    return {name: _summary(each[1:] or each) for name, each in runs.items()}
 
 
 def _summary(runs):

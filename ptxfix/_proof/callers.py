@@ -204,8 +204,24 @@ class Callers(Part):
                 ):
                     yield Mark.DOUBT, origin(node.span, node.why, _UNREADABLE_ADVICE)
             for node in list(caller.links.parents) if is_stored else ():
+                if function.name == ir.CONSTRUCTOR and self._may_construct_unseen(function, node, home):
+                    yield Mark.DOUBT, origin(node.span, "an object of an unknown class is made", _UNREADABLE_ADVICE)
                 if isinstance(node, ir.Store):
                     yield from self._entering(function, self.trace.stores.effects(node, home))
+
+    def _may_construct_unseen(self, constructor: ir.Function, node: ir.Node, frame: Frame) -> bool:
+        """As `decltype(x) y(a, b)` does, or a pack of types."""
+        match node:
+            case ir.Store(initialises=True, value=ir.Braces(items=given), target=ir.Use() | ir.Cast() as target):
+                declared = target.type if isinstance(target, ir.Cast) else target.variable.type
+            case ir.Call(callee=ir.Name(parameter=ir.Variable(is_pack=True)), arguments=given):
+                declared = ir.UNKNOWN
+            case _:
+                return False
+        is_plain_parameter = declared.name and declared.name.parameter and not declared.name.parameter.is_pack
+        needed = sum(each.default is None for each in constructor.parameters)
+        fits = max(needed, 1) <= len(given) <= len(constructor.parameters)
+        return fits and not is_plain_parameter and self.shapes.resolve(declared, frame).kind is ir.Kind.UNKNOWN
 
     def _has_unknown_object(self, function: ir.Function, node: ir.Node, frame: Frame) -> bool:
         first = node.children()[0]

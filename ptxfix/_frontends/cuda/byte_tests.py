@@ -15,6 +15,7 @@ _CLASS_KEY = re.compile(rb"\b(?:struct|class|union)\b")
 _FUNCTION = re.compile(rb"[^;{}()]*>\s*[(=]")
 _VARIABLE = re.compile(rb"[^;{}]*>\s*[(={]")
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_ENDS_TEMPLATE_NAME = re.compile(rb"\w+\s*(?:[({=;]|:(?!:)|final\b)")
 _ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace|\bpublic|\bprivate|\bprotected|\) ?:)\s*$")
 _UNARY_AND = re.compile(rb"\s*&\s*\((?:[^,()<]|<[^()]*>(?![^()]*,))++\)")
 LOOK_BACK = 200
@@ -45,6 +46,13 @@ def declares_type(text: bytes, start: int) -> bool:
         or b"typedef" in before.rpartition(b";")[2]
         or bool(_INTRODUCES_TYPE.search(before))
     )
+
+
+def declares_template(text: bytes, start: int) -> bool:
+    head = _SPECIALISES.search(_COMMENT.sub(b" ", text[max(start - 3 * LOOK_BACK, 0) : start]))
+    if head is None or not _ENDS_TEMPLATE_NAME.match(text, start):
+        return False
+    return head[0].count(b"(") == head[0].count(b")") and head[0].count(b"<") <= head[0].count(b">")
 
 
 def is_after_type(text: bytes, start: int, end: int) -> bool:

@@ -127,6 +127,8 @@ class Expressions:
 
     def _name(self, node: Node, *, is_callee: bool = False) -> ir.Node:
         span, word = self.syntax.span(node), self.syntax.text(node)
+        if self.syntax.is_blanked(node):
+            return self.unmodelled(node, "this expression does not parse")
         meaning = self.scope.find(word) if node.type != "qualified_identifier" else None
         if isinstance(meaning, list) and meaning[0].storage is not Storage.TEMPLATE:
             if node.type.startswith("template"):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ptxfix._frontends.cuda.angles import template_arguments
 from ptxfix._frontends.cuda.files import Arm, Context, File
 from ptxfix._frontends.cuda.tokens import OPENERS, Token, TokenKind, closing, covering, tokenize
 from ptxfix._source import Span
@@ -90,10 +91,10 @@ def _readings(file: File, first: int, start: int, end: int) -> Iterator[Call]:
 def _arguments(tokens: Sequence[Token]) -> list[list[Token]]:
     """A comma in `f<a, b>` parts none."""
     arguments: list[list[Token]] = [[]]
-    index = 0
+    texts, index = [*(each.text for each in tokens), ","], 0
     while index < len(tokens):
-        text = tokens[index].text
-        end = (closing(tokens, index) if text in OPENERS else _end_of_angles(tokens, index)) or index
+        text = texts[index]
+        end = (closing(tokens, index) if text in OPENERS else _end_of_angles(texts, index)) or index
         if text == ",":
             arguments.append([])
         else:
@@ -102,14 +103,9 @@ def _arguments(tokens: Sequence[Token]) -> list[list[Token]]:
     return arguments
 
 
-def _end_of_angles(tokens: Sequence[Token], start: int) -> int | None:
-    depth = 0
-    for index in range(start, len(tokens)) if tokens[start].text == "<" else ():
-        depth += {"<": 1, ">": -1, ">>": -2}.get(tokens[index].text, 0)
-        if depth <= 0:
-            following = tokens[index + 1].text if index + 1 < len(tokens) else ","
-            return index if following in ("(", "{", "::", ",") else None
-    return None
+def _end_of_angles(texts: Sequence[str], start: int) -> int | None:
+    found = template_arguments(texts, start) if texts[start] == "<" else None
+    return found[0][-1] if found and texts[found[0][-1] + 1] in ("(", "{", "::", ",") else None
 
 
 def _goes_with(arm: Arm | None, taken: Arm | None, start: int) -> bool:

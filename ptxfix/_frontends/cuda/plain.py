@@ -8,7 +8,8 @@ from itertools import accumulate
 from ptxfix import _limits
 from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda import asm
-from ptxfix._frontends.cuda.tokens import OPENERS, Token, TokenKind, closing
+from ptxfix._frontends.cuda.angles import calls_member_template, with_plain_arguments
+from ptxfix._frontends.cuda.tokens import DEPTH_CHANGE, OPENERS, Token, TokenKind, closing
 
 EITHER = "__ptxfix_either"
 INCLUDE = "__ptxfix_include"
@@ -26,10 +27,10 @@ _DECORATIONS_WITH_ARGUMENTS = frozenset({
 _MAY_DECORATE = _DECORATIONS | _DECORATIONS_WITH_ARGUMENTS | {"[", "<<"}
 _MAY_MISLEAD = asm.KEYWORDS | {"operator", "decltype", "typename", "template"}
 _UNARY_TOO = frozenset({"+", "-", "*", "&", "&&", "(", "++", "--"})
-_DEPTH_CHANGE = dict.fromkeys(OPENERS, 1) | dict.fromkeys(OPENERS.values(), -1)
 _STAND_INS = {
     "__shared__": "thread_local", "__global__": "__thread", "and": "&&", "or": "||", "not": "!", "xor": "^",
     "bitand": "&", "bitor": "|", "compl": "~", "and_eq": "&=", "or_eq": "|=", "xor_eq": "^=", "not_eq": "!=",
+    "__typeof__": "decltype", "__typeof": "decltype",
 }  # fmt: skip
 _STARTS_DECLARATION = frozenset({
     "void", "bool", "char", "short", "int", "long", "unsigned", "signed", "float", "double", "auto", "static",
@@ -103,11 +104,11 @@ def without_decoration(tokens: Sequence[Token]) -> list[Token]:
     return [*kept, *tokens[done:]]
 
 
-def plain(tokens: Sequence[Token], is_type: Callable[[str], bool]) -> Plain:
+def plain(tokens: Sequence[Token], is_type: Callable[[str], bool], is_template: Callable[[str], bool]) -> Plain:
     result = Plain()
     tokens = without_decoration(tokens)
     _check_nesting(tokens)
-    _add(tokens, result, is_type)
+    _add(with_plain_arguments(tokens, is_template), result, is_type)
     return result
 
 
@@ -129,7 +130,7 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
             _add_asm(statement, result, is_type)
             index += len(statement.tokens) - 1
         elif text == "operator" and (length := _operator_length(texts, index + 1)):
-            result.add(token.respelled("".join(texts[index : index + 1 + length]), TokenKind.WORD), "__ptxfix_operator")
+            _add_operator(token, texts, index, index + 1 + length, result)
             index += length
         elif text == "decltype" and (end := _end_of_braced_decltype(tokens, texts, index)):
             result.add(token, "__ptxfix_type")
@@ -143,7 +144,7 @@ def _add(tokens: Sequence[Token], result: Plain, is_type: Callable[[str], bool])
             _add(tokens[index + 1 : end], result, is_type)
             result.add(tokens[end])
             index = end - 1
-        elif token.kind is TokenKind.WORD and _calls_member_template(texts, index):
+        elif token.kind is TokenKind.WORD and calls_member_template(texts, index, index + 1):
             result.add(token.respelled("template"))
             result.add(token)
         elif token.kind is TokenKind.WORD and _would_read_as_template(texts, index, variables):
@@ -181,6 +182,12 @@ def _may_be_misread(texts: Sequence[str]) -> list[int]:
         elif text in _MAY_MISLEAD or text.isupper():
             found.add(index)
     return sorted(found)
+
+
+def _add_operator(token: Token, texts: Sequence[str], start: int, end: int, result: Plain) -> None:
+    if calls_member_template(texts, start, end):
+        result.add(token.respelled("template"))
+    result.add(token.respelled("".join(texts[start:end]), TokenKind.WORD), "__ptxfix_operator")
 
 
 def _add_asm(statement: asm.Asm, result: Plain, is_type: Callable[[str], bool]) -> None:
@@ -271,23 +278,6 @@ def _would_read_as_template(texts: Sequence[str], index: int, variables: set[str
     return False
 
 
-def _calls_member_template(texts: Sequence[str], index: int) -> bool:
-    """`a.f<2>(x)`, which the grammar takes for two comparisons unless `template` stands before the name."""
-    is_spelled_out = texts[index - 1] == "template"
-    if texts[index + 1] != "<" or texts[index - 1 - is_spelled_out] not in (".", "->"):
-        return False
-    angles = brackets = 0
-    for at in range(index + 1, len(texts) - 1):
-        text = texts[at]
-        brackets += _DEPTH_CHANGE.get(text, 0)
-        if brackets < 0 or text == ";" or (not brackets and not is_spelled_out and text in ("&&", "||", "?")):
-            return False
-        angles += 0 if brackets else {"<": 1, ">": -1, ">>": -2}.get(text, 0)
-        if angles <= 0:
-            return angles == 0 and texts[at + 1] == "("
-    return False
-
-
 def _operator_length(texts: Sequence[str], index: int) -> int:
     if OPENERS.get(texts[index]) == texts[index + 1]:
         return 2
@@ -304,6 +294,6 @@ def _end_of_launch(tokens: Sequence[Token], start: int) -> int:
 
 
 def _check_nesting(tokens: Sequence[Token]) -> None:
-    depths = accumulate(filter(None, map(_DEPTH_CHANGE.get, [token.text for token in tokens])))
+    depths = accumulate(filter(None, map(DEPTH_CHANGE.get, [token.text for token in tokens])))
     if max(depths, default=0) > _limits.NESTING:
         raise LimitError(f"brackets nest more than {_limits.NESTING} deep")

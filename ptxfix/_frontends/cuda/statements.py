@@ -276,6 +276,10 @@ class Body:
             self._give_up(node, "a function is declared inside a function")
             return
 
+        if declarator.type.kind is Kind.UNKNOWN:
+            self._give_up(node, "this may run a constructor, of a class that is not known")
+            return
+
         def arguments() -> ir.Node:
             expressions.syntax = again[0]
             try:

@@ -1,7 +1,7 @@
 """What the bytes and the braces of a tree say about a name, with nothing parsed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property, lru_cache
 from itertools import islice
 from operator import attrgetter
@@ -44,7 +44,7 @@ class Survey:
         self.too_many_members = cache(self._too_many_members)
         self._holder_sets = lru_cache(256)(lambda word: frozenset(search.files_with(word)))
         self._crowded: dict[str, bool] = {}
-        self._type_declarers: dict[str, list[Source]] = {}
+        self._declarers = cache(self._find_declarers)
         self._has_classes: dict[tuple[str, Source], bool] = {}
 
     def may_declare(self, name: str, source: Source, *, in_classes: bool) -> Places:
@@ -122,16 +122,17 @@ class Survey:
         return self._crowded[name]
 
     def names_a_type(self, word: str, viewpoint: Source) -> bool:
-        if word not in self._type_declarers:
-            self._type_declarers[word] = [
-                source
-                for source in self._search.files_with(word)
-                if any(
-                    byte_tests.declares_type(source.text, start)
-                    for start in self._search.offsets(word, source, as_declared=True)
-                )
-            ]
-        return not self._includes.near(viewpoint).isdisjoint(self._type_declarers[word])
+        return not self._includes.near(viewpoint).isdisjoint(self._declarers(word, byte_tests.declares_type))
+
+    def names_a_template(self, word: str, viewpoint: Source) -> bool:
+        return not self._includes.near(viewpoint).isdisjoint(self._declarers(word, byte_tests.declares_template))
+
+    def _find_declarers(self, word: str, declares: Callable[[bytes, int], bool]) -> list[Source]:
+        return [
+            source
+            for source in self._search.files_with(word)
+            if any(declares(source.text, start) for start in self._search.offsets(word, source, as_declared=True))
+        ]
 
     def has_classes(self, namespace: str, viewpoint: Source) -> bool:
         if (namespace, viewpoint) not in self._has_classes:

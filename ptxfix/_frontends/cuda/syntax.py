@@ -69,7 +69,10 @@ class Syntax:
 
     def range(self, node: Node) -> slice:
         first = bisect_right(self._starts, node.start_byte) - 1
-        return slice(first, bisect_left(self._starts, node.end_byte, first + 1))
+        stop, words = bisect_left(self._starts, node.end_byte, first + 1), self.plain.words
+        while stop < len(words) and not words[stop]:  # the rest of a statement that was blanked
+            stop += 1
+        return slice(first, stop)
 
     def tokens(self, node: Node) -> Sequence[Token]:
         return self.plain.tokens[self.range(node)]

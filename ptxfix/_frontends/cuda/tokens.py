@@ -25,6 +25,7 @@ _CHARACTER = re.compile(rf"{_ESCAPE.pattern}|.", re.DOTALL)
 _SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", "v": "\v"}
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,32}|0[bB][01]{1,64}|0[0-7]{0,32}|[1-9]\d{0,32})([uUlLzZ]*)")
 OPENERS = {"(": ")", "[": "]", "{": "}"}
+DEPTH_CHANGE = dict.fromkeys(OPENERS, 1) | dict.fromkeys(OPENERS.values(), -1)
 
 
 class TokenKind(Enum):

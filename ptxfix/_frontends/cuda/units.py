@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 from ptxfix import _ir as ir
@@ -57,7 +57,8 @@ class Units:
     def of(self, chunk: Chunk) -> list[Unit]:
         """One for each variant. Raises LimitError."""
         if chunk not in self._units:
-            texts = [plain(tokens, self._type_test(tokens, chunk)) for tokens in self.variants(chunk)]
+            is_template = partial(self._tree.survey.names_a_template, viewpoint=chunk.file.source)
+            texts = [plain(tokens, self._type_test(tokens, chunk), is_template) for tokens in self.variants(chunk)]
             units = self._units[chunk] = []
             for text in filter(lambda each: each.tokens, texts):
                 unit = self._make_unit()
