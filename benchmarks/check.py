@@ -52,15 +52,10 @@ def main():
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     print(f"{os.cpu_count()} cores; median of {arguments.rounds} rounds")
-    met = [
-        meets_its_targets(
-            f"{name} {PINS[name]}",
-            unpacked(name),
-            arguments.rounds * (name not in RUN_ONCE),
-            TIMES_AS_FAST.get(name, 0),
-        )
-        for name in arguments.packages
-    ]
+    met = []
+    for name in arguments.packages:
+        rounds = 0 if name in RUN_ONCE else arguments.rounds
+        met.append(meets_its_targets(f"{name} {PINS[name]}", unpacked(name), rounds, TIMES_AS_FAST.get(name, 0)))
     met += [meets_its_targets(path, path.resolve(), arguments.rounds) for path in arguments.paths]
     sys.exit(not all(met))
 
