@@ -132,10 +132,8 @@ class Names:
                 found = self.members(shape, name.name, name.owner)
                 found.found = [each._replace(bound=each.bound or outermost.bound) for each in found.found]
                 # C++ does not look in a base that depends on a template's parameter.
-                may_be_skipped = record.home.template_parameters and name.name not in {
-                    *record.members,
-                    *record.inherited,
-                }
+                is_named_here = name.name in record.members or name.name in record.inherited
+                may_be_skipped = record.home.template_parameters and not is_named_here
                 is_unsure = may_be_skipped or (found.are_functions and record.is_open)
                 return found.add(self._program.lookup(name)) if is_unsure else found
         found = Meanings().add(self._program.lookup(name))

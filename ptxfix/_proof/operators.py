@@ -23,7 +23,7 @@ class Operators(Part):
         if name is None:
             return
         operands = tuple(Argument(each, frame) for each in node.children())
-        if isinstance(node, ir.Member) and not self.unpacks_with_get(node, frame):
+        if isinstance(node, ir.Member) and not self._unpacks_with_get(node, frame):
             return
         yield from calls.enter(self.for_enums(node, frame), node, frame, Arguments(operands), None)
         meets_class = False
@@ -46,9 +46,9 @@ class Operators(Part):
             return [Meaning(each, is_certain=False) for each in self.program.address_operators(frame.function)]
         return Meanings().add(self.program.lookup(ir.Name(node.span, name, frame.function))).found
 
-    def unpacks_with_get(self, node: ir.Member, frame: Frame) -> bool:
+    def _unpacks_with_get(self, node: ir.Member, frame: Frame) -> bool:
         """Whether a structured binding may call a `get`, rather than name a field."""
-        objects = self.trace.places.objects(node.base, frame) if node.name.isdigit() else ()
+        objects = self.trace.places.objects(node.base, frame)
         records = (record for each in objects if isinstance(each, Place) for record in each.shape.records)
         return any(self.program.is_tuple_like(record.name) for record in records)
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from ptxfix._frontends.cuda.tokens import DEPTH_CHANGE, Token
 
-_ANGLE_CHANGE = {"<": 1, ">": -1, ">>": -2}
+ANGLE_CHANGE = {"<": 1, ">": -1, ">>": -2}
 _LOOSER_THAN_ANGLES = frozenset({"&&", "||", "?"})
 _MISLEADING = _LOOSER_THAN_ANGLES | {">=", "<="}
 _LONGEST = 512
@@ -20,7 +20,7 @@ def template_arguments(texts: Sequence[str], opening: int) -> tuple[list[int], s
         brackets += DEPTH_CHANGE.get(text, 0)
         if brackets < 0 or text == ";":
             break
-        angles += 0 if brackets else _ANGLE_CHANGE.get(text, 0)
+        angles += 0 if brackets else ANGLE_CHANGE.get(text, 0)
         if angles <= 0:
             return [*bounds, at], operators
         if angles == 1 and not brackets and text == ",":

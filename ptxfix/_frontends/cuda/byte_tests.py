@@ -14,7 +14,7 @@ _EXPLICIT = re.compile(rb"template\s*<\s*>[^(]*(?:__\w+\s*\([^;]*\)[^(]*)?$")
 _CLASS_KEY = re.compile(rb"\b(?:struct|class|union)\b")
 _FUNCTION = re.compile(rb"[^;{}()]*>\s*[(=]")
 _VARIABLE = re.compile(rb"[^;{}]*>\s*[(={]")
-_COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
+COMMENT = re.compile(rb"//[^\n]*+|/\*(?s:.*?)\*/")
 _ENDS_TEMPLATE_NAME = re.compile(rb"\w+\s*(?:[({=;]|:(?!:)|final\b)")
 _ONLY_USES = re.compile(rb"(?:[;=.!|+?\[(]|->|\breturn|\bnamespace|\bpublic|\bprivate|\bprotected|\) ?:)\s*$")
 _UNARY_AND = re.compile(rb"\s*&\s*\((?:[^,()<]|<[^()]*>(?![^()]*,))++\)")
@@ -28,7 +28,7 @@ def may_declare(text: bytes, start: int, end: int) -> bool:
         if b"typedef" in before[-60:]:
             return True
         if b"/" in before:
-            before = _COMMENT.sub(b" ", text[max(start - 5 * LOOK_BACK, 0) : start])[-2 * LOOK_BACK :]
+            before = COMMENT.sub(b" ", text[max(start - 5 * LOOK_BACK, 0) : start])[-2 * LOOK_BACK :]
         return bool(_INTRODUCES_TYPE.search(before)) or _may_specialise(before, text[end : end + LOOK_BACK])
     tail = before.rstrip()
     last_line = tail.rpartition(b"\n")[2]
@@ -49,7 +49,7 @@ def declares_type(text: bytes, start: int) -> bool:
 
 
 def declares_template(text: bytes, start: int) -> bool:
-    head = _SPECIALISES.search(_COMMENT.sub(b" ", text[max(start - 3 * LOOK_BACK, 0) : start]))
+    head = _SPECIALISES.search(COMMENT.sub(b" ", text[max(start - 3 * LOOK_BACK, 0) : start]))
     if head is None or not _ENDS_TEMPLATE_NAME.match(text, start):
         return False
     return head[0].count(b"(") == head[0].count(b")") and head[0].count(b"<") <= head[0].count(b">")
@@ -76,7 +76,7 @@ def _may_specialise(before: bytes, after: bytes) -> bool:
         return False
     is_explicit = _EXPLICIT.match(head[0]) and not _CLASS_KEY.search(head[0])
     is_constant = b"const" in head[0] and b"(" not in head[0] and not _CLASS_KEY.search(head[0].rpartition(b">")[2])
-    return bool(is_explicit or (_VARIABLE if is_constant else _FUNCTION).match(_COMMENT.sub(b" ", after)))
+    return bool(is_explicit or (_VARIABLE if is_constant else _FUNCTION).match(COMMENT.sub(b" ", after)))
 
 
 def operator_test(name: str) -> Callable[[bytes, int, int], bool]:

@@ -395,7 +395,7 @@ class Declarations:
 
 
 def _qualifiers(name: ir.Name) -> tuple[str, ...]:
-    return (*_qualifiers(name.qualifier), name.qualifier.name) if name.qualifier and name.qualifier.name else ()
+    return tuple(filter(None, name.path[:-1]))
 
 
 def _of_field(declared: ir.Type) -> ir.Type:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable
 
-_COMMENT = re.compile(rb"//[^\n]*+|/\*(?s:.*?)\*/")
-_USING = re.compile(rb"using\s++(namespace\b)?((?:[\w:\s,\\]++|%b)++);" % _COMMENT.pattern)
+from ptxfix._frontends.cuda.byte_tests import COMMENT
+from ptxfix._frontends.cuda.reachable import reachable
+
+_USING = re.compile(rb"using\s++(namespace\b)?((?:[\w:\s,\\]++|%b)++);" % COMMENT.pattern)
 _NAMESPACE = re.compile(rb"namespace\s+([\w:]+)\s*(?:\{|=\s*[\w:\s]*?(\w+)\s*;)")
 
 
@@ -19,7 +21,7 @@ class Imports:
 
     def read(self, text: bytes) -> "Imports":
         for is_namespace, paths in _USING.findall(text):
-            names = (each.rpartition(b":")[2].strip(b" \t\r\n\\") for each in _COMMENT.sub(b"", paths).split(b","))
+            names = (each.rpartition(b":")[2].strip(b" \t\r\n\\") for each in COMMENT.sub(b"", paths).split(b","))
             (self.namespaces if is_namespace else self.names).update(map(bytes.decode, names))
         for path, target in _NAMESPACE.findall(text):
             if target:
@@ -43,9 +45,4 @@ class Imports:
         self.namespaces = set[str]().union(*map(self.spellings, self.namespaces))
 
     def spellings(self, namespace: str) -> set[str]:
-        found, pending = {namespace}, [namespace]
-        while pending:
-            new = self.aliases.get(pending.pop(), set()) - found
-            found |= new
-            pending += new
-        return found
+        return reachable([namespace], lambda each: self.aliases.get(each, set()))

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ptxfix._frontends.cuda.reachable import reachable
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
@@ -44,7 +45,7 @@ class Includes:
         """Every file that is C++ by its name, or by being included."""
         workspace = self._workspace
         named = [source for source in workspace.sources if workspace.kind(source) is FileKind.CUDA]
-        return sorted(_reachable(named, self._included_by), key=lambda source: source.name)
+        return sorted(reachable(named, self._included_by), key=lambda source: source.name)
 
     @cached_property
     def _templates(self) -> set[Source]:
@@ -80,7 +81,7 @@ class Includes:
 
     def _above(self, source: Source) -> set[Source]:
         """The file and all that include it."""
-        return _reachable([source], lambda each: self._parents.get(each, set()))
+        return reachable([source], lambda each: self._parents.get(each, set()))
 
     @cached_property
     def _parents(self) -> dict[Source, set[Source]]:
@@ -88,7 +89,7 @@ class Includes:
 
     def _near(self, source: Source) -> frozenset[Source]:
         """All that any translation unit with this file holds."""
-        return frozenset(_reachable(self.above(source), self._included_by) - self._templates)
+        return frozenset(reachable(self.above(source), self._included_by) - self._templates)
 
     def _included_by(self, source: Source) -> set[Source]:
         if source not in self._targets:
@@ -137,13 +138,3 @@ class Includes:
 
 def _may_exist(path: str) -> bool:
     return "\0" not in path and os.access(path, os.F_OK)
-
-
-def _reachable(start: Iterable[Source], following: Callable[[Source], set[Source]]) -> set[Source]:
-    seen = set(start)
-    pending = list(seen)
-    while pending:
-        new = following(pending.pop()) - seen
-        seen |= new
-        pending += new
-    return seen

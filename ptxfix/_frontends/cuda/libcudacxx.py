@@ -48,8 +48,11 @@ class CallSites:
             if not calls[0].arguments:
                 yield from self._uncalled(calls[0])
                 continue
-            copies = ((_copy(call), call) for call in calls if self._may_load(call))
-            for copy, call in {each[0].instruction.opcode: each for each in reversed(list(copies))}.values():
+            by_copy: dict[str, tuple[Call, BulkCopy]] = {}
+            for call in filter(self._may_load, calls):
+                copy = _copy(call)
+                by_copy.setdefault(copy.instruction.opcode, (call, copy))  # a live reading comes first
+            for call, copy in by_copy.values():
                 yield from self._findings(call, copy)
         for call in {each.name: each for each in calls_in(file, _MEMCPY)}.values():
             if self._can_take_bulk_path(call):

@@ -135,11 +135,7 @@ class Names:
 
     def _qualified(self, name: ir.Name, found: list[ir.Declaration]) -> _CertainAndPossible:
         imports = self._survey.imports(name.owner.span.source)
-        path: list[set[str]] = []
-        qualifier = name.qualifier
-        while qualifier:
-            path.insert(0, imports.spellings(qualifier.name))
-            qualifier = qualifier.qualifier
+        path = [imports.spellings(each) for each in name.path[:-1]]
         exact = [each for each in found if _is_at(_scope(each), path, _scope(name.owner), imports)]
         rest = [each for each in found if each not in exact]
         if exact and name.name not in imports.names:

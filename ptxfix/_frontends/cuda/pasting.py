@@ -9,6 +9,7 @@ from itertools import combinations
 from ptxfix._frontends.cuda.files import Directive
 from ptxfix._frontends.cuda.macros import Macro
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
+from ptxfix._frontends.cuda.reachable import reachable
 from ptxfix._frontends.cuda.search import Occurrence, Search
 from ptxfix._frontends.cuda.tokens import TokenKind
 from ptxfix._source import Source
@@ -67,17 +68,12 @@ class Pasting:
     def _pieces_from(self, word: str) -> frozenset[str]:
         """The word itself and, if it is a macro, all that it may expand to."""
         if word not in self._pieces:
-            defined = self._preprocessor.defines.defined_in
-            pieces, pending = {word}, [word]
-            while pending:
-                name = pending.pop()
-                new = self._words_of(name) - pieces if name in defined else set()
-                pieces |= new
-                pending += new
-            self._pieces[word] = frozenset(pieces)
+            self._pieces[word] = frozenset(reachable([word], self._words_of))
         return self._pieces[word]
 
     def _words_of(self, macro: str) -> set[str]:
+        if macro not in self._preprocessor.defines.defined_in:
+            return set()
         if macro not in self._bodies:
             definition = re.compile(rb"#\s*define\s+%b\b((?:[^\n\\]++|\\\r?\n|\\)*+)" % macro.encode())
             bodies = (

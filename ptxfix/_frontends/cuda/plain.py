@@ -8,7 +8,7 @@ from itertools import accumulate
 from ptxfix import _limits
 from ptxfix._errors import LimitError
 from ptxfix._frontends.cuda import asm
-from ptxfix._frontends.cuda.angles import calls_member_template, with_plain_arguments
+from ptxfix._frontends.cuda.angles import ANGLE_CHANGE, calls_member_template, with_plain_arguments
 from ptxfix._frontends.cuda.tokens import DEPTH_CHANGE, OPENERS, Token, TokenKind, closing
 
 EITHER = "__ptxfix_either"
@@ -66,7 +66,7 @@ class Plain:
             depth = max(depth + (self.words[start] == ")") - (self.words[start] == "("), 0)
         depth = 0
         for end in range(start, len(self.words)):
-            depth += (self.words[end] in OPENERS) - (self.words[end] in (")", "]", "}"))
+            depth += DEPTH_CHANGE.get(self.words[end], 0)
             opens_block = self.words[end] == "{" and depth == 1 and self.words[end - 1] in (")", "else", "const")
             if depth < 0 or opens_block:
                 return False  # the head of a block, which cannot go without the block
@@ -272,7 +272,7 @@ def _would_read_as_template(texts: Sequence[str], index: int, variables: set[str
         return False
     depth = 0
     for at in range(index + 1, len(texts) - 1):
-        depth += {"<": 1, ">": -1, ">>": -2}.get(texts[at], 0)
+        depth += ANGLE_CHANGE.get(texts[at], 0)
         if depth <= 0 or texts[at] in (";", "{"):
             return depth > 0 or texts[at + 1] not in ("(", "::", "{")
     return False

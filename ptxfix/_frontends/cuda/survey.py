@@ -150,7 +150,7 @@ class Survey:
             pattern = re.compile(_MEMBER_SPECIALISED % re.escape(_word_of(name).encode("latin-1")), re.DOTALL)
             texts = (each.text for each in self._search.files_with(record))
             self._specialised[record, name] = any(
-                b"::" in text and (pattern.search(text) or _SPECIALISING_MACRO.search(text)) for text in texts
+                pattern.search(text) or _SPECIALISING_MACRO.search(text) for text in texts
             )
         return self._specialised[record, name]
 

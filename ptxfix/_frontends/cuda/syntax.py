@@ -81,7 +81,7 @@ class Syntax:
         return self.plain.tokens[bisect_right(self._starts, node.start_byte) - 1]
 
     def text(self, node: Node) -> str:
-        return self.plain.tokens[bisect_right(self._starts, node.start_byte) - 1].text
+        return self.token(node).text
 
     def span(self, node: Node) -> Span:
         tokens, after_first = self.plain.tokens, bisect_right(self._starts, node.start_byte)

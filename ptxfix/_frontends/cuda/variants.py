@@ -12,7 +12,7 @@ from ptxfix._frontends.cuda.files import Arm, Directive, File
 from ptxfix._frontends.cuda.macros import Expander
 from ptxfix._frontends.cuda.plain import EITHER, INCLUDE, without_decoration
 from ptxfix._frontends.cuda.preprocessor import Preprocessor
-from ptxfix._frontends.cuda.tokens import OPENERS, Token, TokenKind
+from ptxfix._frontends.cuda.tokens import DEPTH_CHANGE, Token, TokenKind
 
 _MAKE_NO_DIFFERENCE = {"static", "constexpr", "const", "explicit", "noexcept", "consteval", "extern"}
 
@@ -148,7 +148,7 @@ def _essence(tokens: list[Token]) -> tuple[str, ...]:
 def _are_statements(tokens: Sequence[Token]) -> bool:
     depth = 0
     for token in tokens:
-        depth += (token.text in OPENERS) - (token.text in (")", "]", "}"))
+        depth += DEPTH_CHANGE.get(token.text, 0)
         if depth < 0:
             return False
     return not tokens or (depth == 0 and tokens[-1].text in (";", "}") and tokens[0].text != "else")
