@@ -45,3 +45,11 @@ def test_a_libcudacxx_function_that_a_macro_calls_is_named(use):
     code = f"@KERNEL\n{use}cuda::ptx::space_cluster, cuda::ptx::space_global, smem, src, 16, &bar);\n}}"
     (skipped,) = planned({"k.cu": with_parts(code)}).skipped
     assert "`cp_async_bulk`" in skipped.reason
+
+
+@pytest.mark.parametrize(("condition", "verdicts"), [("kNew", ["local"]), ("__cccl_ptx_isa >= 860", [])])
+def test_a_choice_of_tags_is_a_site_unless_only_old_toolkits_get_the_cluster_form(condition, verdicts):
+    tag = f"std::conditional_t<{condition}, cuda::ptx::space_shared_t, cuda::ptx::space_cluster_t>{{}}"
+    call = f"cuda::ptx::cp_async_bulk({tag}, cuda::ptx::space_global, smem, src, 16, &bar);"
+    plan = planned({"k.cu": with_parts(f"constexpr bool kNew = false;\n@KERNEL\n{call}\n}}")})
+    assert [site.verdict for site in plan.sites] == verdicts

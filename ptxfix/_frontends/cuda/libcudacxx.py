@@ -27,6 +27,7 @@ _CALL = re.compile(
 )
 _MEMCPY = re.compile(rb"memcpy_async(?:_tx)?\b")
 _SPACE = re.compile(r"\bspace_(cluster|shared|global)(?:_t)?\b")
+_CTA_WHERE_IT_EXISTS = re.compile(r"< __cccl_ptx_isa >= 860 , [\w: ]*space_shared_t ,")
 _SPACE_TYPE = re.compile(r"space_\w+_t")
 _PIPELINE = re.compile(rb"pipeline(?![\w\s]*(?:\.|->|\[))")  # and no part of something with that name
 _LOAD_ARGUMENTS = 6
@@ -175,8 +176,16 @@ def _ends_with_pipeline(call: Call) -> bool:
 def _spaces(call: Call) -> tuple[str, str]:
     """Of the destination and the source, where their tags are spelled out."""
     texts = (" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2])
-    to, origin = (found[1] if (found := _SPACE.search(text)) else "" for text in texts)
+    to, origin = map(_space_in, texts)
     return to, origin
+
+
+def _space_in(text: str) -> str:
+    """A choice among tags may give the cluster form, unless it does so only for toolkits with no other."""
+    spaces: list[str] = _SPACE.findall(text)
+    if "cluster" in spaces and not _CTA_WHERE_IT_EXISTS.search(text):
+        return "cluster"
+    return spaces[0] if spaces else ""
 
 
 def _copy(call: Call) -> BulkCopy:
