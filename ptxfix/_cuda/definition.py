@@ -13,7 +13,7 @@ from ptxfix._cuda.preprocessor import PASTES, Preprocessor
 from ptxfix._source import Source, Span, readable
 
 _SPLICE = re.compile(rb"\\[ \t]*\r?\n")
-_PASTED_BY_A_LIBRARY = re.compile(rb"CAT[A-Z\d_]*\(\s*(\w+)")
+PASTED_BY_A_LIBRARY = re.compile(rb"CAT[A-Z\d_]*\(\s*(\w+)")
 _PARENTHESIS = re.compile(rb"[()]")
 _OPENS_ARGUMENTS = re.compile(rb"[\s\\]*+\(")
 _MAY_BE_DEVICE_CODE = ("__device__", "__global__", "constexpr", "device", "global")
@@ -88,7 +88,7 @@ class Definition:
     @cached_property
     def open_starts(self) -> tuple[bytes, ...]:
         """How the names start that it pastes together with a part that only a build knows. Raises LimitError."""
-        starts = set(_PASTED_BY_A_LIBRARY.findall(self.code)) if b"CAT" in self.code else set()
+        starts = set(PASTED_BY_A_LIBRARY.findall(self.code))
         if not self.directive and PASTES in self.from_macros:
             parts = self._pasted_parts
             unknown = [

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from ptxfix._cuda.includes import Includes, is_header
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.word_index import WordIndex
 from ptxfix._source import Source
 
 _TEMPLATE_OF_CPP = re.compile(r"\.(?:cuh?|h|hh|hpp|inl|inc)\.\w+$")
@@ -46,7 +46,7 @@ class Scripts:
 
     def spelling(self, word: bytes) -> list[Source]:
         """The scripts, templates and spare headers that hold a word."""
-        return self._by_word.get(word, [])
+        return self.words.holding(word)
 
     def may_change(self, name: bytes, source: Source) -> bool:
         """What a macro means in this file. A library's own configuration is taken as it stands."""
@@ -64,15 +64,12 @@ class Scripts:
                 yield script
 
     def _naming(self, source: Source) -> Iterator[Source]:
-        name = os.fsencode(source.path.name)
-        scripts: list[Source] = min(map(self.spelling, sorted(words_of(name))), key=len, default=[])
-        return (each for each in scripts if name in each.text and not self._includes.is_cpp(each))
+        scripts = self.words.holding_phrase(os.fsencode(source.path.name))
+        return (each for each in scripts if not self._includes.is_cpp(each))
 
     @cached_property
-    def _by_word(self) -> dict[bytes, list[Source]]:
-        includes, found = self._includes, defaultdict(list)
+    def words(self) -> WordIndex:
+        includes = self._includes
         cpp = (each for each in includes.sources if includes.is_configured(each) or each in self._unused_headers)
-        for source in (each for each in (*includes.texts, *cpp) if not self.is_library(each)):
-            for word in words_of(source.text.replace(b"\\n", b" ").replace(b"-D", b" ")):
-                found[word].append(source)
-        return found
+        sources = (each for each in (*includes.texts, *cpp) if not self.is_library(each))
+        return WordIndex(sources, lambda each: each.text.replace(b"\\n", b" ").replace(b"-D", b" "))

@@ -2,13 +2,13 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 
 from ptxfix import _limits
 from ptxfix._cuda.build_flags import BuildFlags, plain
-from ptxfix._cuda.definition import Definition
+from ptxfix._cuda.definition import PASTED_BY_A_LIBRARY, Definition
 from ptxfix._cuda.definitions import definitions_in, flag_macro, whole_file
 from ptxfix._cuda.files import File
 from ptxfix._cuda.includes import Include, Includes
@@ -16,7 +16,7 @@ from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import PASTES, Preprocessor
 from ptxfix._cuda.scripts import Scripts
 from ptxfix._cuda.targets import BEFORE_SM_12X, FIXABLE_SM_12X, LATER, SM_12X
-from ptxfix._cuda.word_filter import WordFilter
+from ptxfix._cuda.word_index import WordIndex
 from ptxfix._errors import LimitError
 from ptxfix._library import Library, shipped
 from ptxfix._model import Guard, Options
@@ -32,6 +32,7 @@ _LIBRARY_MARKS = {
     "cuda/std/version": "cuda/",
 }
 _MAKERS = re.compile(rb"NVIDIA|LLVM|automatically generated")  # a file that a project added lacks the notice
+_KEPT_SETS = 256
 _SPLIT_WORD = re.compile(rb"\\(?<=\w\\)\r?\n\w")
 
 
@@ -43,13 +44,13 @@ class Tree:
         self._code: dict[Source, list[Definition]] = {}
         self._macros: dict[Source, list[Definition]] = {}
         self._named: dict[bytes, list[Definition]] = {}
-        self._words: dict[Source, set[bytes]] = {}
         self._held = 0
         self.generation = 0  # counts the times that definitions were forgotten
         self.is_library = cache(self._is_library)
         self.files_with = cache(self._files_with)
         self.whole = cache(lambda source: whole_file(self.file(source), self.preprocessor))
         self._may_paste = cache(self._makes_names)
+        self._pasting = lru_cache(_KEPT_SETS)(lambda files: frozenset(filter(self._may_paste, files)))
 
     @cached_property
     def flags(self) -> BuildFlags:
@@ -84,7 +85,7 @@ class Tree:
         if source not in self._code:
             self._code[source], self._macros[source] = definitions_in(source, self.preprocessor)
             self._held += source.size
-            for definition in (*self._code[source], *self._macros[source]):
+            for definition in () if self.is_library(source) else (*self._code[source], *self._macros[source]):
                 for name in definition.names:
                     self._named.setdefault(name, []).append(definition)
         return [*self._code[source], *self._macros[source]]
@@ -120,18 +121,16 @@ class Tree:
                 self.definitions(source)
         return self._named
 
-    def named(self, name: bytes, files: Collection[Source]) -> list[Definition]:
-        holders = (each for each in files if each not in self._code and self._may_spell(name, each))
-        return [each for each in self.index(holders).get(name, ()) if each.source in files]
+    def named(self, name: bytes, files: frozenset[Source]) -> list[Definition]:
+        return [each for each in self.index(self._spelling(name, files)).get(name, ()) if each.source in files]
 
-    def mentioning(self, name: bytes, files: Iterable[Source], *, is_a_librarys: bool = False) -> Iterator[Definition]:
+    def mentioning(self, name: bytes, files: frozenset[Source], *, is_a_librarys: bool = False) -> Iterator[Definition]:
         """A library's own name is sought in its headers too. Raises LimitError where macros cannot be expanded."""
-        holders = (each for each in files if (name in each.text if is_a_librarys else self._may_spell(name, each)))
+        holders = (each for each in files if name in each.text) if is_a_librarys else self._spelling(name, files)
         for source in sorted(holders, key=lambda each: each.name):
-            may_paste = not self.is_library(source) and self._may_paste(source)
+            may_paste, text = self._may_paste(source), source.text
             for each in self.definitions(source):
-                is_near = may_paste or source.text.find(name, each.start, each.end) >= 0
-                if is_near and each.holds(name):
+                if (may_paste or text.find(name, each.start, each.end) >= 0) and each.holds(name):
                     yield each
 
     def missing_includes(self, files: Iterable[Source]) -> Iterator[tuple[Source, Include]]:
@@ -148,7 +147,7 @@ class Tree:
     def make_room(self, source: Source) -> None:
         """Forget all definitions, if they have grown many and this file's are not among them."""
         if self._held > _limits.HELD_BYTES and source not in self._code:
-            self._code, self._macros, self._named, self._words, self._held = {}, {}, {}, {}, 0
+            self._code, self._macros, self._named, self._held = {}, {}, {}, 0
             vars(self).pop("preprocessor", None)
             self.whole.cache_clear()
             self.generation += 1
@@ -167,20 +166,16 @@ class Tree:
             if path.endswith(f"/{mark}")
         )
 
-    def _may_spell(self, name: bytes, source: Source) -> bool:
-        return not self.is_library(source) and (name in self.words_of(source) or self._may_paste(source))
+    def _spelling(self, name: bytes, files: frozenset[Source]) -> frozenset[Source]:
+        return files.intersection(self.words.holding(name)) | self._pasting(files)
 
     def _makes_names(self, source: Source) -> bool:
         """Whether a name can come about in it that its bytes do not spell."""
-        if _SPLIT_WORD.search(source.text) or b"CAT" in source.text:
-            return True
-        return PASTES in self.preprocessor.brought_by(self.words_of(source), source)
-
-    def words_of(self, source: Source) -> set[bytes]:
-        if source not in self._words:
-            self._words[source] = words_of(source.text)
-            self._held += source.size // 4
-        return self._words[source]
+        return not self.is_library(source) and bool(
+            _SPLIT_WORD.search(source.text)
+            or PASTED_BY_A_LIBRARY.search(source.text)
+            or PASTES in self.preprocessor.brought_by(words_of(source.text), source)
+        )
 
     def _files_with(self, name: bytes, following: bytes = b"") -> frozenset[Source]:
         """Raises LimitError."""
@@ -189,11 +184,11 @@ class Tree:
     def holding(self, name: bytes, following: bytes) -> Iterator[Source]:
         """Of all the program's C++ files, those in which this pattern follows the name."""
         pattern = re.compile(rb"%b(?<!\w%b)\b%b" % (re.escape(name), re.escape(name), following))
-        return (each for each in self._word_filter.may_hold(name) if pattern.search(each.text))
+        return (each for each in self.words.holding(name) if pattern.search(each.text))
 
     @cached_property
-    def _word_filter(self) -> WordFilter:
-        return WordFilter(each for each in self.includes.sources if not self.is_library(each))
+    def words(self) -> WordIndex:
+        return WordIndex(each for each in self.includes.sources if not self.is_library(each))
 
 
 def few(holders: Iterable[Source], name: bytes) -> frozenset[Source]:

@@ -11,7 +11,6 @@ from ptxfix._cuda.copies import Copy
 from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Finding, Reading
 from ptxfix._model import Options, Skipped
-from ptxfix._proof.facts import Facts
 from ptxfix._proof.study import Study
 from ptxfix._ptx.bulk import CLUSTER
 from ptxfix._workspace import Workspace, has_a_fix
@@ -19,8 +18,7 @@ from ptxfix._workspace import Workspace, has_a_fix
 
 def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     tree = Tree(workspace, options)
-    facts = Facts(tree)
-    study, generation = Study(tree, facts), tree.generation
+    study, generation = Study(tree), tree.generation
 
     def finding(copy: Copy) -> Finding:
         is_open = copy.finding.copy.destination_space == CLUSTER
@@ -30,7 +28,7 @@ def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
 
     for found in sites.find(tree, _rulebook.load(options.rule_dirs).rules):
         if generation != tree.generation:
-            facts.forget()
-            study, generation = Study(tree, facts), tree.generation
+            study.forget()
+            generation = tree.generation
             gc.collect()  # what was let go is full of cycles, and the collector does not count syntax trees
         yield found if isinstance(found, Skipped) else finding(found)

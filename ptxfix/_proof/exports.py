@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind
@@ -12,8 +13,17 @@ from ptxfix._proof import links
 from ptxfix._proof.objections import is_for_trying
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.solo import Callees
+from ptxfix._source import Source, Span
 
 _MAY_EXPORT = re.compile(rb"__device__(?<!static __device__)(?<!inline __device__)(?![^(]*(?:inline|static))")
+
+
+class _Export(NamedTuple):
+    """A function by its place, since the tree may forget its definition."""
+
+    span: Span
+    names: frozenset[bytes]
+    is_taken: bool  # its own unit may take its address
 
 
 class Exports:
@@ -24,27 +34,29 @@ class Exports:
 
     def construct_for(self, callees: Callees) -> Step | None:
         """In a function that these name, or whose address its own unit takes."""
-        functions = self._functions.items()
-        called = (each for each, is_taken in functions if is_taken or not each.names.isdisjoint(callees.words))
-        linked = (each for each in called if each.source not in callees.files and self._may_link(callees, each))
+        called = (each.span for each in self._exports if each.is_taken or not each.names.isdisjoint(callees.words))
+        linked = (each for each in called if each.source not in callees.files and self._may_link(callees, each.source))
         return next(filter(None, map(self._construct_in, linked)), None)
 
-    def _may_link(self, callees: Callees, function: Definition) -> bool:
+    def _may_link(self, callees: Callees, source: Source) -> bool:
         """A test is linked only with other tests, and with code whose headers it includes."""
-        if not is_for_trying(function.source) or any(map(is_for_trying, callees.files)):
+        if not is_for_trying(source) or any(map(is_for_trying, callees.files)):
             return True
-        return not callees.files.isdisjoint(self._tree.includes.near(function.source))
+        return not callees.files.isdisjoint(self._tree.includes.near(source))
 
-    def _first_construct(self, function: Definition) -> Step | None:
-        files = self._tree.includes.below(frozenset([function.source])) | {function.source}
+    def _first_construct(self, place: Span) -> Step | None:
+        tree = self._tree
+        function = tree.definition_at(place) or tree.whole(place.source)
+        files = tree.includes.below(frozenset([place.source])) | {place.source}
         return Callees.of_kernel(self._sight, function, files).first
 
     @cached_property
-    def _functions(self) -> dict[Definition, bool]:
+    def _exports(self) -> list[_Export]:
         is_needed = self._tree.scripts.link_device_code and self._sight.has_constructs
-        return {each: self._is_taken(each) for each in self._exported()} if is_needed else {}
+        functions = self._functions() if is_needed else ()
+        return [_Export(each.span, frozenset(each.names), self._is_taken(each)) for each in functions]
 
-    def _exported(self) -> Iterator[Definition]:
+    def _functions(self) -> Iterator[Definition]:
         tree = self._tree
         units = (each for each in tree.includes.sources if not is_header(each))
         for source in (*units, *sorted(tree.scripts.spare_headers, key=lambda each: each.name)):

@@ -25,7 +25,10 @@ _SUSPICIONS = {
     Mark.RANK: "a number that can change the rank reaches the {}",
     Mark.UNREADABLE: "code that cannot be read has a say in the {}",
 }
-_NO_OWN_BASE = {Base.NUMBER: "the {} is a plain number", Base.OUTSIDE: "the {} comes from outside the kernel"}
+_NO_OWN_BASE = {
+    Base.NUMBER: "a plain number stands for the {}",
+    Base.OUTSIDE: "an address from outside the kernel stands for the {}",
+}
 
 
 def is_for_trying(source: Source) -> bool:

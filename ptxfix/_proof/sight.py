@@ -3,6 +3,7 @@
 from functools import cache, cached_property
 
 from ptxfix._cuda.definition import Definition
+from ptxfix._cuda.lexer import words_of
 from ptxfix._model import Step
 from ptxfix._proof import pointers
 from ptxfix._proof.constructs import may_hold_constructs
@@ -15,10 +16,12 @@ class Sight:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self._tree = facts.tree
+        self._may_hold = cache(lambda source, names: may_hold_constructs(words_of(source.text), source.text, names))
+        self.forget()
+
+    def forget(self) -> None:
+        """All that refers to definitions."""
         self._holders = cache(self._with_constructs)
-        self._may_hold = cache(
-            lambda source, names: may_hold_constructs(self._tree.words_of(source), source.text, names)
-        )
         self.behind_a_pointer = cache(self._behind_a_pointer)
 
     @cached_property

@@ -33,12 +33,19 @@ _NOT_ALL_SEEN = frozenset({Mark.GAVE_UP, Mark.RUN_TIME, Mark.UNREADABLE, Mark.FL
 class Study:
     """It keeps what it learns of some definitions for the next copy."""
 
-    def __init__(self, tree: Tree, facts: Facts) -> None:
+    def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._facts = facts
+        self._facts = Facts(tree)
+        self._sight = Sight(self._facts)
+        self._exports = Exports(self._sight)
+        self.forget()
+
+    def forget(self) -> None:
+        """All that refers to definitions."""
+        tree, facts, sight = self._tree, self._facts, self._sight
+        facts.forget()
+        sight.forget()
         self._functions = lru_cache(maxsize=1)(partial(Functions, tree))  # syntax trees are large
-        sight = self._sight = Sight(facts)
-        self._exports = Exports(sight)
         self._reach = cache(lambda definition: Reach(facts, [definition]))
         self._callees = cache(lambda kernel, roots: Callees.of_kernel(sight, kernel, tree.includes.below(roots)))
         self._of_text = cache(partial(Callees.of_text, sight))

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from ptxfix._cuda.heads import UNSPELLED
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
+from ptxfix._cuda.word_index import WordIndex
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -45,6 +45,7 @@ class Writers:
         self._tree = tree
         self.text_of = lru_cache(_KEPT_TEXTS)(self._text_of)
         self.naming = cache(self._naming)
+        self._may_write = cache(self._is_a_writer)
         self._holding_file_name = cache(self._with_file_name)
 
     def of(self, file: Source, definitions: Iterable[Definition]) -> list[Writer]:
@@ -131,7 +132,7 @@ class Writers:
         is_cpp = includes.is_cpp(source) and not includes.is_configured(source)
         return FileKind.CUDA if is_cpp else self._tree.workspace.kind(source)
 
-    def _may_write(self, source: Source) -> bool:
+    def _is_a_writer(self, source: Source) -> bool:
         """C++ counts only where a string may become CUDA."""
         if self._kind(source) is FileKind.CUDA:
             return any(each in source.text for each in _SIGNS_OF_A_GENERATOR)
@@ -139,25 +140,23 @@ class Writers:
 
     def _holding(self, name: bytes) -> list[Source]:
         """The texts that may spell a word, or a file's name."""
-        scripts = self._tree.scripts
-        holders = ([*scripts.spelling(word), *self._in_strings.get(word, ())] for word in sorted(words_of(name)))
-        sources: list[Source] = min(holders, key=len, default=[])
-        return [each for each in dict.fromkeys(sources) if name in each.text and self._may_write(each)]
+        holders = (each for index in (self._tree.scripts.words, self._in_strings) for each in index.holding_phrase(name))
+        return list(filter(self._may_write, dict.fromkeys(holders)))
 
     @cached_property
-    def _in_strings(self) -> dict[bytes, list[Source]]:
+    def _in_strings(self) -> WordIndex:
         """The C++ files, by the words of their strings."""
-        found = defaultdict(list)
-        for source in (each for each in self._sources if self._kind(each) is FileKind.CUDA):
-            text = source.text
-            for word in words_of(text if _RAW_STRING.search(text) else b" ".join(set(_QUOTED.findall(text)))):
-                found[word].append(source)
-        return found
+        return WordIndex((each for each in self._sources if self._kind(each) is FileKind.CUDA), _strings_in)
 
     @cached_property
     def _sources(self) -> list[Source]:
         tree = self._tree
         return [each for each in tree.workspace.sources if not tree.is_library(each)]
+
+
+def _strings_in(source: Source) -> bytes:
+    text = source.text
+    return text if _RAW_STRING.search(text) else b" ".join(set(_QUOTED.findall(text)))
 
 
 def _weight(found: re.Match[bytes]) -> tuple[bool, bool]:

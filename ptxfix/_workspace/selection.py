@@ -28,6 +28,7 @@ class Selection:
         self._is_editable = matcher(options.edit)
         self._top_of = cache(top_of)
         self._ignored = cache(_ignored)
+        self._dependency_of = cache(self._dependency_around)
         self._include_dirs = options.include_dirs
         self._users = [each for each in scope.superprojects(options.include_dirs) if Path.cwd().is_relative_to(each)]
 
@@ -60,15 +61,17 @@ class Selection:
 
     def dependency(self, source: Source) -> Path | None:
         """The top of the dependency that holds a file, seen from the project at hand, whatever paths were named."""
-        path = source.path
+        return self._dependency_of(source.path.parent)
+
+    def _dependency_around(self, path: Path) -> Path | None:
         for project in (*self._users, *self._scope.trees):
             if path.is_relative_to(project):
-                found = origins.by_folder(project, path.relative_to(project).parts)
+                found = origins.by_folder(project, (*path.relative_to(project).parts, "any"))
                 if found and not Path.cwd().is_relative_to(found.top):
                     return found.top
                 is_used = project not in self._users and not Path.cwd().is_relative_to(project)
                 return project if is_used and self._users else None
-        return next((folder for folder in self._include_dirs if path.is_relative_to(folder)), path.parent)
+        return next((folder for folder in self._include_dirs if path.is_relative_to(folder)), path)
 
     def _by_attributes(self, seen: Path, asked: Path, guess: Origin | None) -> Origin | None:
         """GitHub's attributes mark code as vendored or generated, or overrule our guess that it is."""
