@@ -20,6 +20,7 @@ from ptxfix._source import Source
 _UNKNOWN = "__ptxfix_unknown"
 _PTXFIX_COMMENT = re.compile(rb"\s*// On sm_12x, ")
 _OF_THE_TARGET = {"__CUDA_ARCH__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__", "CUDART_VERSION"}
+_OF_THE_COMPILER = re.compile(r"defined|__(?:CUDA|HIP)\w+")
 _GUARD_NAME = re.compile(r"(?i)_(?:cuh|h|hh|hpp|hxx|inl|inc|included?|guard)_*$")
 
 Truth = bool | None  # None is "it depends on the build"
@@ -76,6 +77,16 @@ class Arms:
     def varies(self, arm: Arm) -> bool:
         """Whether some builds compile the arm and some do not, other than by a guard that ptxfix wrote."""
         return self.is_live(arm) and not self.is_certain(arm) and not is_ptxfix_guard(arm)
+
+    def is_for_other_chips(self, arm: Arm) -> bool:
+        """Whether it is dead by conditions that name no macro but the compiler's own."""
+
+        def is_about_the_chip(arm: Arm) -> bool:
+            tokens = (each for other in arm.group[: arm.group.index(arm) + 1] for each in other.directive.tokens)
+            return all(each.kind is not TokenKind.WORD or _OF_THE_COMPILER.fullmatch(each.text) for each in tokens)
+
+        arms = filter(is_about_the_chip, arm.with_ancestors())
+        return any(all(self._is_taken(each, target) is False for target in self._targets) for each in arms)
 
     def may_skip(self, group: Sequence[Arm]) -> bool:
         return any(not any(self._condition(arm, target) for arm in group) for target in self._targets)

@@ -91,15 +91,12 @@ class Definition:
         starts = set(PASTED_BY_A_LIBRARY.findall(self.code))
         if not self.directive and PASTES in self.from_macros:
             parts = self._pasted_parts
-            unknown = [
-                each
-                for each in parts
-                if each.startswith(b"__CUDA") or each.decode("latin-1") in self.preprocessor.flags.values
-            ]
+            flags = self.preprocessor.flags.values
             made = self.words - self.written_words - parts
-            starts.update(
-                part for word in made for part in parts if unknown and len(part) > 2 and word.startswith(part)
-            )
+            if any(each.decode("latin-1") in flags for each in parts):
+                starts.update(part for word in made for part in parts if len(part) > 2 and word.startswith(part))
+            unknown = [each for each in parts if len(each) > 2 and each.isupper()]  # these may be macros out of sight
+            starts.update(word[: word.find(each, 1)] for word in made for each in unknown if each in word[1:])
         return tuple(starts)
 
     @cached_property
@@ -111,9 +108,8 @@ class Definition:
         """As `name in words`, which costs more."""
         if name in self.written_words:
             return True
-        return not self._pasted_parts.isdisjoint(_starts_of(name)) and (
-            name in self.words or name.startswith(self.open_starts)
-        )
+        is_started = not self._pasted_parts.isdisjoint(_starts_of(name))
+        return is_started and (name in self.words or name.startswith(self.open_starts))
 
     @cached_property
     def _pasted_parts(self) -> set[bytes]:

@@ -8,6 +8,7 @@ from itertools import groupby
 from ptxfix._cuda import lookup, spellings, statements
 from ptxfix._cuda.calls import Call, calls_in
 from ptxfix._cuda.copies import Copy, is_fixed
+from ptxfix._cuda.files import Region
 from ptxfix._cuda.lexer import TokenKind
 from ptxfix._cuda.libcudacxx_edits import spelling_of
 from ptxfix._cuda.tree import Tree
@@ -20,12 +21,20 @@ from ptxfix._source import Source
 CALL = re.compile(
     rb"cp_async_bulk(?:_ignore_oob|_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?\b"
 )
+_PASTED = re.compile(rb"ptx\s*::\s*(?:cp_?(?:async_?(?:bulk_?)?)?)\s*##")
 _SPACE = re.compile(r"\bspace_(cluster|shared|global)(?:_t)?\b")
 _CTA_WHERE_IT_EXISTS = re.compile(r"< __cccl_ptx_isa >= 860 , [\w: ]*space_shared_t ,")
 _SPACE_TYPE = re.compile(r"space_\w+_t")
 _LOAD_ARGUMENTS = 6
 _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _NO_EDIT = "pass `space_cluster` by name, and ptxfix can edit the call"
+
+
+def pasted(tree: Tree, source: Source) -> Iterator[Skipped]:
+    for found in _PASTED.finditer(source.text) if b"##" in source.text and not tree.is_library(source) else ():
+        if tree.workspace.is_watched(source) and tree.file(source).region_at(found.start()) is Region.CODE:
+            line = source.line_of(found.start())
+            yield Skipped(source.name, f"line {line} pastes the name of a libcu++ function, which is not followed")
 
 
 def find(tree: Tree, source: Source) -> Iterator[Copy | Skipped]:
@@ -130,4 +139,5 @@ def _space_in(text: str) -> str:
     spaces: list[str] = _SPACE.findall(text)
     if "cluster" in spaces and not _CTA_WHERE_IT_EXISTS.search(text):
         return "cluster"
-    return spaces[0] if spaces else ""
+    is_a_choice = "global" in spaces and not re.fullmatch(r"[\w: (){}]*", text)
+    return spaces[0] if spaces and not is_a_choice else ""

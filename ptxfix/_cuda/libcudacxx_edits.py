@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ptxfix._cuda.calls import Call
 from ptxfix._cuda.lexer import Token
@@ -23,7 +24,11 @@ def spelling_of(call: Call, unit: Span) -> Spelling | None:
 def _to_space_shared(call: Call) -> tuple[Edit, ...]:
     tag = next((each for each in call.arguments[0] if each.text in ("space_cluster", "space_cluster_t")), None)
     is_from_global = any(each.text.startswith("space_global") for each in (*call.arguments, [])[1])
-    return (Edit(tag.span, tag.text.replace("cluster", "shared").encode()),) if tag and is_from_global else ()
+    if not tag or not is_from_global:
+        return ()
+    is_qualified = any(before.text == "::" and each is tag for before, each in pairwise(call.arguments[0]))
+    qualifier = "" if is_qualified else "::cuda::ptx::"  # a `using` may bring in that one name alone
+    return (Edit(tag.span, (qualifier + tag.text.replace("cluster", "shared")).encode()),)
 
 
 def _from_experimental(call: Call) -> tuple[Edit, ...]:

@@ -4,31 +4,47 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ptxfix._cuda.includes import Includes, is_header
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._source import Source
+from ptxfix._workspace import FileKind, Workspace
 
 _TEMPLATE_OF_CPP = re.compile(r"\.(?:cuh?|h|hh|hpp|inl|inc)\.\w+$")
 _WRITES = re.compile(rb"\b(?:sed|cp|mv|ln|perl|patch|awk|tee|configure_file|WRITE|APPEND|COPY\w*)\b|\s>")
-_LINKS_DEVICE_CODE = {b"rdc", b"dlink", b"dc", b"relocatable", b"CUDA_SEPARABLE_COMPILATION", b"declare_device"}
+_PYTHON_WRITES = re.compile(rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\bshutil\.(?:copy|move)""")
+_EDITORS = (b"sed", b"perl", b"awk")
+_MOVERS = (b"cp", b"mv", b"ln", b"cat", b"-include", b"--pre-include", b"configure_file", b"COPY_FILE")
+_VARIABLE = re.compile(rb"\$[({][^)}]*[)}]|\$[\w@<^*]+|\{\w*\}|%")
+_WILDCARD = re.compile(rb"[\w.*-]*\*[\w.*-]*")
+_FILE_NAME = re.compile(rb"[\w-]+\.\w+")
+_LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|relocatable|declare_device|\w*SEPARABLE_COMPILATION")
+_JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on")
+_CHANGES_THE_LANGUAGE = re.compile(rb"""-Xcicc[ ="',]+--|-f(?:un)?signed-char""")
 
 
 class Scripts:
-    def __init__(self, includes: Includes, is_library: Callable[[Source], bool]) -> None:
+    def __init__(self, workspace: Workspace, includes: Includes, is_library: Callable[[Source], bool]) -> None:
+        self._workspace = workspace
         self._includes = includes
         self.is_library = is_library
 
     @cached_property
-    def spare_headers(self) -> frozenset[Source]:
-        """The unused ones that something names. A build may force one into any unit, or copy it over another."""
-        names = Counter(each.path.name for each in self._includes.sources)
-        return frozenset(
+    def spare_files(self) -> frozenset[Source]:
+        """Those that a build may force into any unit, copy over another, or join to another."""
+        includes = self._includes
+        names = Counter(each.path.name for each in includes.sources)
+        named = (
             each
             for each in self._unused_headers
-            if names[each.path.name] != 1 or self._includes.is_named_by_a_macro(each) or any(self._naming(each))
+            if names[each.path.name] != 1 or includes.is_named_by_a_macro(each) or any(self._naming(each))
         )
+        is_joined = any(self._matching(_JOINS_UNITS, b"UNITY_BUILD", b"CMAKE_UNITY_BUILD", b"unity"))
+        loose = (each for each in includes.sources if not self.is_library(each) and not includes.is_included(each))
+        moved = (each for each in loose if (is_joined and not is_header(each)) or self._is_moved(each))
+        return frozenset([*named, *moved])
 
     @cached_property
     def _unused_headers(self) -> frozenset[Source]:
@@ -42,10 +58,14 @@ class Scripts:
     @cached_property
     def link_device_code(self) -> bool:
         """Whether a kernel may call into another unit."""
-        return any(map(self.spelling, _LINKS_DEVICE_CODE))
+        return any(map(_LINKS_DEVICE_CODE.fullmatch, self.words)) or bool(self.words.holding_phrase(b"-device-c"))
+
+    @cached_property
+    def changing_the_language(self) -> list[Source]:
+        return list(self._matching(_CHANGES_THE_LANGUAGE, b"Xcicc", b"funsigned", b"fsigned"))
 
     def spelling(self, word: bytes) -> list[Source]:
-        """The scripts, templates and spare headers that hold a word."""
+        """The scripts, templates and unused headers that hold a word."""
         return self.words.holding(word)
 
     def may_change(self, name: bytes, source: Source) -> bool:
@@ -57,15 +77,17 @@ class Scripts:
         return not self.is_library(source) and not all(map(self._includes.is_cpp, self.spelling(name)))
 
     def rewriting(self, source: Source) -> Iterator[Source]:
-        """The scripts that name a file on a line that copies, edits or writes."""
+        """The scripts and patches that may change a file, and the programs that they run to do so."""
         name = os.fsencode(source.path.name)
         for script in self._naming(source):
-            if any(name in line and _WRITES.search(line) for line in script.text.splitlines()):
+            lines = [line for line in script.text.splitlines() if name in line]
+            if self._workspace.kind(script) is FileKind.PYTHON:
+                yield from [script] * any(map(_PYTHON_WRITES.search, [script.text] if is_header(source) else lines))
+            for line in filter(_WRITES.search, lines):
                 yield script
-
-    def _naming(self, source: Source) -> Iterator[Source]:
-        scripts = self.words.holding_phrase(os.fsencode(source.path.name))
-        return (each for each in scripts if not self._includes.is_cpp(each))
+                yield from (each for file in _FILE_NAME.findall(line) for each in self._programs.get(file, ()))
+        yield from (script for script, wildcard in self._edited if fnmatchcase(name, wildcard))
+        yield from (each for each in self._applied_patches if re.search(rb"\+\+\+ .*%b" % re.escape(name), each.text))
 
     @cached_property
     def words(self) -> WordIndex:
@@ -73,3 +95,61 @@ class Scripts:
         cpp = (each for each in includes.sources if includes.is_configured(each) or each in self._unused_headers)
         sources = (each for each in (*includes.texts, *cpp) if not self.is_library(each))
         return WordIndex(sources, lambda each: each.text.replace(b"\\n", b" ").replace(b"-D", b" "))
+
+    def _matching(self, pattern: re.Pattern[bytes], *words: bytes) -> Iterator[Source]:
+        return (each for word in words for each in self.spelling(word) if pattern.search(each.text))
+
+    def _naming(self, source: Source) -> Iterator[Source]:
+        scripts = self.words.holding_phrase(os.fsencode(source.path.name))
+        return (each for each in scripts if not self._includes.is_cpp(each))
+
+    def _is_moved(self, source: Source) -> bool:
+        name = os.fsencode(source.path.name)
+        return name in self._moved or any(fnmatchcase(name, each) for each in self._moved_by_wildcard)
+
+    @cached_property
+    def _moved(self) -> set[bytes]:
+        return {name for _, line in self._commands(_MOVERS) for name in _FILE_NAME.findall(line)}
+
+    @cached_property
+    def _moved_by_wildcard(self) -> set[bytes]:
+        """A bare variable, or `*.h`, is how files are installed; a choice among some has a part of their name."""
+        lines = [line for _, line in self._commands(_MOVERS)]
+        found = ((each, line) for line in lines for each in _WILDCARD.findall(line) if b"." in each)
+        return {each for each, line in found if each.partition(b".")[0].strip(b"*") or b"cat " in line}
+
+    @cached_property
+    def _edited(self) -> set[tuple[Source, bytes]]:
+        """The wildcards on the lines that run an editor."""
+        found = ((script, each) for script, line in self._commands(_EDITORS) for each in _WILDCARD.findall(line))
+        return {(script, each) for script, each in found if re.search(rb"\.[ch]", each)}
+
+    def _commands(self, commands: tuple[bytes, ...]) -> Iterator[tuple[Source, bytes]]:
+        """The lines that run one of these, with `*` for each variable."""
+        for command in commands:
+            pattern = re.compile(rb"%b(?<![\w#.]%b)[ (=]" % (command, command))
+            scripts = (each for each in self.words.holding_phrase(command) if not self._includes.is_cpp(each))
+            for script in (each for each in scripts if self._workspace.kind(each) is not FileKind.PYTHON):
+                lines = (line for line in script.text.replace(b"\\\n", b" ").splitlines() if pattern.search(line))
+                yield from ((script, _VARIABLE.sub(b"*", line)) for line in lines)
+
+    @cached_property
+    def _programs(self) -> dict[bytes, list[Source]]:
+        found: dict[bytes, list[Source]] = {}
+        for each in self._includes.texts:
+            found.setdefault(os.fsencode(each.path.name), []).append(each)
+        return found
+
+    @cached_property
+    def _applied_patches(self) -> list[Source]:
+        """A script spells the name, the folder or a wildcard of each. Others are diffs that someone saved."""
+
+        def spellings(patch: Source) -> tuple[str, ...]:
+            return patch.path.name, f"*{patch.path.suffix}", *patch.name.split("/")[-2:-1]
+
+        scripts = [each.text for word in (b"patch", b"apply", b"am") for each in self.spelling(word)]
+        return [
+            patch
+            for patch in self._workspace.patches
+            if any(os.fsencode(each) in text for each in spellings(patch) for text in scripts)
+        ]

@@ -50,6 +50,7 @@ class Tree:
         self.files_with = cache(self._files_with)
         self.whole = cache(lambda source: whole_file(self.file(source), self.preprocessor))
         self._may_paste = cache(self._makes_names)
+        self.own = lru_cache(_KEPT_SETS)(self._own)
         self._pasting = lru_cache(_KEPT_SETS)(lambda files: frozenset(filter(self._may_paste, files)))
 
     @cached_property
@@ -62,7 +63,7 @@ class Tree:
 
     @cached_property
     def scripts(self) -> Scripts:
-        return Scripts(self.includes, self.is_library)
+        return Scripts(self.workspace, self.includes, self.is_library)
 
     @cached_property
     def preprocessor(self) -> Preprocessor:
@@ -133,10 +134,10 @@ class Tree:
                 if (may_paste or text.find(name, each.start, each.end) >= 0) and each.holds(name):
                     yield each
 
-    def missing_includes(self, files: Iterable[Source]) -> Iterator[tuple[Source, Include]]:
+    def missing_includes(self, files: frozenset[Source]) -> Iterator[tuple[Source, Include]]:
         """Those of code that cannot be read, and that is neither the toolkit's nor a known library's."""
-        for source in files:
-            for include in () if self.is_library(source) else self.includes.of(source):
+        for source in self.own(files):
+            for include in self.includes.of(source):
                 if not include.targets and not self.library.is_known(include.name):
                     directive = self.file(source).directive_at(include.offset)
                     if include.offset < 0 or (
@@ -151,6 +152,10 @@ class Tree:
             vars(self).pop("preprocessor", None)
             self.whole.cache_clear()
             self.generation += 1
+
+    def _own(self, files: frozenset[Source]) -> list[Source]:
+        """Those that are no library's, in order."""
+        return sorted((each for each in files if not self.is_library(each)), key=lambda each: each.name)
 
     def _is_library(self, source: Source) -> bool:
         """A header of CUTLASS or CCCL. These are known by the names in `library.toml`, whether they are here or not."""

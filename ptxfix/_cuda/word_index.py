@@ -1,7 +1,7 @@
 """Which files hold each word, so that a tree is read once and not again for every name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ptxfix._cuda.lexer import words_of
 from ptxfix._source import Source
@@ -13,6 +13,9 @@ class WordIndex:
         for source in sources:
             for word in words_of(text_of(source)):
                 self._holders[word].append(source)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._holders)
 
     def holding(self, word: bytes) -> list[Source]:
         return self._holders.get(word, [])

@@ -1,17 +1,20 @@
 """The compiler's half of the rule: build every unit that holds a cluster kernel, and judge the copy in its PTX."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ptxfix._binary.names import family
 from ptxfix._build.builds import Builds, Built, open_builds
+from ptxfix._build.flags import macro_name
 from ptxfix._build.nvcc import NoCompilerError
 from ptxfix._build.options import OTHER_TARGETS, BuildOptions, Progress
 from ptxfix._discreet import Discreet, say
 from ptxfix._limits import PROOF_UNITS
 from ptxfix._model import Chain, Compiler, Guard, Kernel, Options, Proof, Question, Step, Verdict
+from ptxfix._proof import variants
 from ptxfix._proof.emitted import Emitted, Line
 from ptxfix._ptx.bulk import CLUSTER, bulk_copies
 from ptxfix._ptx.proof import Judgement
@@ -42,7 +45,7 @@ def _answers(
     if pending := {number: each for number, each in enumerate(questions) if number not in answers}:
         try:
             with open_builds(workspace.project if workspace.is_on_disk else None, options, build, progress) as builds:
-                answers |= _PtxProver(builds, workspace, options.guard, pending).answers()
+                answers |= _PtxProver(builds, workspace, options, build, pending).answers()
         except NoCompilerError as error:
             reason = "its PTX would settle that, and there is no working nvcc"
             answers |= dict.fromkeys(pending, Proof(Verdict.UNPROVEN, reason, advice=error.cause))
@@ -69,11 +72,20 @@ def _units(question: Question) -> list[Path]:
 
 
 class _PtxProver:
-    def __init__(self, builds: Builds, workspace: Workspace, guard: Guard, questions: dict[int, Question]) -> None:
+    def __init__(
+        self,
+        builds: Builds,
+        workspace: Workspace,
+        options: Options,
+        build: BuildOptions,
+        questions: dict[int, Question],
+    ) -> None:
         self._builds = builds
         self._workspace = workspace
         self._tree = builds.tree(workspace.overlay)
-        self._other_targets = () if guard is Guard.ARCH else OTHER_TARGETS
+        self._other_targets = () if options.guard is Guard.ARCH else OTHER_TARGETS
+        self._standards = [] if build.std else variants.standards(workspace)
+        self._may_set_ndebug = "NDEBUG" not in map(macro_name, options.defines)
         self._questions = questions
         self._units = {number: _units(question) for number, question in questions.items()}
         self._verdicts: dict[tuple[int, Path], list[_BuildVerdict]] = {}
@@ -117,13 +129,26 @@ class _PtxProver:
             if known and reading(target) in read:
                 continue
             coverage = self._builds.build_all(unit, target, self._tree)
-            yield from coverage.builds
+            for built in coverage.builds:
+                yield built
+                yield from self._variants_of(built)
             if coverage.gap and (target in required or coverage.builds):
                 yield coverage.gap
                 return
             known = known or list(coverage.builds)
             if not coverage.gap:
                 read.add(reading(target))
+
+    def _variants_of(self, built: Built) -> Iterator[Built | Discreet]:
+        """One with an error is one that no build makes."""
+        builds, workspace, target = self._builds, self._workspace, built.target
+        read = map(workspace.load, builds.preprocess(built.unit, target, self._tree).own_files)
+        own = [each for each in read if each and not workspace.dependency(each)]
+        for flags in variants.other_flags(built.unit.flags, self._standards, own, may_set_ndebug=self._may_set_ndebug):
+            unit = builds.completed(replace(built.unit, flags=flags), target, self._tree)
+            failure, ptx, log = builds.compile(unit, target, self._tree)
+            if not failure or not log.private:  # a build that ran out of time leaves no log
+                yield failure or built._replace(unit=unit, ptx=ptx)
 
     def _verdict(self, emitted: Emitted, question: Question, unit: Path) -> _BuildVerdict:
         site, asked = question

@@ -9,6 +9,7 @@ from ptxfix._cuda.asm import KEYWORDS, asms_in
 from ptxfix._cuda.calls import calls_in
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
+from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._source import Span, readable
@@ -46,9 +47,11 @@ _SIZE = re.compile(
        | \bcluster_dims\s*\((?![^;{]*;)""",
     re.VERBOSE,
 )
-_PLAIN_TEMPLATE = re.compile(rb'\s*\(\s*(?:R?"\x01*+"\s*)++[:)]')
-_ESCAPED_OR_SPLIT = re.compile(rb"\\[x0-7]|\n[ \t]*#")
-_BLANK_ESCAPE = re.compile(rb"\\[ntrfv]|/\*.*?\*/")
+_PLAIN_TEMPLATE = re.compile(rb'\s*\(\s*(?:"\x01*+"\s*)++[:)]')
+_ESCAPED_OR_SPLIT = re.compile(rb"\\[^nt]|\n[ \t]*#")
+_BLANK_ESCAPE = re.compile(rb"\\[ntrfv]")
+_COMMENT = re.compile(rb"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_BLANK_IN_AN_OPCODE = re.compile(rb"\s+(?=[.:])|(?<=[.:])\s+")
 _SPLICE = re.compile(rb"\\\r?\n")
 _ASM_WORDS = {each.encode() for each in KEYWORDS}
 
@@ -56,6 +59,14 @@ _ASM_WORDS = {each.encode() for each in KEYWORDS}
 def may_hold_constructs(words: set[bytes], text: bytes, names: re.Pattern[bytes]) -> bool:
     """A quick test of a whole file, which misses only an opcode that is spelled in pieces."""
     return any(each in text for each in _HINTS) or _has_name(words, names)
+
+
+def construct_in_text(place: Span, text: bytes, names: re.Pattern[bytes]) -> Step | None:
+    """For text that is not read as C++. It has the offsets of `place`."""
+    found = may_hold_constructs(words_of(text), text, names) and (OPCODE.search(text) or names.search(text))
+    if not found:
+        return None
+    return Step(Span(place.source, place.start + found.start(), place.start + found.end()), f"`{readable(found[0])}`")
 
 
 def _has_name(words: set[bytes], names: re.Pattern[bytes]) -> bool:
@@ -105,7 +116,7 @@ def _named(tree: Tree, definition: Definition, names: re.Pattern[bytes]) -> Iter
 def _in_literals(definition: Definition) -> Iterator[Step]:
     """A macro's strings may be pieces of an opcode, in code that is not in sight."""
     for run in _LITERALS.finditer(definition.code):
-        if found := OPCODE.search(_joined(definition, *run.span())):
+        if found := _search(OPCODE, _joined(definition, *run.span())):
             yield Step(_at(definition, *run.span()), _named_opcode(found[0]))
 
 
@@ -117,15 +128,16 @@ def _in_asm(definition: Definition) -> Iterator[Step]:
         template = _PLAIN_TEMPLATE.match(code, keyword.end())
         if not template or _ESCAPED_OR_SPLIT.search(text, *template.span()) or has_constants:
             spans.append(statements.around(definition, _at(definition, *keyword.span())))
-        elif found := _IN_ASM.search(_joined(definition, *template.span())):
+        elif found := _search(_IN_ASM, _joined(definition, *template.span())):
             yield Step(_at(definition, keyword.start(), template.end()), _named_opcode(found[0]))
     for span in spans:
         for statement in (each for tokens in definition.expanded(span) for each in asms_in(tokens)):
-            if found := _IN_ASM.search(statement.text.encode("latin-1")):
+            if found := _search(_IN_ASM, statement.text.encode("latin-1")):
                 yield Step(span, _named_opcode(found[0]))
             elif (
                 not statement.is_literal
                 or b"include" in span.text
+                or any("\\u" in each.text.lower() for each in statement.template)
                 or any(each.constraint == "C" for each in statement.operands)
             ):
                 yield Step(span, "an opcode that cannot be read")
@@ -136,7 +148,12 @@ def _joined(definition: Definition, start: int, end: int) -> bytes:
     text, offset = definition.source.text, definition.start
     literals = _LITERAL.finditer(definition.code, start, end)
     joined = b"".join(text[offset + each.start(1) : offset + each.end(1)] for each in literals)
-    return _BLANK_ESCAPE.sub(b" ", _SPLICE.sub(b"", joined))
+    return _BLANK_ESCAPE.sub(b"\n", _SPLICE.sub(b"", joined))
+
+
+def _search(opcodes: re.Pattern[bytes], ptx: bytes) -> re.Match[bytes] | None:
+    """ptxas allows blanks and comments between the parts of an opcode."""
+    return opcodes.search(ptx) or opcodes.search(_BLANK_IN_AN_OPCODE.sub(b"", _COMMENT.sub(b" ", ptx)))
 
 
 def _in_libcudacxx_calls(tree: Tree, definition: Definition) -> Iterator[Step]:

@@ -10,12 +10,12 @@ from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._cuda.includes import is_header
 from ptxfix._model import Step
 from ptxfix._proof import links
-from ptxfix._proof.objections import is_for_trying
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.solo import Callees
-from ptxfix._source import Source, Span
+from ptxfix._source import Span
 
-_MAY_EXPORT = re.compile(rb"__device__(?<!static __device__)(?<!inline __device__)(?![^(]*(?:inline|static))")
+_MAY_EXPORT = re.compile(rb"__device__(?<!static __device__)(?<!inline __device__)(?![^(\n]*(?:(?<!no)inline|static))")
+_MARKS_AN_EXPORT = re.compile(rb"#\s*define\s+(\w+)(?![^\n]*(?:(?<!no)inline|static))[^\n]*__device__")
 
 
 class _Export(NamedTuple):
@@ -34,15 +34,15 @@ class Exports:
 
     def construct_for(self, callees: Callees) -> Step | None:
         """In a function that these name, or whose address its own unit takes."""
-        called = (each.span for each in self._exports if each.is_taken or not each.names.isdisjoint(callees.words))
-        linked = (each for each in called if each.source not in callees.files and self._may_link(callees, each.source))
+        called = (each.span for each in self._exports if each.is_taken or self._is_named(each, callees))
+        linked = (each for each in called if each.source not in callees.files)
         return next(filter(None, map(self._construct_in, linked)), None)
 
-    def _may_link(self, callees: Callees, source: Source) -> bool:
-        """A test is linked only with other tests, and with code whose headers it includes."""
-        if not is_for_trying(source) or any(map(is_for_trying, callees.files)):
-            return True
-        return not callees.files.isdisjoint(self._tree.includes.near(source))
+    def _is_named(self, export: _Export, callees: Callees) -> bool:
+        """What runs with no name still has to be declared."""
+        named = export.names & callees.words
+        holders = (source for name in named for source in self._tree.words.holding(name))
+        return not named <= links.IMPLIED or not callees.files.isdisjoint(holders)
 
     def _first_construct(self, place: Span) -> Step | None:
         tree = self._tree
@@ -59,8 +59,11 @@ class Exports:
     def _functions(self) -> Iterator[Definition]:
         tree = self._tree
         units = (each for each in tree.includes.sources if not is_header(each))
-        for source in (*units, *sorted(tree.scripts.spare_headers, key=lambda each: each.name)):
-            for each in tree.definitions(source) if _MAY_EXPORT.search(source.text) else ():
+        headers = (each for each in tree.words.holding(b"__device__") if is_header(each))
+        macros = {name for each in headers for name in _MARKS_AN_EXPORT.findall(each.text)}
+        marked = {each for name in macros for each in tree.words.holding(name)}
+        for source in (*units, *sorted(tree.scripts.spare_files, key=lambda each: each.name)):
+            for each in tree.definitions(source) if source in marked or _MAY_EXPORT.search(source.text) else ():
                 is_a_function = each.kind is Kind.FUNCTION or (each.kind is Kind.LOOSE and UNSPELLED not in each.names)
                 if is_a_function and each.says("__device__") and links.is_defined_for_others(each):
                     yield each

@@ -3,16 +3,15 @@
 import re
 from functools import cache, lru_cache
 
-from ptxfix._closure import closure
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays
-from ptxfix._proof.constructs import OPCODE, constructs_in, may_hold_constructs
+from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.writers import Writers
-from ptxfix._source import Source, Span, readable
+from ptxfix._source import Source, Span
 
 _KEPT_TEXTS = 256
 
@@ -26,6 +25,8 @@ class Facts:
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
         self._rewriting_one = cache(lambda source: list(tree.scripts.rewriting(source)))
+        self.switched_off = cache(self._switched_off)
+        self.sees_templates = cache(self._sees_templates)
         self._values_of = cache(self._values_in_scripts)
         self.forget()
 
@@ -44,8 +45,7 @@ class Facts:
 
     def rewriting(self, files: frozenset[Source]) -> list[Source]:
         """The scripts that may change one of these files."""
-        own = (each for each in files if not self.tree.is_library(each))
-        return sorted({script for each in own for script in self._rewriting_one(each)}, key=lambda each: each.name)
+        return list(dict.fromkeys(script for each in self.tree.own(files) for script in self._rewriting_one(each)))
 
     def _given_values(self, definition: Definition) -> set[bytes]:
         """The words that a script may give as the value of a word in capitals that no header defines."""
@@ -58,17 +58,6 @@ class Facts:
             b" ".join(value for each in self.tree.scripts.spelling(name) for value in setting.findall(each.text))
         )
 
-    def launches(self, definition: Definition, files: frozenset[Source]) -> bool:
-        """Whether it names a template kernel, by itself or through host code."""
-
-        def named(user: Definition) -> set[Definition]:
-            is_followed = user is definition or not user.holds_device_code or b"<<<" in user.code
-            found = (each for word in user.words & index.keys() for each in index[word]) if is_followed else ()
-            return {each for each in found if each.source in files}
-
-        index = self.tree.index(files)
-        return any(each.is_kernel and each.is_template for each in closure([definition], named))
-
     def sees_libraries(self, files: frozenset[Source]) -> bool:
         """Whether a name that no file defines must be a known library's."""
         includes = (each for source in files for each in self.tree.includes.of(source))
@@ -76,18 +65,27 @@ class Facts:
             files
         )
 
+    def _sees_templates(self, files: frozenset[Source]) -> bool:
+        names = (each.name for source in self.tree.own(files) for each in self.tree.includes.of(source))
+        return any(each.startswith(("thrust/", "cub/", "cute/", "cutlass/")) for each in names)
+
     def _missing_include(self, files: frozenset[Source]) -> Step | None:
-        for source, include in self.tree.missing_includes(sorted(files, key=lambda each: each.name)):
+        for source, include in self.tree.missing_includes(files):
             place = Span(source, max(include.offset, 0), include.offset + len("#include"))
             return Step(place, f"`{include.name}`, which cannot be read,")
         return None
 
     def _as_text(self, source: Source, is_whole: bool, names: re.Pattern[bytes]) -> tuple[set[bytes], Step | None]:
         """The words of a file, or of its strings, and the first construct among them."""
-        text = (source.text if is_whole else self.writers.text_of(source)).replace(b"\\n", b"  ")
-        words = words_of(text)
-        found = may_hold_constructs(words, text, names) and (OPCODE.search(text) or names.search(text))
-        return words, Step(Span(source, *found.span()), f"`{readable(found[0])}`") if found else None
+        is_a_patch = not self.tree.workspace.holds(source)
+        text = (source.text if is_whole or is_a_patch else self.writers.text_of(source)).replace(b"\\n", b"  ")
+        return words_of(text), construct_in_text(Span(source, 0, len(text)), text, names)
+
+    def _switched_off(self, source: Source) -> list[Span]:
+        """The `#if` arms that are dead, and not by the chip alone. Macros can be set in ways that are not seen."""
+        arms = self.tree.preprocessor.arms
+        dead = (arm for group in self.tree.file(source).groups for arm in group if not arms.is_live(arm))
+        return [Span(source, arm.directive.end, arm.end) for arm in dead if not arms.is_for_other_chips(arm)]
 
     def _holders(self, source: Source) -> list[Definition]:
         """The functions and classes that a file is a part of, since they include it in their bodies."""
@@ -103,5 +101,5 @@ class Facts:
 
     def _construct_names(self, files: frozenset[Source]) -> re.Pattern[bytes]:
         tree = self.tree
-        includes = (each for source in files if not tree.is_library(source) for each in tree.includes.of(source))
+        includes = (each for source in tree.own(files) for each in tree.includes.of(source))
         return tree.library.constructs({each.name for each in includes if all(map(tree.is_library, each.targets))})

@@ -35,6 +35,10 @@ def needs_no_name(tree: Tree, definition: Definition) -> bool:
     return not _LIBRARY_NAMESPACES.isdisjoint(definition.namespaces[:1]) and not definition.is_kernel
 
 
+def runs_unnamed(tree: Tree, definition: Definition) -> bool:
+    return not definition.names.isdisjoint(IMPLIED) or needs_no_name(tree, definition)
+
+
 def is_defined_for_others(definition: Definition) -> bool:
     """Whether it is device code that another unit may use. Of a class, only the members defined outside it are."""
     has_value = definition.body is not None or "{" in definition.from_macros or definition.kind is not Kind.FUNCTION

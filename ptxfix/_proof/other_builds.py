@@ -9,7 +9,6 @@ from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof.facts import Facts
-from ptxfix._proof.objections import is_for_trying
 from ptxfix._proof.solo import Callees
 from ptxfix._source import Source, Span, readable
 
@@ -19,7 +18,8 @@ _OF_THE_TOOLCHAIN = re.compile(
 _EFFECT = re.compile(
     rb"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=|\b(?!sizeof|printf|assert|if\b)(?![A-Z\d_]+\b)\w+\s*(?:<[^;]*>\s*)?\("
 )
-_CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\benum\b|\busing\b)[^;=(){]*?\{?\s*\b(\w{3,})\s*=(?!=)")
+_CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
+_ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
 _PACKING = re.compile(rb"#\s*pragma\s+pack")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"static_assert[^;]*;|#\s*(?:error|warning|pragma\b(?!\s+pack))[^\n]*")
 _ONLY_PRINTS = re.compile(rb"(?:[\s{};]++|(?:if\s*+\([^;{}]*?\)[\s{]*+)?(?:printf|assert)\s*+\([^;]*+;)*+")
@@ -30,8 +30,9 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     """The places in all that a kernel reaches, and in all that picks its template arguments."""
     tree, files = facts.tree, set[Source]()
     for definition in callees.everything():
-        if definition.source in tree.scripts.spare_headers and definition.names != {UNSPELLED}:
-            yield Step(definition.title, "a header that a build may put in")
+        is_spare = definition.source in tree.scripts.spare_files and definition.source not in callees.files
+        if is_spare and definition.names != {UNSPELLED}:
+            yield Step(definition.title, "a file that a build may put in")
         yield from _around(definition)
         yield from _spelled_by_a_script(facts, definition)
         files.add(definition.source)
@@ -41,11 +42,14 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
             or definition.holds_device_code
             or definition in callees.launchers
         ):
-            yield from _inside(definition)
-    for source in sorted(callees.files, key=lambda each: each.name):
-        yield from _in_directives(tree, source, files) if not tree.is_library(source) else ()
+            yield from _deciding(definition, definition.arms)
+            yield from _overridable(definition, definition.written_words)
+    for source in tree.own(callees.files):
+        yield from _in_directives(tree, source, files)
     for script in facts.rewriting(callees.files):
         yield Step(Span(script, 0, 0), "a script that rewrites a file of its unit")
+    for script in tree.scripts.changing_the_language:
+        yield Step(Span(script, 0, 0), "a flag that changes the language")
 
 
 def _around(definition: Definition) -> Iterator[Step]:
@@ -59,27 +63,13 @@ def _around(definition: Definition) -> Iterator[Step]:
 def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]:
     """A macro that a script names, or a constant that it gives a value."""
     is_a_macro = definition.kind is Kind.MACRO
-    names = definition.names if is_a_macro else set(_CONSTANT.findall(definition.code))
+    constant = _ASSIGNED if definition.kind is Kind.OBJECT or definition.head_says("enum") else _CONSTANT
+    names = definition.names if is_a_macro else set(constant.findall(definition.code))
     for name in sorted(each for each in names if not definition.preprocessor.is_given(readable(each))):
         setting = re.compile(rb"\b%b\s*=" % re.escape(name))
         for script in (each for each in facts.tree.scripts.spelling(name) if each is not definition.source):
-            is_test_data = is_for_trying(script) and not is_for_trying(definition.source)
-            if is_a_macro or (not is_test_data and setting.search(facts.writers.text_of(script))):
+            if is_a_macro or (setting.search(facts.writers.text_of(script))):
                 yield Step(definition.title, f"`{readable(name)}`, which {script.name} spells,")
-
-
-def _inside(definition: Definition) -> Iterator[Step]:
-    preprocessor = definition.preprocessor
-    yield from _deciding(definition, definition.arms)
-    wrappers = (
-        each for each in definition.macro_names if "assert" in preprocessor.brought_by({each}, definition.source)
-    )
-    asserts = re.compile(rb"\b(?:%b)\s*(\([^;]*)" % b"|".join([b"assert", *sorted(wrappers)]))
-    for found in asserts.finditer(definition.code) if definition.holds_device_code else ():
-        if _EFFECT.search(found[1]) and not preprocessor.is_given("NDEBUG"):
-            place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
-            yield Step(place, "an `assert` with an effect, which `NDEBUG` removes,")
-    yield from _overridable(definition, definition.written_words)
 
 
 def _deciding(definition: Definition, arms: Iterable[Arm]) -> Iterator[Step]:
@@ -114,5 +104,8 @@ def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator
 
 
 def _only_reports(arm: Arm) -> bool:
-    code = _SAYS_NOTHING_TO_A_KERNEL.sub(b"", arm.directive.file.masked[arm.directive.end : arm.end])
-    return _ONLY_PRINTS.fullmatch(code) is not None and not _EFFECT.search(code)
+    file = arm.directive.file
+    code = _SAYS_NOTHING_TO_A_KERNEL.sub(b"", file.masked[arm.directive.end : arm.end])
+    before = file.without_directives()[: arm.directive.start].rstrip() if code.strip() else b""
+    is_a_statement = not before or before.endswith((b";", b"{", b"}"))  # and not the body of an `if`
+    return is_a_statement and _ONLY_PRINTS.fullmatch(code) is not None and not _EFFECT.search(code)

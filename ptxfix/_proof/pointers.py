@@ -60,12 +60,6 @@ def address_taken(user: Definition, used: Definition, name: bytes) -> Span | Non
     return _as_a_value(user, name) if used.kind is Kind.FUNCTION and name not in user.names else None
 
 
-def plain_lambda(definition: Definition) -> Span | None:
-    """One that captures nothing, and so converts to a pointer."""
-    found = _LAMBDA.search(definition.code)
-    return found and _at(definition, found.start(), found.start() + 1)
-
-
 def is_called(code: bytes, end: int) -> bool:
     """Of the name that ends there."""
     return _AFTER_CALLEE.match(code, end) is not None

@@ -1,7 +1,7 @@
 """The kernels that can reach a definition, by names alone. The links are those of `solo.py`, followed backward."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ptxfix import _limits
 from ptxfix._cuda.definition import Definition
@@ -21,18 +21,15 @@ class Reach:
     Host code counts as a kernel where it may hand the definition to a template kernel. Raises LimitError.
     """
 
-    def __init__(self, facts: Facts, starts: Iterable[Definition], within: frozenset[Source] | None = None) -> None:
-        """`within` keeps the walk to some files."""
+    def __init__(self, facts: Facts, start: Definition) -> None:
         self._facts = facts
         self._tree = facts.tree
-        self._within = within
         self.definitions: dict[Definition, Roots] = {}
         self.unnamed: dict[Step, Roots] = {}  # the ways in which a kernel may come to it with no name
         self._kernels: list[Definition] = []
         self._device_code: set[Definition] = set()  # not marked as such, but seen to call some
         self._pending: deque[Definition] = deque()
-        for start in starts:
-            self._add(start, self._tree.includes.roots(start.source))
+        self._add(start, self._tree.includes.roots(start.source))
 
     def __iter__(self) -> Iterator[Definition]:
         done = 0
@@ -60,17 +57,16 @@ class Reach:
                     self._add(user, user_roots)
                     if place := self._facts.address_taken(user, definition, name):
                         self.unnamed[Step(place, pointers.NOTE)] = user_roots
-            if not self._within and (place := self._facts.stray_use(name, definition.kind is Kind.FUNCTION)):
+            if place := self._facts.stray_use(name, definition.kind is Kind.FUNCTION):
                 self.unnamed[Step(place, strays.NOTE)] = frozenset()
             for macro in tree.flag_macros_with(name):
                 self._add(macro, roots)
 
     def _users(self, definition: Definition, name: bytes, roots: Roots) -> Iterator[tuple[Definition, Roots]]:
         tree, includes = self._tree, self._tree.includes
-        files = self._within or includes.below(roots)
-        for user in tree.mentioning(name, files):
+        for user in tree.mentioning(name, includes.below(roots)):
             yield user, roots & includes.roots(user.source)
-        if links.is_defined_for_others(definition) and not self._within:
+        if links.is_defined_for_others(definition):
             for user in tree.mentioning(name, tree.files_with(name)):
                 declared = self._facts.prototypes(user)
                 if name in declared or (declared and user.kind is Kind.CLASS):
@@ -101,7 +97,7 @@ class Reach:
         return any(not each.names.isdisjoint(function.head_words) for each in types)
 
     def _unnamed_way(self, definition: Definition) -> str | None:
-        if not definition.names.isdisjoint(links.IMPLIED) or links.needs_no_name(self._tree, definition):
+        if links.runs_unnamed(self._tree, definition):
             return "code that runs with no name"
         if definition.kind is Kind.CLASS and self._may_be_virtual(definition):
             return "a virtual call"

@@ -1,71 +1,88 @@
-"""The cluster constructs that a kernel can see and does not name. A pointer, or a field, may lead to any."""
+"""The cluster constructs that a kernel can see, whether or not it names them."""
 
+import re
 from functools import cache, cached_property
 
+from ptxfix._cuda.asm import KEYWORDS
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._model import Step
-from ptxfix._proof import pointers
-from ptxfix._proof.constructs import may_hold_constructs
+from ptxfix._proof import containment
+from ptxfix._proof.constructs import construct_in_text, may_hold_constructs
 from ptxfix._proof.facts import Facts
-from ptxfix._proof.reach import Reach
 from ptxfix._source import Source
+
+_JOINS_PIECES = KEYWORDS | {PASTES}
 
 
 class Sight:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self._tree = facts.tree
-        self._may_hold = cache(lambda source, names: may_hold_constructs(words_of(source.text), source.text, names))
+        self.loose = cache(self._loose)
         self.forget()
 
     def forget(self) -> None:
         """All that refers to definitions."""
-        self._holders = cache(self._with_constructs)
-        self.behind_a_pointer = cache(self._behind_a_pointer)
+        self._in_file = cache(self._holders_in)
 
     @cached_property
     def has_constructs(self) -> bool:
         """Anywhere in the program. Without one, it does not matter what a pointer points to."""
-        tree, constructs = self._tree, self.facts.constructs
-        sources = sorted(
-            (each for each in tree.includes.sources if not tree.is_library(each)), key=lambda each: each.size
-        )
+        tree = self._tree
+        sources = [each for each in tree.includes.sources if not tree.is_library(each)]
         names = self.facts.construct_names(frozenset(sources))
-        sources += tree.scripts.spare_headers.difference(sources)
-        likely = (each for each in sources if self._may_hold(each, names))
-        return any(
-            constructs(each, names)
-            for files in (likely, sources)
-            for source in files
-            for each in tree.definitions(source)
-        )
+        sources = sorted({*sources, *tree.scripts.spare_files}, key=lambda each: each.size)
+        likely = (each for each in sources if may_hold_constructs(words_of(each.text), each.text, names))
+        return any(self._in_file(each, names) for files in (likely, sources) for each in files)
+
+    def in_some_kernel(self, files: frozenset[Source]) -> Step | None:
+        """Of CUDA's own. The names that stand for CUTLASS's are too many to tell a unit by."""
+        names = self._tree.library.constructs(())
+        holders = self._holders(files, names).items()
+        run = (step for each, step in holders if containment.callers(self.facts, each, files).has_kernel)
+        return next(run, None) or self._switched_off(files, names)
 
     def callable(self, files: frozenset[Source]) -> Step | None:
         """One that is in no kernel's own body."""
-        return next((step for each, step in self._holders(files).items() if not each.is_only_a_kernel), None)
+        holders = self._holders(files, self.facts.construct_names(files))
+        return next((step for each, step in holders.items() if not each.is_only_a_kernel), None)
 
-    def declaring_in_a_body(self, kernel: Definition, files: frozenset[Source]) -> list[Definition]:
-        """The functions that declare the kernel anew, perhaps with a size."""
-        holders = (each for each in self._holders(files) if not each.is_kernel and each.says("__global__"))
-        return [each for each in holders if not kernel.names.isdisjoint(each.written_words)]
+    def _loose(self, files: frozenset[Source]) -> Step | None:
+        """One that counts for every kernel of these files, since names do not show all that can run it."""
+        names = self.facts.construct_names(files)
+        for holder, step in self._holders(files, names).items():
+            if containment.callers(self.facts, holder, files).leak:
+                return step._replace(note=f"{step.note}, which more than plain calls may lead to,")
+        return self._switched_off(files, names) or self._added_to_a_library(files)
 
-    def cluster_kernels(self, files: frozenset[Source]) -> Reach:
-        return Reach(self.facts, self._holders(files), within=files)
-
-    def _behind_a_pointer(self, files: frozenset[Source]) -> Step | None:
-        """Where the address of a function or a lambda that can reach one may be taken."""
-        holders = self._holders(files)
-        if place := next(filter(None, map(pointers.plain_lambda, holders)), None):
-            return Step(place, pointers.NOTE)
-        reach = self.cluster_kernels(files)
-        for _ in (*reach, None):
-            if step := next((each for each in reach.unnamed if each.note == pointers.NOTE), None):
-                return step
+    def _added_to_a_library(self, files: frozenset[Source]) -> Step | None:
+        """A fork or a later release has names that `library.toml` lacks. So read the headers that are included."""
+        tree, names = self._tree, self._tree.library.constructs(())
+        included = (
+            target for each in tree.own(files) for include in tree.includes.of(each) for target in include.targets
+        )
+        for header in filter(tree.is_library, dict.fromkeys(included)):
+            reached = list(self._in_file(header, names))
+            for definition, step in reached:
+                if any(not files.isdisjoint(tree.words.holding(name)) for name in definition.names):
+                    return step
+                users = (
+                    each for each in tree.definitions(header) if not definition.names.isdisjoint(each.written_words)
+                )
+                reached += [(each, step) for each in users if each not in dict(reached)]
         return None
 
-    def _with_constructs(self, files: frozenset[Source]) -> dict[Definition, Step]:
-        tree, names = self._tree, self.facts.construct_names(files)
-        sources = (each for each in sorted(files, key=lambda each: each.name) if not tree.is_library(each))
-        definitions = (each for source in sources if self._may_hold(source, names) for each in tree.definitions(source))
-        return {each: steps[0] for each in definitions if (steps := self.facts.constructs(each, names))}
+    def _switched_off(self, files: frozenset[Source], names: re.Pattern[bytes]) -> Step | None:
+        arms = (arm for source in self._tree.own(files) for arm in self.facts.switched_off(source))
+        return next(filter(None, (construct_in_text(arm, arm.text, names) for arm in arms)), None)
+
+    def _holders(self, files: frozenset[Source], names: re.Pattern[bytes]) -> dict[Definition, Step]:
+        return {each: step for source in self._tree.own(files) for each, step in self._in_file(source, names)}
+
+    def _holders_in(self, source: Source, names: re.Pattern[bytes]) -> list[tuple[Definition, Step]]:
+        tree, words = self._tree, words_of(source.text)
+        may_join = b"asm" in source.text or _JOINS_PIECES & tree.preprocessor.brought_by(words, source)
+        definitions = tree.definitions(source) if may_join or may_hold_constructs(words, source.text, names) else ()
+        return [(each, steps[0]) for each in definitions if (steps := self.facts.constructs(each, names))]

@@ -63,7 +63,7 @@ class Callees:
     def of_unit(cls, sight: Sight, unit: Source) -> "Callees":
         tree = sight.facts.tree
         walk = cls(sight, tree.includes.below(frozenset([unit])))
-        walk._add(each for source in walk.files if not tree.is_library(source) for each in tree.definitions(source))
+        walk._add(each for source in tree.own(walk.files) for each in tree.definitions(source))
         walk._rest = _within_limits(walk._walk(), Span(unit, 0, 0))
         return walk
 
@@ -89,10 +89,6 @@ class Callees:
         undefined = [Step(each, "device code that no file defines") for each in self._undefined]
         return self._facts.missing_include(self.files) or next(iter(undefined), None)
 
-    def calls_blindly(self) -> Step | None:
-        """Where it may call through a pointer."""
-        return next((each for each in self if each.note == pointers.NOTE), None)
-
     def may_be_instantiated(self, kernel: Definition) -> bool:
         """By a JIT or a generator, with arguments or changes that no unit shows."""
         writers = self._facts.writers
@@ -114,7 +110,6 @@ class Callees:
         self._enters_kernels = not kernel.is_only_a_kernel
         twins = (each for name in kernel.names for each in self._tree.named(name, self.files))
         self._add([kernel, *(each for each in twins if None in (each.body, kernel.body))])  # any may declare a size
-        self._add(self._sight.declaring_in_a_body(kernel, self.files))
         yield from self._walk()
         if kernel.is_template:
             writers = self._instantiating(kernel)
@@ -122,7 +117,7 @@ class Callees:
             yield from self._walk()
             for writer in writers:
                 yield from self._from_text(writer.span.source, has_fields=writer.is_code)
-        yield from filter(None, [self._sight.behind_a_pointer(self.files)])
+        yield from filter(None, [self._sight.loose(self.files)])
 
     def _instantiating(self, kernel: Definition) -> list[Writer]:
         """Find the launchers, which may choose a template's arguments however indirectly, and the text that may."""
@@ -130,7 +125,8 @@ class Callees:
         for name in names:
             everything = (each for source in self.files for each in self._tree.definitions(source))
             for user in everything if name == UNSPELLED else self._tree.mentioning(name, self.files):
-                if user is not kernel and not (user.is_only_a_kernel and name in user.names and user.body):
+                is_an_overload = user.is_only_a_kernel and name in user.names and user.code.count(name) == 1
+                if user is not kernel and not is_an_overload:
                     self.launchers[user] = None
                     is_open = user.is_template or user.kind is not Kind.FUNCTION or name in user.head_words
                     if is_open and name != UNSPELLED:
@@ -147,6 +143,7 @@ class Callees:
             for other in self._facts.writers.working_with(source):
                 yield from self._from_text(other, has_fields=False)
         yield from self._walk()
+        yield from filter(None, [self._sight.loose(self.files)])
 
     def _reach_words(self, source: Source, *, is_whole: bool) -> Iterator[Step]:
         words, construct = self._facts.as_text(source, is_whole, self._facts.construct_names(self.files))
@@ -160,8 +157,8 @@ class Callees:
         while self._pending or files is not self.files:
             if files is not self.files:  # at first, and when a call leads into another unit
                 files, self.words, known = self.files, set(), self.words
-                tree.index(files | tree.scripts.spare_headers)
-                self._add(each for source in files if not tree.is_library(source) for each in facts.unnamed(source))
+                tree.index(files | tree.scripts.spare_files)
+                self._add(each for source in tree.own(files) for each in facts.unnamed(source))
                 self._link(known | links.IMPLIED)
                 for script in facts.rewriting(files):
                     yield from self._reach_words(script, is_whole=False)
@@ -189,7 +186,7 @@ class Callees:
         new = words - self.words
         self.words |= new
         index, flags = self._tree.index(()), self._tree.flag_macros
-        files, spare = self.files, self._tree.scripts.spare_headers
+        files, spare = self.files, self._tree.scripts.spare_files
         named = (each for word in sorted(index.keys() & new) for each in index[word])
         found = (each for each in named if each.source in files or (each.source in spare and _is_for_kernels(each)))
         self._add(each for each in found if not each.is_only_a_kernel or (self._enters_kernels and each.is_template))

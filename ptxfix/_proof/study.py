@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
-from itertools import chain
 
 from ptxfix._cuda.copies import Copy
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._errors import LimitError
 from ptxfix._finding import Objection, Reading, Weight
 from ptxfix._model import Kernel, Step
-from ptxfix._proof import objections, other_builds
+from ptxfix._proof import containment, objections, other_builds
 from ptxfix._proof.exports import Exports
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.reach import Reach, Roots
@@ -46,7 +44,7 @@ class Study:
         facts.forget()
         sight.forget()
         self._functions = lru_cache(maxsize=1)(partial(Functions, tree))  # syntax trees are large
-        self._reach = cache(lambda definition: Reach(facts, [definition]))
+        self._reach = cache(lambda definition: Reach(facts, definition))
         self._callees = cache(lambda kernel, roots: Callees.of_kernel(sight, kernel, tree.includes.below(roots)))
         self._of_text = cache(partial(Callees.of_text, sight))
         self._of_unit = cache(lambda unit: Callees.of_unit(sight, unit))
@@ -87,7 +85,7 @@ class Study:
     def _kernels(self, reach: Reach, source: Source, traced: Traced) -> Iterator[tuple[object, Kernel, Callees | None]]:
         """A later one replaces an earlier one with its key."""
         is_all_seen = all(_NOT_ALL_SEEN.isdisjoint(value.marks) for value in traced.values())
-        for definition in chain(reach, self._instantiating(reach)):
+        for definition in reach:
             if self._is_in_this_project(definition.source, source):
                 roots = reach.definitions[definition]
                 callees = self._callees(definition, roots)
@@ -99,9 +97,7 @@ class Study:
             units = self._units(roots, source) if roots else ()
             kernel = Kernel(step.span.path, step.span, step, units)
             yield from ((step, kernel, self._of_unit(unit)) for unit in units) if units else [(step, kernel, None)]
-        files = self._tree.includes.below(frozenset().union(*reach.definitions.values()))
-        if not all(each.is_only_a_kernel or each.is_host_function for each in reach.definitions):
-            yield from self._calling_blindly(files, source)
+        yield from self._whole_units(next(iter(reach.definitions)))
         for writer in self._facts.writers.of(source, reach.definitions):
             if (construct := self._construct(self._of_text(writer, source))) or writer.is_code:
                 yield writer, Kernel(writer.span.path, writer.span, construct), None
@@ -109,21 +105,15 @@ class Study:
     def _construct(self, callees: Callees) -> Step | None:
         return callees.first or self._exports.construct_for(callees)
 
-    def _instantiating(self, reach: Reach) -> Iterator[Definition]:
-        """The tables, registrars and classes that may hand the copy to a template kernel, as host code may."""
-        for definition, roots in reach.definitions.items():
-            is_data = definition.kind in (Kind.CLASS, Kind.OBJECT) and not definition.is_kernel
-            if is_data and self._facts.launches(definition, self._tree.includes.below(roots)):
-                yield definition
-
-    def _calling_blindly(self, files: frozenset[Source], source: Source) -> Iterator[tuple[object, Kernel, Callees]]:
-        """The cluster kernels that call through a pointer, and so may reach any function."""
-        kernels = self._sight.cluster_kernels(files)
-        for definition in (each for each in kernels if each.is_kernel):
-            roots = kernels.definitions[definition] & self._tree.includes.roots(source)
-            callees = self._callees(definition, roots)
-            if roots and (step := callees.calls_blindly()):
-                yield definition, self._kernel(definition, roots, step, source), callees
+    def _whole_units(self, start: Definition) -> Iterator[tuple[object, Kernel, Callees | None]]:
+        """Those with a construct, in which names do not show every kernel that reaches the copy."""
+        includes = self._tree.includes
+        for root in sorted(includes.roots(start.source), key=lambda each: each.name):
+            files = includes.below(frozenset([root]))
+            construct = self._is_in_this_project(root, start.source) and self._sight.in_some_kernel(files)
+            if construct and (leak := containment.callers(self._facts, start, files).leak):
+                units = self._units(frozenset([root]), start.source)
+                yield root, Kernel(root.name, leak, construct, units), self._of_unit(root) if units else None
 
     def _kernel(self, definition: Definition, roots: Roots, construct: Step | None, source: Source) -> Kernel:
         callees = self._callees(definition, roots)

@@ -140,7 +140,9 @@ class Writers:
 
     def _holding(self, name: bytes) -> list[Source]:
         """The texts that may spell a word, or a file's name."""
-        holders = (each for index in (self._tree.scripts.words, self._in_strings) for each in index.holding_phrase(name))
+        holders = (
+            each for index in (self._tree.scripts.words, self._in_strings) for each in index.holding_phrase(name)
+        )
         return list(filter(self._may_write, dict.fromkeys(holders)))
 
     @cached_property

@@ -19,6 +19,8 @@ from ptxfix._workspace.scope import Scope
 from ptxfix._workspace.selection import Selection
 from ptxfix._workspace.walk import Walk
 
+_PATCHES = (".patch", ".diff")
+
 
 def has_a_fix(source: Source) -> bool:
     """One that ptxfix made, by the comment that each carries."""
@@ -35,6 +37,7 @@ class Workspace:
         self.root = root
         self.project = root  # whose build compiles it
         self.sources: tuple[Source, ...] = ()
+        self.patches: list[Source] = []  # they hold no site, but a build may apply them
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._selection = selection  # None in memory
         self._reader = Reader()
@@ -64,6 +67,9 @@ class Workspace:
         """A workspace in memory. All of it is reported and editable, and nothing is read from disk."""
         workspace = cls(Path(), None)
         for source in sources:
+            if source.name.endswith(_PATCHES):
+                workspace.patches.append(source)
+                continue
             kind = by_content(by_name(source.path.name), source.text) or FileKind.OTHER
             workspace._keep(os.path.normpath(source.path), source.name, Code(source, kind))
         workspace._list_sources()
@@ -72,7 +78,7 @@ class Workspace:
     def overlaid(self, files: Mapping[str, bytes | None]) -> "Workspace":
         """The same tree with these files, by name, replaced, added or (for None) removed. Nothing is written."""
         other = Workspace(self.root, self._selection)
-        other.project = self.project
+        other.project, other.patches = self.project, self.patches
         other._by_path, other._kinds, other._unread = dict(self._by_path), dict(self._kinds), dict(self._unread)
         other._passed_over, other._left_out = self._passed_over, self._left_out
         other.missing_submodules = self.missing_submodules
@@ -170,6 +176,9 @@ class Workspace:
             hint = by_name(seen.rpartition(os.sep)[2])
             if hint is not Hint.NO_CODE and real not in self._by_path:
                 self._read(seen, real, hint)
+            elif seen.endswith(_PATCHES):
+                found = self._reader.read(Path(real), self._name(seen), FileKind.OTHER)
+                self.patches += [found.source] if isinstance(found, Code) else []
         for path in scope.paths:
             self._read_asked_file(path)
         self._unread |= {self._name(seen): Unread(reason) for seen, reason in walk.unlisted}

@@ -1,7 +1,8 @@
 """The programs in `hard/`: corners of C++ in which a peer's address hides, or a local one looks like a peer's.
 
 Each is a table with a `label` and the `code` of k.cu. Its other keys are fields of `Program`. `@NAME` in a file stands
-for that part of parts.toml.
+for that part of parts.md. The tables stand in Markdown, which ptxfix does not read: it would take their scripts for
+ones that change `samples/`.
 """
 
 import re
@@ -11,7 +12,13 @@ from pathlib import Path
 from tests.proof.program import MAIN, Label, Program
 
 _FOLDER = Path(__file__).with_name("hard")
-_PARTS = tomllib.loads((_FOLDER / "parts.toml").read_text())
+
+
+def _tables(path):
+    return tomllib.loads(path.read_text().split("```")[1].removeprefix("toml"))
+
+
+_PARTS = _tables(_FOLDER / "parts.md")
 
 
 def with_parts(text):
@@ -28,7 +35,7 @@ def _program(name, label, code, files=(), outside=(), defines=(), **more):
 
 PROGRAMS = {
     name: _program(name, kinds=(path.stem,), **table)
-    for path in sorted(_FOLDER.glob("*.toml"))
+    for path in sorted(_FOLDER.glob("*.md"))
     if path.stem != "parts"
-    for name, table in tomllib.loads(path.read_text()).items()
+    for name, table in _tables(path).items()
 }

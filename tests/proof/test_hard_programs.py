@@ -60,3 +60,14 @@ def test_a_choice_of_tags_is_a_site_unless_only_old_toolkits_get_the_cluster_for
     call = f"cuda::ptx::cp_async_bulk({tag}, cuda::ptx::space_global, smem, src, 16, &bar);"
     plan = planned({"k.cu": with_parts(f"constexpr bool kNew = false;\n@KERNEL\n{call}\n}}").encode()})
     assert [site.verdict for site in plan.sites] == verdicts
+
+
+def test_a_libcudacxx_name_that_is_pasted_together_is_named():
+    (skipped,) = planned({"k.cu": b"#define ASYNC(op) cuda::ptx::cp_async_##op\n"}).skipped
+    assert "line 1 pastes" in skipped.reason
+
+
+def test_a_tag_that_a_using_declaration_brings_in_is_replaced_by_a_qualified_one():
+    call = "cuda::ptx::cp_async_bulk(space_cluster, cuda::ptx::space_global, smem, src, 16, &bar);"
+    plan = planned({"k.cu": with_parts(f"using cuda::ptx::space_cluster;\n@KERNEL\n{call}\n}}").encode()})
+    assert b"(::cuda::ptx::space_shared, " in plan.changes[0].new_data
