@@ -15,10 +15,8 @@ from ptxfix._cli.options import PlanFlags, paths_argument, plan_options, use_of_
 from ptxfix._cli.output import about_what_is_left, detail_options, print_diff, show
 from ptxfix._cli.planning import for_the_terminal, planned, verified
 from ptxfix._deliver import baseline, commit, dependency, files, habits, patch
-from ptxfix._discreet import disclosed
 from ptxfix._model import Plan
 from ptxfix._report import diff, terminal, text
-from ptxfix._report import evidence as evidence_report
 from ptxfix._report.terminal import Detail, Suggestion
 from ptxfix._verify.evidence import Evidence
 
@@ -128,9 +126,7 @@ def command(
     if dry_run and plan.fixes:
         suggestions.append(Suggestion(flags.command_line("apply", *paths), "verify and apply the fix"))
     suggestions += about_what_is_left(plan, flags, paths)
-    note = "Not verified: the fix was not compiled." if plan.fixes else ""
-    account = evidence_report.as_text(disclosed(evidence)) if evidence else note
-    show(terminal.applied(for_the_terminal(plan), done, account, suggestions, detail), err=delivery.takes_stdout)
+    show(terminal.applied(for_the_terminal(plan), done, evidence, suggestions, detail), err=delivery.takes_stdout)
     passed = evidence is None or evidence.passed
     sys.exit(0 if passed and not any(site.is_open and not site.fixable for site in plan.sites) else 1)
 

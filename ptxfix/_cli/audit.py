@@ -12,11 +12,10 @@ from ptxfix._audit.caches import caches
 from ptxfix._audit.inputs import Input
 from ptxfix._cli.output import progress, show
 from ptxfix._model import Skipped
-from ptxfix._report import audit_markdown, audit_text
-from ptxfix._report.audit import Report, as_json
+from ptxfix._report.audit import Report, as_json, as_markdown, as_text
 from ptxfix._report.text import counted
 
-_FORMATS = {"text": audit_text.render, "json": as_json, "markdown": audit_markdown.render}
+_FORMATS = {"text": as_text, "json": as_json, "markdown": as_markdown}
 _EXISTING = click.Path(exists=True, readable=False, path_type=Path)  # what cannot be read is named in the report
 _LOG_SECONDS = 10
 

@@ -17,7 +17,6 @@ from ptxfix._cli.output import print_diff, show
 from ptxfix._cli.planning import for_the_terminal, planned, verified
 from ptxfix._deliver import habits
 from ptxfix._deliver.baseline import against_commit
-from ptxfix._discreet import disclosed
 from ptxfix._errors import PtxfixError
 from ptxfix._forge.bot import Bot, Proposal, RunResult
 from ptxfix._forge.client import Client, State
@@ -31,7 +30,6 @@ from ptxfix._git.repository import NOBODY, Repository
 from ptxfix._git.tracked import Tracked
 from ptxfix._model import Basis, Compile, Options, Plan, Unproven
 from ptxfix._report import diff, terminal, text
-from ptxfix._report import evidence as evidence_report
 from ptxfix._report.message import commit_message
 from ptxfix._report.pull_request import TITLE, Commands, Description
 
@@ -65,8 +63,7 @@ class _Job:
                 plan, evidence = verified(plan, replace(self.build, units=units))
         passed = evidence is None or evidence.passed
         if not (passed and plan.fixes):
-            as_text = evidence_report.as_text(disclosed(evidence)) if evidence else ""
-            show(replica.as_the_users(terminal.applied(for_the_terminal(plan), "Can fix", as_text)), err=True)
+            show(replica.as_the_users(terminal.applied(for_the_terminal(plan), "Can fix", evidence)), err=True)
         if not plan.fixes:
             return _Fix(plan, None, passed)
 

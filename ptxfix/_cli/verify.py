@@ -16,6 +16,7 @@ from ptxfix._discreet import disclosed
 from ptxfix._errors import PtxfixError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._report import evidence as report
+from ptxfix._report import sections
 from ptxfix._verify.evidence import Evidence, Fault
 from ptxfix._workspace import Workspace
 from ptxfix._workspace.scope import Scope
@@ -58,8 +59,8 @@ def command(
     if form == "json":
         click.echo(json.dumps({"version": 1, **report.as_json(evidence)}, indent=2))
     else:
-        body = report.as_markdown(evidence) if form == "markdown" else report.as_text(evidence)
-        show(f"{body}\n\nThe patch {_conclusion(evidence)}.")
+        render = sections.as_markdown if form == "markdown" else sections.as_text
+        show(f"{render(report.described(evidence))}\n\nThe patch {_conclusion(evidence)}.")
     sys.exit(0 if evidence.passed else 1)
 
 

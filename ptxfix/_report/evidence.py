@@ -1,17 +1,15 @@
-"""Evidence as text, JSON and Markdown. Text and Markdown say the same sentences."""
+"""Evidence as sections, for the terminal or Markdown, and as JSON."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import groupby
 from typing import Any
 
 from ptxfix._model import Verdict
-from ptxfix._report import markdown
-from ptxfix._report.text import capped, counted, paragraphs, printable, wrapped
-from ptxfix._verify.evidence import Count, EditResult, Evidence, Fault, Leftover, Outcome, Sameness, UnitResult
+from ptxfix._report.sections import Section
+from ptxfix._report.text import arrow, capped, counted
+from ptxfix._verify.evidence import EditResult, Evidence, Fault, Leftover, Outcome, Sameness, UnitResult
 
-_WIDTH = 100
 _MOST_LISTED = 12
 _MOST_PROBES = 2
 _OUTCOMES = {
@@ -26,7 +24,6 @@ _SAMENESS = {
     Sameness.DIFFERENT: "DIFFERENT machine code",
     Sameness.UNKNOWN: "not compared, as the old code does not build there",
 }
-_COLUMNS = ("syscall", "kernels", "registers", "stack")
 
 
 def as_json(evidence: Evidence) -> dict[str, Any]:
@@ -37,42 +34,14 @@ def as_json(evidence: Evidence) -> dict[str, Any]:
     return {"passed": evidence.passed, **fields}
 
 
-def as_text(evidence: Evidence) -> str:
-    parts = [_listed(_opening(evidence))]
-    for (outcome, notes), edits in groupby(evidence.edits, lambda edit: (_outcome(edit), _notes(edit))):
-        headings = [printable(f"{edit.key}: {outcome}") for edit in edits]
-        parts.append([*headings, *_listed("", notes)])
+def described(evidence: Evidence) -> Iterator[Section]:
+    yield Section(f"Compiled with {evidence.compiler}; nothing was run on a GPU.")
+    yield from (Section(f"{edit.key}: {_outcome(edit)}", _notes(edit)) for edit in evidence.edits)
     # The usual probe says nothing that its edit's outcome does not.
     for unit in (unit for unit in evidence.units if not unit.is_probe or len(evidence.units) <= _MOST_PROBES):
-        facts = [f"{name}: {value}" for name, value in _facts(unit)]
-        parts.append(_listed(_title(unit, unit.name), facts) + _columns(_families(unit)))
-    parts += [_listed(heading, items, bullet="- ") for heading, items in _sections(evidence)]
-    parts += [_listed(f"warning: {warning}") for warning in evidence.warnings]
-    return paragraphs(parts)
-
-
-def as_markdown(evidence: Evidence) -> str:
-    text, code = markdown.text, markdown.code
-    parts = [text(_opening(evidence))]
-    if evidence.edits:
-        rows = ((code(edit.key), _outcome(edit), text("; ".join(_notes(edit)))) for edit in evidence.edits)
-        parts.append(markdown.table(("Edit", "Outcome", "Notes"), rows))
-    for unit in evidence.units:
-        parts.append(f"### {_title(unit, code(unit.name))}")
-        facts = (f"- {name}: {code(value) if name == 'flags' else text(value)}" for name, value in _facts(unit))
-        parts.append("\n".join(facts))
-        if families := _families(unit):
-            cells = ((*counts, code(syscall), code(name)) for name, syscall, *counts in families)
-            table = markdown.table(("Kernels", "Registers", "Stack", "Syscall", "Family"), cells)
-            parts.append(table.replace(" -> ", " → "))
-    for heading, items in _sections(evidence):
-        parts += [text(heading), "\n".join(f"- {text(item)}" for item in items)]
-    parts += [f"**Warning:** {text(warning)}" for warning in evidence.warnings]
-    return "\n\n".join(filter(None, parts))
-
-
-def _opening(evidence: Evidence) -> str:
-    return f"Compiled with {evidence.compiler}; nothing was run on a GPU."
+        yield Section(f"{'Probe: ' if unit.is_probe else ''}{unit.name} for {unit.target}", list(_facts(unit)))
+    yield from _remains(evidence)
+    yield from (Section(f"warning: {warning}") for warning in evidence.warnings)
 
 
 def _outcome(edit: EditResult) -> str:
@@ -95,83 +64,47 @@ def _notes(edit: EditResult) -> list[str]:
     return notes
 
 
-def _title(unit: UnitResult, name: str) -> str:
-    return f"{'Probe: ' if unit.is_probe else ''}{name} for {unit.target}"
-
-
-def _facts(unit: UnitResult) -> Iterator[tuple[str, str]]:
+def _facts(unit: UnitResult) -> Iterator[str]:
     before, after = unit.affected.before, unit.affected.after
     was = "the old code does not build" if before is None else f"{before:,} before"
-    yield "kernels that make the syscall", f"{was}, {after:,} after, of {unit.kernels:,}"
+    yield f"kernels that make the syscall: {was}, {after:,} after, of {unit.kernels:,}"
+    for each in unit.families:
+        counts = {"kernels": each.kernels, "registers": each.registers, "stack": each.stack}
+        changes = ", ".join(f"{what} {arrow(count, 'to')}" for what, count in counts.items() if count)
+        yield f"`{each.name}`, {each.syscall.removeprefix('__cuda_syscall_cp_async_')}: {changes}"
     if (dropped := unit.dropped_setmaxnreg) and (dropped.before or dropped.after):
-        yield "setmaxnreg dropped", f"{dropped.before or 0:,} before, {dropped.after:,} after"
+        yield f"setmaxnreg dropped: {dropped.before or 0:,} before, {dropped.after:,} after"
     for sameness, description in _SAMENESS.items():
         if targets := [target for target, each in unit.other_targets if each is sameness]:
-            yield " and ".join(targets), description
+            yield f"{' and '.join(targets)}: {description}"
     if unit.new_warnings is not None:
-        yield "new warnings", "; ".join(unit.new_warnings) or "none"
+        yield f"new warnings: {'; '.join(unit.new_warnings) or 'none'}"
     if unit.omitted:
-        yield "left out, as sm_12x lacks them", ", ".join(unit.omitted)
+        yield f"left out, as sm_12x lacks them: {', '.join(unit.omitted)}"
     if unit.flags:
-        yield "flags", shlex.join(unit.flags)
+        yield f"flags: `{shlex.join(unit.flags)}`"
     if unit.stand_ins:
-        yield "replaced by empty headers", ", ".join(unit.stand_ins)
+        yield f"replaced by empty headers: {', '.join(unit.stand_ins)}"
 
 
-def _families(unit: UnitResult) -> list[tuple[str, ...]]:
-    return [
-        (
-            each.name,
-            each.syscall.removeprefix("__cuda_syscall_cp_async_"),
-            *map(_arrow, (each.kernels, each.registers, each.stack)),
+def _remains(evidence: Evidence) -> Iterator[Section]:
+    if errors := [error if error.startswith(unit) else f"{unit}: {error}" for unit, error in evidence.not_built]:
+        yield Section("Did not build before the change either:", errors)
+    if here := [_leftover(each) for each in evidence.left if each.kernels]:
+        yield Section(
+            "Left in these builds. One such copy costs the whole reservation, so no memory is saved yet:", here
         )
-        for each in unit.families
-    ]
-
-
-def _arrow(count: Count | None) -> str:
-    if count is None:
-        return "unknown"
-    before = "none" if count.before is None else f"{count.before:,}"
-    return f"{before} -> {count.after:,}"
-
-
-def _sections(evidence: Evidence) -> Iterator[tuple[str, list[str]]]:
-    if evidence.not_built:
-        yield (
-            "Did not build before the change either:",
-            [error if error.startswith(unit) else f"{unit}: {error}" for unit, error in evidence.not_built],
-        )
-    here = [_leftover(each) for each in evidence.left if each.kernels]
-    unbuilt = (_leftover(each) for each in evidence.left if not each.kernels)
-    elsewhere = capped(unbuilt, _MOST_LISTED, "{} more, which `ptxfix check --verbose` lists")
-    if here:
-        yield "Left in these builds. One such copy costs the whole reservation, so no memory is saved yet:", here
     elif any(unit.affected.after for unit in evidence.units):
-        yield "Some kernels still make the syscall, so no memory is saved yet.", []
+        yield Section("Some kernels still make the syscall, so no memory is saved yet.")
     elif any(not unit.is_probe for unit in evidence.units):
         sample = "" if evidence.is_complete else " They are a sample; --verify-all builds every unit."
-        yield f"No kernel in these builds makes the syscall any more.{sample}", []
-    if elsewhere:
-        yield "Left elsewhere. A process that launches a kernel with one of these still pays in full:", elsewhere
+        yield Section(f"No kernel in these builds makes the syscall any more.{sample}")
+    if unbuilt := [_leftover(each) for each in evidence.left if not each.kernels]:
+        listed = capped(unbuilt, _MOST_LISTED, "{} more, which `ptxfix check --verbose` lists")
+        yield Section("Left elsewhere. A process that launches a kernel with one of these still pays in full:", listed)
 
 
 def _leftover(left: Leftover) -> str:
     where = f"{left.origin}, in {counted(left.kernels, 'kernel')}" if left.kernels else left.origin
     what = f"{left.path}:{left.line}" if left.path else left.opcode
     return f"{what} ({where}): {left.reason}"
-
-
-def _listed(heading: str, items: Sequence[str] = (), bullet: str = "") -> list[str]:
-    return wrapped(heading, _WIDTH) + [line for item in items for line in wrapped(item, _WIDTH, f"  {bullet}", "    ")]
-
-
-def _columns(rows: Sequence[tuple[str, ...]]) -> list[str]:
-    """A family's name has a line to itself, since names are long."""
-    table = [_COLUMNS, *(row[1:] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    header, *lines = ("    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-    shown = ["", header]
-    for name, group in groupby(zip(rows, lines, strict=True), key=lambda pair: pair[0][0]):
-        shown += [f"  {printable(name)}", *(printable(line) for _, line in group)]
-    return shown if rows else []

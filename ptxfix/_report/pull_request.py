@@ -10,8 +10,8 @@ from ptxfix._model import ASSUMPTIONS, Basis, Guard, Plan, Site
 from ptxfix._report.markdown import block, code, table, text, unticked
 from ptxfix._report.message import FAULT, GUARDS
 from ptxfix._report.public import public
-from ptxfix._report.text import BASES, by_file, capped, counted, exemption_note, in_dependency, some, still_costs
-from ptxfix._verify.evidence import Count, Evidence, Outcome, Sameness, UnitResult
+from ptxfix._report.text import BASES, arrow, by_file, capped, counted, exemption_note, in_dependency, some, still_costs
+from ptxfix._verify.evidence import Evidence, Outcome, Sameness, UnitResult
 
 # It is set once, so it must be true of every update. It names no file, since a title has no way to quote one.
 TITLE = "Use .shared::cta for bulk copies, to avoid a driver call on sm_12x"
@@ -127,7 +127,7 @@ class Description:
         if rows := [_row(unit) for unit in units[: self._most]]:
             yield table(("Unit", "Target", "Kernels with the call", "Other architectures"), rows)
         remarks = [
-            f"{_code(family.name)} uses more registers: {_arrow(count)}. Check its occupancy."
+            f"{_code(family.name)} uses more registers: {arrow(count)}. Check its occupancy."
             for unit in units
             for family in unit.families
             if (count := family.registers) and count.before is not None and count.after > count.before
@@ -214,12 +214,8 @@ def _row(unit: UnitResult) -> tuple[str, ...]:
     same = [target for target, each in unit.other_targets if each in (Sameness.SOURCE, Sameness.CODE)]
     others = [f"identical on {', '.join(same)}"] if same else []
     others += [f"{target} {each}" for target, each in unit.other_targets if target not in same]
-    counts = f"{_arrow(unit.affected)} of {unit.kernels:,}"
+    counts = f"{arrow(unit.affected)} of {unit.kernels:,}"
     return _code(unit.name), unit.target, counts, "; ".join(others) or "not compared"
-
-
-def _arrow(count: Count) -> str:
-    return f"{'no build' if count.before is None else f'{count.before:,}'} → {count.after:,}"
 
 
 def _name(site: Site) -> str:

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 import click
 
+from ptxfix._discreet import disclosed
 from ptxfix._model import ASSUMPTIONS, Basis, Chain, Exemption, Plan, Site, Survey, Verdict
+from ptxfix._report import sections
+from ptxfix._report.evidence import described
 from ptxfix._report.snippet import Gutter
 from ptxfix._report.text import (
     BASES,
@@ -22,6 +25,7 @@ from ptxfix._report.text import (
     some,
     still_costs,
 )
+from ptxfix._verify.evidence import Evidence
 
 _COLOURS = {
     Verdict.LOCAL: "green",
@@ -75,7 +79,11 @@ def _calls(survey: Survey) -> list[str]:
 
 
 def applied(
-    plan: Plan, done: str, evidence: str = "", suggestions: Sequence[Suggestion] = (), detail: Detail = Detail.USUAL
+    plan: Plan,
+    done: str,
+    evidence: Evidence | None,
+    suggestions: Sequence[Suggestion] = (),
+    detail: Detail = Detail.USUAL,
 ) -> str:
     """What `apply` prints. `done` says what became of the edits, as in "Fixed"."""
     outcome = ["Nothing was changed."] if plan.sites else []
@@ -85,7 +93,9 @@ def applied(
             facts = f", with {some(site.facts, None)}" if site.facts else ""
             outcome.append(printable(f"  {site.span}  {BASES[site.basis or Basis.PROOF]}{facts}"))
     others = [site for site in plan.sites if detail is Detail.VERBOSE or not site.fixable]
-    return _report(plan, others, outcome, [printable(line) for line in evidence.splitlines()], suggestions, detail)
+    note = "Not verified: the fix was not compiled." if plan.fixes else ""
+    account = sections.as_text(described(disclosed(evidence))) if evidence else note
+    return _report(plan, others, outcome, account.splitlines(), suggestions, detail)
 
 
 def explained(plan: Plan, site: Site, detail: Detail = Detail.USUAL) -> str:

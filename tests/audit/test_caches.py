@@ -188,7 +188,7 @@ def test_cute_dsls_layout(home, build, audit):
 
 def test_no_cache_at_all(home, cli):
     result = cli("--caches")
-    assert result.exit_code == 0 and f"Triton cache: none at {home}/.triton/cache" in result.stdout
+    assert result.exit_code == 0 and f"Triton cache: none at {home}/.triton/cache" in " ".join(result.stdout.split())
     assert not list(home.iterdir())
 
 

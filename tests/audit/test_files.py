@@ -153,7 +153,7 @@ def test_what_cannot_be_read_is_named_and_not_clean(audit, cli, tmp_path, name, 
     ((path, why),) = found.skipped.items()
     assert found.exit_code == 2 and path.startswith(f"{tmp_path}/{name}") and reason in why
     for form in ("text", "markdown"):
-        output = cli(tmp_path, "--format", form).stdout
+        output = " ".join(cli(tmp_path, "--format", form).stdout.split())
         assert name in output and "The audit is incomplete" in output
 
 

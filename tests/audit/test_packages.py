@@ -26,5 +26,5 @@ def test_transformer_engine(audit, cli):
 def test_vllm(cli):
     result = cli(fetched("vllm"))
     assert result.exit_code == 1
-    assert "  vllm/_flashkda_C.abi3.so: 128 of 132 (sm_120)" in result.stdout
+    assert "- vllm/_flashkda_C.abi3.so: 128 of 132 (sm_120)" in result.stdout
     assert "Affected: 128 of" in result.stdout and "skipped" not in result.stdout

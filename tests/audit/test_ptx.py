@@ -23,7 +23,7 @@ def test_a_guarded_fix_does_not_reach_older_ptx(build, audit, cli):
     file = build("k.fatbin", *code("sm_90", "compute_90"), "-DFIXED")
     found = audit(file)
     assert (found.exit_code, found.kernels, found.values("arch")) == (1, BEFORE, {"compute_90"})
-    assert "the driver's compile is expected to make the call" in cli(file).stdout
+    assert "the driver's compile is expected to make the call" in " ".join(cli(file).stdout.split())
 
 
 @pytest.mark.slow

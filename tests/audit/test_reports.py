@@ -28,7 +28,7 @@ def test_json(cubin, audit):
 
 def test_text_tells_unicast_from_multicast_and_ends_with_what_to_do(cubin, fixed_cubin, cli):
     text = cli(cubin).stdout
-    assert f"{cubin}: 5 of 7 (sm_120)" in text
+    assert f"{cubin}: 5 of 7 (sm_120)" in " ".join(text.split())
     assert f"{UNICAST}: 3 kernels; unicast, which has a cta form" in text
     assert f"{MULTICAST}: 1 kernel; multicast, which has no cta form" in text
     assert text.split("\n\n")[-1].startswith("What to do next") and "ptxfix apply" in text
@@ -47,14 +47,13 @@ def test_cubs_kernels_are_not_sent_to_a_source_patch(build, cli):
 @pytest.mark.slow
 def test_templates_are_grouped_by_family(build, cli):
     file = build("k.cubin", *code("sm_120"), source=FAMILY)
-    assert re.search(r"^ +3  ns::load$", cli(file).stdout, re.MULTILINE)
-    assert "| 3 | `ns::load` |" in cli(file, "--format", "markdown").stdout
+    assert all("- 3 of `ns::load`\n" in cli(file, "--format", form).stdout for form in ("text", "markdown"))
 
 
 def test_markdown_explains_itself_and_hides_the_home_folder(cubin, cli, monkeypatch):
     monkeypatch.setenv("HOME", str(cubin.parent))
     report = cli(cubin, "--format", "markdown").stdout
-    assert "| `~/k.cubin` | sm_120 | 5 of 7 |" in report and str(cubin.parent) not in report
+    assert "- `~/k.cubin`: 5 of 7 (sm_120)" in report and str(cubin.parent) not in report
     assert "stack limit" in report and "Nothing was run on a GPU" in report
 
 
@@ -73,7 +72,7 @@ def test_the_estimate_matches_the_reported_figures(sms, mebibytes):
 
 
 def test_the_estimate_is_for_the_named_card(cubin, cli):
-    assert "  RTX 5090 (170 SMs): 3,331 to 3,391 MiB" in cli(cubin, "--gpu", "NVIDIA GeForce RTX 5090").stdout
+    assert "- RTX 5090 (170 SMs): 3,331 to 3,391 MiB" in cli(cubin, "--gpu", "NVIDIA GeForce RTX 5090").stdout
     text = " ".join(cli(cubin, "--sms", "60").stdout.split())
     assert "60 SMs: 1,176 to 1,197 MiB" in text and "5090" not in text
     assert "an estimate" in text and "once in each process, and only if one of these kernels is launched" in text
@@ -116,7 +115,7 @@ def test_a_baseline(cubin, fixed_cubin, audit, cli):
     assert forward.report["baseline"] == {"fixed": fixed, "kept": ["multicast"], "added": [], "gone": []}
     assert back.report["baseline"] == {"fixed": [], "kept": ["multicast"], "added": fixed, "gone": []}
     assert "4 fixed" in cli(fixed_cubin, "--baseline", cubin).stdout
-    assert "| fixed | 4 |" in cli(fixed_cubin, "--baseline", cubin, "--format", "markdown").stdout
+    assert "4 fixed" in cli(fixed_cubin, "--baseline", cubin, "--format", "markdown").stdout
 
 
 @pytest.mark.slow

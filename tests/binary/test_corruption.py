@@ -15,8 +15,7 @@ from ptxfix._audit import inputs, scan
 from ptxfix._audit.ptx import read_ptx
 from ptxfix._binary.cubin import read_cubin
 from ptxfix._errors import PtxfixError
-from ptxfix._report import audit_markdown, audit_text
-from ptxfix._report.audit import Report, as_json
+from ptxfix._report.audit import Report, as_json, as_markdown, as_text
 from tests.audit.kernels import BEFORE, code, run
 from tests.audit.test_ptx import HEAD
 from tests.binary.test_formats import compressed
@@ -83,7 +82,7 @@ def test_seeded_damage(whole, tmp_path):
     for _ in range(ROUNDS):
         audit = audited(tmp_path / f"damaged{whole.suffix}", damaged(data, chance))
         refused += bool(audit.skipped)
-        for render in (audit_text.render, audit_markdown.render, as_json):
+        for render in (as_text, as_markdown, as_json):
             assert "\x07" not in render(Report(audit))
     assert 0 < refused < ROUNDS
 

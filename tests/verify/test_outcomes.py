@@ -1,7 +1,6 @@
 """Each edit gets one outcome, and only those that pass are kept."""
 
 import json
-import re
 from dataclasses import replace
 
 import pytest
@@ -11,6 +10,7 @@ from ptxfix._discreet import disclosed
 from ptxfix._limits import PROOF_UNITS
 from ptxfix._model import Basis, Guard, Unproven, Verdict
 from ptxfix._report import evidence as report
+from ptxfix._report.sections import as_markdown, as_text
 from ptxfix._verify.evidence import Count, Fault, Outcome, Ownership, Sameness
 from ptxfix._verify.plans import verify
 from tests.verify.programs import COPY, HELPER, OPCODE, REMOTE_CALL, kernel, library, planned, verified, with_text
@@ -35,8 +35,8 @@ def test_an_edit_is_verified_in_a_real_unit(project):
     assert len(plan.fixes) == 1
     assert made.snapshot() == before
 
-    assert "1 before, 0 after, of 1" in report.as_text(evidence)
-    assert re.search(r"\| 1 → 0 \|.*\| `bulk_unicast` \| `k` \|", report.as_markdown(evidence))
+    assert "1 before, 0 after, of 1" in as_text(report.described(evidence))
+    assert "- `k`, bulk_unicast: kernels 1 to 0, registers " in as_markdown(report.described(evidence))
     assert json.loads(json.dumps(report.as_json(evidence)))["units"][0]["affected"] == {"before": 1, "after": 0}
 
 
@@ -207,9 +207,9 @@ def test_what_is_left_is_named_and_no_saving_is_claimed(project):
     _, evidence = verified(planned(made), nvcc_flags=(f"-I{outside.root}",))
     assert evidence.passed
     left = {(each.path, each.line, each.origin, each.kernels) for each in disclosed(evidence).left}
-    assert str(outside.root) not in report.as_text(evidence)
+    assert str(outside.root) not in as_text(report.described(evidence))
     assert left == {("k.cu", 9, Ownership.REPOSITORY, 1), (f"{outside.root}/dep.cuh", 3, Ownership.DEPENDENCY, 1)}
-    assert "no memory is saved yet" in " ".join(report.as_text(evidence).split())
+    assert "no memory is saved yet" in " ".join(as_text(report.described(evidence)).split())
 
 
 def test_a_small_set_of_units_unless_all_are_asked_for(project):
