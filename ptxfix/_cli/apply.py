@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,18 @@ from pathlib import Path
 import click
 
 from ptxfix._build.options import BuildOptions
-from ptxfix._cli.build_options import build_options, with_settings
-from ptxfix._cli.options import PlanFlags, paths_argument, plan_options, use_of_nvcc, verify_option
-from ptxfix._cli.output import about_what_is_left, detail_options, print_diff, show
+from ptxfix._cli.options import (
+    PlanFlags,
+    build_options,
+    detail_options,
+    grouped,
+    paths_argument,
+    plan_options,
+    use_of_nvcc,
+    verify_option,
+    with_settings,
+)
+from ptxfix._cli.output import about_what_is_left, print_diff, show
 from ptxfix._cli.planning import for_the_terminal, planned, verified
 from ptxfix._deliver import baseline, commit, dependency, files, habits, patch
 from ptxfix._model import Plan
@@ -78,28 +88,30 @@ class _Delivery:
         return "Fixed", []
 
 
+_DELIVERING = (
+    click.option("--dry-run", is_flag=True, help="Print a diff, and write nothing. Verifies only with --verify."),
+    click.option(
+        "--patch",
+        "patch_file",
+        type=click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path),
+        metavar="FILE",
+        help="Write a patch for `git am`, and leave the tree as it is.",
+    ),
+    click.option("--commit", is_flag=True, help="Commit the fix and nothing else. No git hook runs."),
+    click.option("--signoff", is_flag=True, help="Add a Signed-off-by line to the commit or the patch."),
+)
+
+
 @click.command("apply")
 @paths_argument
-@click.option("--dry-run", is_flag=True, help="Print a diff, and write nothing. Verifies only with --verify.")
-@click.option(
-    "--patch",
-    "patch_file",
-    type=click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path),
-    metavar="FILE",
-    help="Write a patch for `git am`, and leave the tree as it is.",
-)
-@click.option("--commit", "to_commit", is_flag=True, help="Commit the fix and nothing else. No git hook runs.")
-@click.option("--signoff", is_flag=True, help="Add a Signed-off-by line to the commit or the patch.")
+@grouped("delivery", _Delivery, *_DELIVERING)
 @verify_option
 @detail_options
 @plan_options
 @build_options
 def command(
-    paths: tuple[Path, ...],
-    dry_run: bool,
-    patch_file: Path | None,
-    to_commit: bool,
-    signoff: bool,
+    paths: Sequence[Path],
+    delivery: _Delivery,
     verify: bool | None,
     detail: Detail,
     flags: PlanFlags,
@@ -109,8 +121,7 @@ def command(
 
     Exits 1 if verification fails, or if the fix leaves a local or unproven site.
     """
-    delivery = _Delivery(dry_run, patch_file, to_commit, signoff)
-    extent, verify = use_of_nvcc(verify, dry_run, build.prove_with_nvcc)
+    extent, verify = use_of_nvcc(verify, delivery.dry_run, build.prove_with_nvcc)
     options, settings = flags.resolve(paths)
     build = with_settings(build, settings)
     if notice := flags.notice(options):
@@ -123,7 +134,7 @@ def command(
         plan, evidence = verified(plan, build)
 
     done, suggestions = delivery.deliver(plan, evidence) if plan.fixes else ("", [])
-    if dry_run and plan.fixes:
+    if delivery.dry_run and plan.fixes:
         suggestions.append(Suggestion(flags.command_line("apply", *paths), "verify and apply the fix"))
     suggestions += about_what_is_left(plan, flags, paths)
     show(terminal.applied(for_the_terminal(plan), done, evidence, suggestions, detail), err=delivery.takes_stdout)

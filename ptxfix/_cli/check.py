@@ -1,16 +1,24 @@
 """`ptxfix check`."""
 
+import os
 import sys
 from pathlib import Path
 
 import click
 
 from ptxfix._build.options import BuildOptions
-from ptxfix._cli.build_options import proof_options, with_settings
-from ptxfix._cli.options import PlanFlags, compile_option, paths_argument, plan_options
-from ptxfix._cli.output import about_what_is_left, detail_options, show, show_for_tools
+from ptxfix._cli.options import (
+    PlanFlags,
+    compile_option,
+    detail_options,
+    paths_argument,
+    plan_options,
+    proof_options,
+    with_settings,
+)
+from ptxfix._cli.output import about_what_is_left, show
 from ptxfix._cli.planning import for_the_terminal, planned
-from ptxfix._model import Compile
+from ptxfix._model import Compile, Plan
 from ptxfix._report import terminal
 from ptxfix._report.terminal import Detail, Suggestion
 
@@ -23,7 +31,7 @@ from ptxfix._report.terminal import Detail, Suggestion
 @plan_options
 @proof_options
 def command(
-    paths: tuple[Path, ...], form: str, extent: str, detail: Detail, flags: PlanFlags, build: BuildOptions
+    paths: tuple[Path, ...], form: str, extent: Compile, detail: Detail, flags: PlanFlags, build: BuildOptions
 ) -> None:
     """Give each bulk copy into .shared::cluster a verdict.
 
@@ -33,11 +41,27 @@ def command(
     options, settings = flags.resolve(paths)
     if notice := flags.notice(options):
         show(notice, err=True)
-    plan = planned(options, with_settings(build, settings), Compile(extent))
+    plan = planned(options, with_settings(build, settings), extent)
     if form == "text":
         fix = [Suggestion(flags.command_line("apply", *paths), "verify and apply the fix")] if plan.fixes else []
         show(terminal.checked(for_the_terminal(plan), [*fix, *about_what_is_left(plan, flags, paths)], detail))
     else:
-        show_for_tools(for_the_terminal(plan) if form == "json" else plan, form)
+        _show_for_tools(plan, form)
     makes_call = plan.survey and not all(call.is_multicast for call in plan.survey.calls)
     sys.exit(1 if makes_call or any(site.is_open for site in plan.sites) else 0)
+
+
+def _show_for_tools(plan: Plan, form: str) -> None:
+    from ptxfix._report import github, json, sarif  # a plain `check` must start quickly
+
+    if form == "json":
+        show(json.render(for_the_terminal(plan)))
+    elif form == "sarif":
+        show(sarif.render(plan))
+    else:
+        commands, summary = github.render(plan)
+        if commands:
+            show(commands)
+        if file := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with Path(file).open("a", encoding="utf-8") as stream:
+                stream.write(summary)

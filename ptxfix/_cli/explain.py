@@ -7,14 +7,12 @@ from pathlib import Path
 import click
 
 from ptxfix._build.options import BuildOptions
-from ptxfix._cli.build_options import proof_options, with_settings
-from ptxfix._cli.options import PlanFlags, compile_option, paths_argument, plan_options
+from ptxfix._cli.options import PlanFlags, compile_option, paths_argument, plan_options, proof_options, with_settings
 from ptxfix._cli.output import show
 from ptxfix._cli.planning import for_the_terminal, planned
 from ptxfix._errors import PtxfixError
 from ptxfix._model import Compile, Site
 from ptxfix._report import terminal
-from ptxfix._report.terminal import Detail
 from ptxfix._report.text import some
 from ptxfix._workspace.scope import Scope
 from ptxfix._workspace.walk import Walk
@@ -30,7 +28,7 @@ _PLACE = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})(?::(?P<column>\d{1,9}))?:?
 @plan_options
 @proof_options
 def command(
-    place: str, paths: tuple[Path, ...], verbose: bool, extent: str, flags: PlanFlags, build: BuildOptions
+    place: str, paths: tuple[Path, ...], verbose: bool, extent: Compile, flags: PlanFlags, build: BuildOptions
 ) -> None:
     """Show the kernels and the chain behind one site's verdict.
 
@@ -42,7 +40,7 @@ def command(
         raise click.BadParameter(f"{place!r} has no line number", param_hint="FILE:LINE")
     file, line = _find(Path(found["file"]), paths), int(found["line"])
     options, settings = flags.resolve([*paths, file])
-    plan = for_the_terminal(planned(options, with_settings(build, settings), Compile(extent)))
+    plan = for_the_terminal(planned(options, with_settings(build, settings), extent))
     in_file = [site for site in plan.sites if site.span.source.path == file.resolve()]
     sites = _at(in_file, line, int(found["column"] or 0))
     if not sites:
@@ -50,7 +48,7 @@ def command(
         skipped = (f"it was skipped: {each.reason}" for each in plan.skipped if plan.root / each.path == file.resolve())
         why = f"its sites are on lines {others}" if others else next(skipped, "the file has none")
         raise PtxfixError(f"there is no site at {place}; {why}")
-    show("\n\n".join(terminal.explained(plan, site, Detail.VERBOSE if verbose else Detail.USUAL) for site in sites))
+    show("\n\n".join(terminal.explained(plan, site, verbose) for site in sites))
 
 
 def _find(file: Path, paths: tuple[Path, ...]) -> Path:

@@ -1,52 +1,47 @@
-"""The flags that shape a plan, merged with the repository's settings."""
+"""The flags that several commands share, and how they merge with the repository's settings."""
 
 import functools
 import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ptxfix import _settings
+from ptxfix._build.options import TARGETS, BuildOptions
+from ptxfix._errors import PtxfixError
+from ptxfix._limits import PROOF_UNITS
 from ptxfix._model import Compile, Guard, Options, Unproven
+from ptxfix._report.terminal import Detail
 from ptxfix._settings import Settings
 from ptxfix._workspace.scope import Scope
+
+_Command = Callable[..., None]
+_Decorator = Callable[[_Command], _Command]
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _DEFINE = re.compile(r"(?P<name>[A-Za-z_$][\w$]*)(?:\([^()\n]*\))?(?:=.*)?")
 
 
-def _checked(context: click.Context, parameter: click.Parameter, defines: tuple[str, ...]) -> tuple[str, ...]:
-    for define in defines:
-        if not _DEFINE.fullmatch(define):
-            raise click.BadParameter(f"{define!r} is not NAME or NAME=VALUE")
-    return defines
+def grouped(keyword: str, group: type[Any], *options: _Decorator) -> _Decorator:
+    """Add options that are named for the fields of a dataclass, and reach the command as one keyword."""
 
+    def decorate(command: _Command) -> _Command:
+        @functools.wraps(command)
+        def with_group(**values: Any) -> None:
+            own = {field.name: values.pop(field.name) for field in fields(group) if field.name in values}
+            command(**{keyword: group(**own)}, **values)
 
-include_option = click.option(
-    "-I", "include_dirs", multiple=True, type=_FOLDER, metavar="DIR", help="Add an include directory."
-)
-define_option = click.option(
-    "-D", "defines", multiple=True, callback=_checked, metavar="NAME[=VALUE]", help="Define a macro."
-)
-paths_argument = click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[PATH]...")
-rules_option = click.option(
-    "--rules", "rule_dirs", multiple=True, type=_FOLDER, metavar="DIR", help="Add the rules in this folder."
-)
-compile_option = click.option(
-    "--compile",
-    "extent",
-    type=click.Choice([each.value for each in Compile]),
-    default=Compile.NEEDED.value,
-    help="What nvcc builds: nothing, the cluster kernels that reach a copy (needed, the default), or every unit.",
-)
-verify_option = click.option(
-    "--verify/--no-verify", default=None, help="Whether to compile the fix first. --no-verify runs no compiler at all."
-)
+        decorated: _Command = with_group
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
 
 
 @dataclass(frozen=True)
@@ -97,29 +92,18 @@ class PlanFlags:
         return shlex.join(words + [f"./{each}" if str(each).startswith("-") else str(each) for each in arguments])
 
 
-def plan_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --guard, --unproven, -I, -D and --rules, and hand them to the command as one keyword, `flags`."""
-
-    @click.option(
-        "--guard",
-        type=click.Choice([each.value for each in Guard]),
-        help="Where the new form is used: on sm_12x (arch, the default), from CUDA 12.8 on (toolkit), or everywhere.",
+def with_settings(build: BuildOptions, settings: Settings) -> BuildOptions:
+    """Flags win."""
+    if settings.arch not in (None, *TARGETS):
+        raise PtxfixError(f"the setting `arch` must be one of {', '.join(TARGETS)}")
+    return replace(
+        build,
+        std=build.std or settings.std,
+        arch=build.arch or settings.arch,
+        nvcc_flags=settings.nvcc_flags,
+        compile_commands=build.compile_commands or settings.compile_commands,
+        timeout=settings.build_timeout or build.timeout,
     )
-    @click.option(
-        "--unproven",
-        type=click.Choice([each.value for each in Unproven]),
-        help="Leave unproven sites (skip, the default), rewrite them with a run-time check (trap), or on your word.",
-    )
-    @include_option
-    @define_option
-    @rules_option
-    @functools.wraps(command)
-    def with_flags(*, guard: str | None, unproven: str | None, **others: Any) -> None:
-        lists = {name: others.pop(name) for name in ("include_dirs", "defines", "rule_dirs")}
-        flags = PlanFlags(Guard(guard) if guard else None, Unproven(unproven) if unproven else None, **lists)
-        command(flags=flags, **others)
-
-    return with_flags
 
 
 def use_of_nvcc(verify: bool | None, dry_run: bool, prove_with_nvcc: bool) -> tuple[Compile, bool]:
@@ -132,3 +116,78 @@ def use_of_nvcc(verify: bool | None, dry_run: bool, prove_with_nvcc: bool) -> tu
 
 def _absolute(paths: Iterable[Path]) -> tuple[Path, ...]:
     return tuple(path.absolute() for path in paths)
+
+
+def _checked(context: click.Context, parameter: click.Parameter, defines: tuple[str, ...]) -> tuple[str, ...]:
+    for define in defines:
+        if not _DEFINE.fullmatch(define):
+            raise click.BadParameter(f"{define!r} is not NAME or NAME=VALUE")
+    return defines
+
+
+paths_argument = click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[PATH]...")
+rules_option = click.option(
+    "--rules", "rule_dirs", multiple=True, type=_FOLDER, metavar="DIR", help="Add the rules in this folder."
+)
+compile_option = click.option(
+    "--compile",
+    "extent",
+    type=click.Choice(Compile, case_sensitive=False),
+    default=Compile.NEEDED,
+    help="What nvcc builds: nothing, the cluster kernels that reach a copy (needed, the default), or every unit.",
+)
+verify_option = click.option(
+    "--verify/--no-verify", default=None, help="Whether to compile the fix first. --no-verify runs no compiler at all."
+)
+_PREPROCESSING = (
+    click.option("-I", "include_dirs", multiple=True, type=_FOLDER, metavar="DIR", help="Add an include directory."),
+    click.option("-D", "defines", multiple=True, callback=_checked, metavar="NAME[=VALUE]", help="Define a macro."),
+)
+_EDITING = (
+    click.option(
+        "--guard",
+        type=click.Choice(Guard, case_sensitive=False),
+        help="Where the new form is used: on sm_12x (arch, the default), from CUDA 12.8 on (toolkit), or everywhere.",
+    ),
+    click.option(
+        "--unproven",
+        type=click.Choice(Unproven, case_sensitive=False),
+        help="Leave unproven sites (skip, the default), rewrite them with a run-time check (trap), or on your word.",
+    ),
+)
+_BUILDING = (
+    click.option("--std", metavar="STD", help="The C++ standard, such as c++20.  [default: the project's]"),
+    click.option("--arch", type=click.Choice(TARGETS), help="The target.  [default: those that emit the copy]"),
+    click.option("--nvcc", type=click.Path(path_type=Path), metavar="PATH", help="The compiler to use."),
+    click.option(
+        "--compile-commands",
+        type=click.Path(exists=True, resolve_path=True, path_type=Path),
+        metavar="FILE",
+        help="Take flags from this database.  [default: one at the top or in a build folder]",
+    ),
+    click.option("--jobs", type=click.IntRange(1), metavar="N", help="Compilers at once.  [default: cores, up to 8]"),
+    click.option(
+        "--unit",
+        "units",
+        type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+        multiple=True,
+        metavar="FILE",
+        help="Verify in this unit, or give it to --compile all, and search for no other. May be repeated.",
+    ),
+    click.option("--prove-with-nvcc", is_flag=True, help=f"Build all units that a proof needs, past {PROOF_UNITS}."),
+)
+_VERIFYING = (
+    click.option("--require-unit", is_flag=True, help="Refuse an edit that only a probe verified."),
+    click.option("--verify-all", "all_units", is_flag=True, help="Build every unit that reaches an edit."),
+    click.option("--verify-command", "command", metavar="COMMAND", help="Run this to build edited Python kernels."),
+)
+_DETAIL = (
+    click.option("-v", "--verbose", is_flag=True, help="List every site, with its chains."),
+    click.option("-q", "--quiet", is_flag=True, help="Print the summary alone."),
+)
+
+source_options = grouped("flags", PlanFlags, *_PREPROCESSING)
+plan_options = grouped("flags", PlanFlags, *_EDITING, *_PREPROCESSING, rules_option)
+proof_options = grouped("build", BuildOptions, *_BUILDING)
+build_options = grouped("build", BuildOptions, *_BUILDING, *_VERIFYING)
+detail_options = grouped("detail", Detail, *_DETAIL)

@@ -1,6 +1,5 @@
 """Print reports, in colour on a terminal, and suggest what to run next."""
 
-import functools
 import os
 import shutil
 import sys
@@ -8,53 +7,16 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import click
 
 from ptxfix._cli.options import PlanFlags
 from ptxfix._git.location import git_dir
 from ptxfix._model import Exemption, Language, Plan, Site, Verdict
-from ptxfix._report.terminal import Detail, Suggestion
+from ptxfix._report.terminal import Suggestion
 from ptxfix._report.text import printable, still_costs
 
 _REDRAW_SECONDS = 0.1
-
-
-def detail_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --verbose and --quiet, and hand them to the command as one keyword, `detail`."""
-
-    @click.option("-v", "--verbose", is_flag=True, help="List every site, with its chains.")
-    @click.option("-q", "--quiet", is_flag=True, help="Print the summary alone.")
-    @functools.wraps(command)
-    def with_detail(*, verbose: bool, quiet: bool, **others: Any) -> None:
-        if verbose and quiet:
-            raise click.UsageError("choose one of --verbose and --quiet")
-        detail = Detail.VERBOSE if verbose else Detail.USUAL
-        command(detail=Detail.QUIET if quiet else detail, **others)
-
-    return with_detail
-
-
-def show_for_tools(plan: Plan, form: str) -> None:
-    """As "json", "sarif" or "github". Each is imported when it is needed, since `check` must start quickly."""
-    if form == "json":
-        from ptxfix._report import json
-
-        show(json.render(plan))
-    elif form == "sarif":
-        from ptxfix._report import sarif
-
-        show(sarif.render(plan).rstrip("\n"))
-    else:
-        from ptxfix._report import github
-
-        commands, summary = github.render(plan)
-        if commands:
-            show(commands.rstrip("\n"))
-        if file := os.environ.get("GITHUB_STEP_SUMMARY"):
-            with Path(file).open("a", encoding="utf-8") as stream:
-                stream.write(summary)
 
 
 def show(report: str, *, err: bool = False) -> None:

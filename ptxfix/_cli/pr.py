@@ -11,8 +11,7 @@ from typing import NamedTuple
 import click
 
 from ptxfix._build.options import BuildOptions
-from ptxfix._cli.build_options import build_options, with_settings
-from ptxfix._cli.options import PlanFlags, plan_options, use_of_nvcc, verify_option
+from ptxfix._cli.options import PlanFlags, build_options, plan_options, use_of_nvcc, verify_option, with_settings
 from ptxfix._cli.output import print_diff, show
 from ptxfix._cli.planning import for_the_terminal, planned, verified
 from ptxfix._deliver import habits
@@ -63,7 +62,8 @@ class _Job:
                 plan, evidence = verified(plan, replace(self.build, units=units))
         passed = evidence is None or evidence.passed
         if not (passed and plan.fixes):
-            show(replica.as_the_users(terminal.applied(for_the_terminal(plan), "Can fix", evidence)), err=True)
+            report = terminal.applied(for_the_terminal(plan), "Can fix", evidence, (), terminal.Detail())
+            show(replica.as_the_users(report), err=True)
         if not plan.fixes:
             return _Fix(plan, None, passed)
 

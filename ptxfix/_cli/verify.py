@@ -9,8 +9,7 @@ from typing import BinaryIO
 import click
 
 from ptxfix._build.options import BuildOptions
-from ptxfix._cli.build_options import build_options, with_settings
-from ptxfix._cli.options import PlanFlags, define_option, include_option
+from ptxfix._cli.options import PlanFlags, build_options, source_options, with_settings
 from ptxfix._cli.output import progress, show
 from ptxfix._discreet import disclosed
 from ptxfix._errors import PtxfixError
@@ -26,17 +25,9 @@ from ptxfix._workspace.scope import Scope
 @click.argument("patch", type=click.File("rb"))
 @click.argument("path", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), default="text", show_default=True)
-@include_option
-@define_option
+@source_options
 @build_options
-def command(
-    patch: BinaryIO,
-    path: Path,
-    form: str,
-    include_dirs: tuple[Path, ...],
-    defines: tuple[str, ...],
-    build: BuildOptions,
-) -> None:
+def command(patch: BinaryIO, path: Path, form: str, flags: PlanFlags, build: BuildOptions) -> None:
     """Build a patch in a scratch copy, and prove each copy that it changes.
 
     PATCH comes from `git diff` or `git format-patch`; `-` is standard input. The tree at PATH is not touched.
@@ -49,7 +40,7 @@ def command(
     data = patch.read(FILE_BYTES + 1)
     if len(data) > FILE_BYTES:
         raise PtxfixError(f"the patch is larger than {FILE_BYTES >> 20} MiB")
-    options, settings = PlanFlags(include_dirs=include_dirs, defines=defines).resolve([path])
+    options, settings = flags.resolve([path])
     root = Scope.of(options.paths).root
     revisions = read_patch(data, root, path)
     # No setting hides a file from this check.

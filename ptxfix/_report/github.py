@@ -41,7 +41,7 @@ def render(plan: Plan) -> tuple[str, str]:
         commands += map(_command, annotations)
     table = markdown.table(("Level", "Place", "Finding"), rows[:_SUMMARY_ROWS])
     rest = f"\n`ptxfix check` lists {len(rows) - _SUMMARY_ROWS:,} more.\n" if len(rows) > _SUMMARY_ROWS else ""
-    return "".join(commands), f"## ptxfix\n\n{table}\n{rest}" if rows else ""
+    return "\n".join(commands), f"## ptxfix\n\n{table}\n{rest}" if rows else ""
 
 
 def _of_alert(alert: Alert) -> _Annotation:
@@ -62,7 +62,7 @@ def _command(annotation: _Annotation) -> str:
     named = annotation.properties | {"title": annotation.properties.get("title", "ptxfix")}
     properties = ",".join(f"{key}={printable(_escaped(str(value), _PROPERTY_ESCAPES))}" for key, value in named.items())
     message = "\n".join(map(printable, annotation.lines)).encode("utf-16-le")[:_MESSAGE_BYTES]
-    return f"::{annotation.level} {properties}::{_escaped(message.decode('utf-16-le', 'ignore'), _MESSAGE_ESCAPES)}\n"
+    return f"::{annotation.level} {properties}::{_escaped(message.decode('utf-16-le', 'ignore'), _MESSAGE_ESCAPES)}"
 
 
 def _escaped(text: str, escapes: dict[str, str]) -> str:

@@ -38,7 +38,7 @@ def render(plan: Plan) -> str:
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": _notifications(plan)}],
         "results": [_result(alert, fingerprints[alert.site]) for alert in found],
     }
-    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
 
 
 def _fingerprints(plan: Plan) -> dict[Site, str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from enum import Enum, auto
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import click
@@ -38,10 +38,10 @@ _EXPLAINED_STEPS = 5  # at each end of a chain
 _EXPLAINED_FILES = 15
 
 
-class Detail(Enum):
-    QUIET = auto()
-    USUAL = auto()
-    VERBOSE = auto()
+@dataclass(frozen=True)
+class Detail:
+    verbose: bool = False
+    quiet: bool = False
 
 
 class Suggestion(NamedTuple):
@@ -49,7 +49,7 @@ class Suggestion(NamedTuple):
     purpose: str
 
 
-def checked(plan: Plan, suggestions: Sequence[Suggestion] = (), detail: Detail = Detail.USUAL) -> str:
+def checked(plan: Plan, suggestions: Sequence[Suggestion], detail: Detail) -> str:
     """What `check` prints."""
     unproved = sum(site.basis in (Basis.TRAP, Basis.ASSUMED) for site in plan.fixes)
     outcome = []
@@ -78,13 +78,7 @@ def _calls(survey: Survey) -> list[str]:
     return lines
 
 
-def applied(
-    plan: Plan,
-    done: str,
-    evidence: Evidence | None,
-    suggestions: Sequence[Suggestion] = (),
-    detail: Detail = Detail.USUAL,
-) -> str:
+def applied(plan: Plan, done: str, evidence: Evidence | None, suggestions: Sequence[Suggestion], detail: Detail) -> str:
     """What `apply` prints. `done` says what became of the edits, as in "Fixed"."""
     outcome = ["Nothing was changed."] if plan.sites else []
     if plan.fixes:
@@ -92,15 +86,15 @@ def applied(
         for site in plan.fixes:
             facts = f", with {some(site.facts, None)}" if site.facts else ""
             outcome.append(printable(f"  {site.span}  {BASES[site.basis or Basis.PROOF]}{facts}"))
-    others = [site for site in plan.sites if detail is Detail.VERBOSE or not site.fixable]
+    others = [site for site in plan.sites if detail.verbose or not site.fixable]
     note = "Not verified: the fix was not compiled." if plan.fixes else ""
     account = sections.as_text(described(disclosed(evidence))) if evidence else note
     return _report(plan, others, outcome, account.splitlines(), suggestions, detail)
 
 
-def explained(plan: Plan, site: Site, detail: Detail = Detail.USUAL) -> str:
+def explained(plan: Plan, site: Site, is_whole: bool) -> str:
     """What `explain` prints of one site."""
-    gutter, is_whole = _gutter(site), detail is Detail.VERBOSE
+    gutter = _gutter(site)
     lines = _diagnostic(site, gutter, site.chains if is_whole else shortened(site, _EXPLAINED_STEPS))
     files = [f"{path}: {some(names, None if is_whole else 3)}" for path, names in by_file(site.kernels).items()]
     files = capped(files, None if is_whole else _EXPLAINED_FILES, "in {} more files, which --verbose lists")
@@ -122,14 +116,14 @@ def _report(
     detail: Detail,
 ) -> str:
     summary = [*_census(plan), *outcome, *_left(plan)]
-    if detail is Detail.QUIET:
+    if detail.quiet:
         warnings = [f"{counted(len(plan.warnings), 'warning')}."] if plan.warnings else []
         return "\n".join([*summary, *warnings])
-    listed = [site for site in sites if detail is Detail.VERBOSE or _needs_action(site)]
+    listed = [site for site in sites if detail.verbose or _needs_action(site)]
     brief: list[str] = []
     traced = []
     for site in listed:
-        if site.chains and (detail is Detail.VERBOSE or site.verdict is not Verdict.LOCAL):
+        if site.chains and (detail.verbose or site.verdict is not Verdict.LOCAL):
             traced.append(_diagnostic(site, _gutter(site), shortened(site)))
         else:
             brief += _brief(site)
