@@ -6,8 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import accumulate, groupby
 
 import click
 
@@ -20,20 +19,12 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0e-\x1f\x7f]")
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-class _LineChange(NamedTuple):
-    """Old lines and the new ones that take their place, by index."""
-
-    old: range
-    new: range
-
-
 def unified(plan: Plan) -> bytes:
     """The plan against the files on disk. A UTF-16 file is shown as UTF-8."""
-    parts = []
-    for source, edits in _edits(plan).items():
-        new, replacements = _edited_lines(source, edits)
-        parts += [_header(source.name), *_hunks(_lines(source.text), new, replacements)]
-    return b"".join(parts)
+    edits: dict[Source, set[Edit]] = {change.source: set() for change in plan.changes}
+    for edit in (edit for site in plan.fixes for edit in site.edits):
+        edits[edit.span.source].add(edit)
+    return b"".join(_header(file.name) + _hunks(list(_marked_lines(file, own))) for file, own in edits.items())
 
 
 def coloured(diff: bytes) -> str:
@@ -50,40 +41,28 @@ def defused(diff: bytes) -> bytes:
     return _CONTROL.sub(lambda found: b"\\x%02x" % found[0][0], diff)
 
 
-def _edits(plan: Plan) -> dict[Source, set[Edit]]:
-    edits: dict[Source, set[Edit]] = {change.source: set() for change in plan.changes}
-    for site in plan.fixes:
-        for edit in site.edits:
-            edits[edit.span.source].add(edit)
-    return edits
-
-
 def _lines(data: bytes) -> list[bytes]:
     """As git splits them: a lone carriage return ends no line."""
     return io.BytesIO(data).readlines()
 
 
-def _edited_lines(source: Source, edits: Iterable[Edit]) -> tuple[list[bytes], list[_LineChange]]:
-    """The new lines, and where they differ from the old. Only the lines that edits touch are compared."""
-    text, old = source.text, _lines(source.text)
-    starts = list(accumulate(map(len, old), initial=0))
-    new: list[bytes] = []
-    replacements, done = [], 0
+def _marked_lines(source: Source, edits: Iterable[Edit]) -> Iterator[bytes]:
+    """Every line, after its blank, `-` or `+`. Only the lines that edits touch are compared."""
+    text, lines, done = source.text, _lines(source.text), 0
+    starts = list(accumulate(map(len, lines), initial=0))
     for touched, group in _by_lines(edits, starts):
-        new += old[done : touched.start]
+        yield from (b" " + line for line in lines[done : touched.start])
         pieces, position = [], starts[touched.start]
         for span, replacement in group:
             pieces += [text[position : span.start], replacement]
             position = span.end
-        after = _lines(b"".join([*pieces, text[position : starts[touched.stop]]]))
-        for tag, i, j, k, m in SequenceMatcher(None, old[touched.start : touched.stop], after).get_opcodes():
-            if tag != "equal":
-                replacements.append(
-                    _LineChange(range(touched.start + i, touched.start + j), range(len(new) + k, len(new) + m))
-                )
-        new += after
+        old = lines[touched.start : touched.stop]
+        new = _lines(b"".join([*pieces, text[position : starts[touched.stop]]]))
+        for tag, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
+            yield from ((b" " if tag == "equal" else b"-") + line for line in old[i:j])
+            yield from (b"+" + line for line in new[k:m] if tag != "equal")
         done = touched.stop
-    return new + old[done:], replacements
+    yield from (b" " + line for line in lines[done:])
 
 
 def _by_lines(edits: Iterable[Edit], starts: Sequence[int]) -> list[tuple[range, list[Edit]]]:
@@ -100,32 +79,18 @@ def _by_lines(edits: Iterable[Edit], starts: Sequence[int]) -> list[tuple[range,
     return groups
 
 
-def _hunks(old: Sequence[bytes], new: Sequence[bytes], replacements: Iterable[_LineChange]) -> Iterator[bytes]:
-    hunks: list[list[_LineChange]] = []
-    for each in replacements:
-        if hunks and each.old.start - hunks[-1][-1].old.stop <= 2 * _CONTEXT:
-            hunks[-1].append(each)
-        else:
-            hunks.append([each])
-    for hunk in hunks:
-        first, last = hunk[0], hunk[-1]
-        before, after = min(_CONTEXT, first.old.start), min(_CONTEXT, len(old) - last.old.stop)
-        sides = ((first.old.start, last.old.stop), (first.new.start, last.new.stop))
-        yield b"@@ -%d,%d +%d,%d @@\n" % tuple(
-            number for start, stop in sides for number in (start - before + 1, stop - start + before + after)
-        )
-        done = first.old.start - before
-        for each in hunk:
-            yield from _marked(b" ", old[done : each.old.start])
-            yield from _marked(b"-", old[each.old.start : each.old.stop])
-            yield from _marked(b"+", new[each.new.start : each.new.stop])
-            done = each.old.stop
-        yield from _marked(b" ", old[done : done + after])
-
-
-def _marked(mark: bytes, lines: Iterable[bytes]) -> Iterator[bytes]:
-    for line in lines:
-        yield mark + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
+def _hunks(lines: Sequence[bytes]) -> bytes:
+    changed = (index for index, line in enumerate(lines) if not line.startswith(b" "))
+    shown = {near for index in changed for near in range(index - _CONTEXT, index + _CONTEXT + 1)}
+    parts, old, new = [], 1, 1
+    for is_shown, group in groupby(enumerate(lines), lambda pair: pair[0] in shown):
+        run = [line for _, line in group]
+        was, now = (sum(not line.startswith(other) for line in run) for other in (b"+", b"-"))
+        if is_shown:
+            parts.append(b"@@ -%d,%d +%d,%d @@\n" % (old, was, new, now))
+            parts += (line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in run)
+        old, new = old + was, new + now
+    return b"".join(parts)
 
 
 def _header(name: str) -> bytes:
