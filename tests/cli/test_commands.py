@@ -158,7 +158,7 @@ def test_check_imports_nothing_slow(project):
         line.split()[-1] for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
     assert "ptxfix._engine" in imported
-    assert not imported & {"httpx", "pathspec", "unidiff"}
+    assert not imported & {"httpx", "pathspec"}
 
 
 def test_a_commit_holds_the_fix_alone(project):

@@ -116,9 +116,19 @@ def test_patches_are_read_as_people_save_them(project, patch):
     assert applied(project({"k.cu": OLD}, git=False).root, patch) == {"k.cu": NEW}
 
 
-def test_a_file_keeps_its_line_ends(project):
-    made = project({"k.cu": OLD.replace(b"\n", b"\r\n")}, git=False)
-    assert applied(made.root, DIFF) == {"k.cu": NEW.replace(b"\n", b"\r\n")}
+def test_a_patch_applies_to_a_file_with_other_line_ends_and_from_a_subfolder(project):
+    root = project({"src/k.cu": OLD.replace(b"\n", b"\r\n")}, git=False).root
+    (revision,) = read_patch(DIFF, root, root / "src")
+    assert (revision.old.name, revision.new.data) == ("src/k.cu", b"one\r\n2\n\r\nthree\r\n")
+
+
+@pytest.mark.parametrize("flags", [(), ("--binary",), ("--color=always",), ("-U0",), ("--no-prefix",)], ids=str)
+def test_each_form_of_git_diff_beside_a_picture(project, flags):
+    made = project({"src/k.cu": OLD, "a.png": b"\x89\0\0old"})
+    made.write({"src/k.cu": NEW, "a.png": b"\x89\0\0new"})
+    patch = made.git("diff", *flags).encode()
+    made.git("checkout", ".")
+    assert applied(made.root, patch)["src/k.cu"] == NEW
 
 
 def test_a_series_with_renames_odd_names_and_no_final_newline(project):
@@ -141,15 +151,24 @@ def test_a_series_with_renames_odd_names_and_no_final_newline(project):
     assert applied(made.root, series) == expected
 
 
-@pytest.mark.parametrize("name", ["b/../out.cu", "/tmp/out.cu", "b/link/out.cu", "b/.git/hooks/pre-commit"])
+@pytest.mark.parametrize(
+    "name", ["b/../out.cu", "/tmp/out.cu", "{root}/k.cu", "b/link/out.cu", "b/.git/hooks/pre-commit"]
+)
 def test_a_path_that_leaves_the_tree_is_refused(project, name):
     made = project({}, git=False)
     (made.root / "link").symlink_to(made.root.parent)
     with pytest.raises(PtxfixError, match="leaves the tree"):
-        applied(made.root, f"--- /dev/null\n+++ {name}\n@@ -0,0 +1 @@\n+x\n".encode())
+        applied(made.root, f"--- /dev/null\n+++ {name.format(root=made.root)}\n@@ -0,0 +1 @@\n+x\n".encode())
 
 
-@pytest.mark.parametrize(("patch", "message"), [(b"", "changes no file"), (DIFF[:-12], "malformed")])
+@pytest.mark.parametrize(
+    ("patch", "message"),
+    [
+        (b"", "does not apply"),
+        (DIFF[:-12], "does not apply"),
+        (b"diff --git a/k b/k\nnew file mode 120000\n", "a link"),
+    ],
+)
 def test_what_is_no_patch_gets_a_message(tmp_path, patch, message):
     with pytest.raises(PtxfixError, match=message):
         applied(tmp_path, patch)
