@@ -19,7 +19,7 @@ from ptxfix._errors import PtxfixError
 from ptxfix._git.tracked import Tracked
 
 ERROR = re.compile(r"^(?:(?P<file>\S.*?)(?:\((?P<line>\d+)\)|:(?P<row>\d+)(?::\d+)?): )?.*\b(?:error|fatal)\b.*$", re.M)
-_LINE_MARKER = re.compile(rb'^# \d+ "(.*)"[ \d]*$', re.MULTILINE)
+_LINE_MARKER = re.compile(rb'\n# \d+ "(.*)"[ \d]*(?=\n)')  # `^` would make it ten times as slow
 _MISSING_HEADER = re.compile(r"^(.+?)(?::\d+)*: fatal error: (?:(.+): No such file|'(.+)' file not found)", re.M)
 _FEATURE_MACRO = re.compile(r"-D__CUDA_ARCH_\w*(?:FEAT|SPECIFIC)[\w=]*")
 _COMPILER_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
@@ -37,7 +37,6 @@ class Preprocessed(NamedTuple):
     log: Discreet
     tokens: str  # a digest that ignores where each token stands
     whole: str  # one that does not
-    files: tuple[Path, ...] = ()
     own_files: tuple[Path, ...] = ()  # those that are neither the toolkit's, the system's nor an installed package's
     missing: str = ""  # the header that was not found
     includer: Path = Path()
@@ -67,6 +66,7 @@ class CachedNvcc:
         self._digest = cache(_digest_of)
         self._listing = cache(lambda folder: digest(os.fsencode("\n".join(map(str, places.files_in(folder))))))
         self._real = cache(places.real)
+        self._known: dict[object, Preprocessed] = {}
 
     def check(self, tree: ScratchTree) -> None:
         """Without this, a missing host compiler would look like a project that does not build."""
@@ -79,7 +79,12 @@ class CachedNvcc:
     def preprocess(self, unit: Unit, target: str, tree: ScratchTree) -> Preprocessed:
         if unit.is_ptx:
             return Preprocessed(Discreet(), Discreet(), digest(unit.text), digest(unit.text))
-        arguments = [_virtual(target), "-E", *self._feature_macros(target), *_NO_LINES, *self._arguments(unit, tree)]
+        arguments = (_virtual(target), "-E", *self._feature_macros(target), *_NO_LINES, *self._arguments(unit, tree))
+        if (arguments, tree) not in self._known:  # each step asks again, and a unit may read thousands of files
+            self._known[arguments, tree] = self._preprocessed(arguments, unit, tree)
+        return self._known[arguments, tree]
+
+    def _preprocessed(self, arguments: tuple[str, ...], unit: Unit, tree: ScratchTree) -> Preprocessed:
         outside = [folder for folder in unit.include_dirs if not folder.is_relative_to(self._places.root)]
         key = [arguments, tree.listing, *map(self._listing, outside)]  # a new file can hide one that was found before
         states: list[_State] = self.cache.get(key) or []
@@ -90,10 +95,10 @@ class CachedNvcc:
             if _is_repeatable(finished):
                 self.cache.put(key, [state, *states][:_STATES])
         seen, status, log, tokens, whole = state
-        read = {self._real(name): name for name, content in seen.items() if content}
-        reached = (file for file, name in read.items() if file.is_absolute() and not name.startswith("/"))
+        read = dict.fromkeys(self._real(name) for name, content in seen.items() if content and name[0] != "/")
+        reached = filter(Path.is_absolute, read)
         own_files = tuple(file for file in reached if not any(map(file.is_relative_to, unit.installed)))
-        result = Preprocessed(self._failure(status, log), withheld(log), tokens, whole, tuple(read), own_files)
+        result = Preprocessed(self._failure(status, log), withheld(log), tokens, whole, own_files)
         if found := _MISSING_HEADER.search(log):
             return result._replace(missing=found[2] or found[3], includer=self._places.real(found[1]))
         return result
@@ -125,7 +130,8 @@ class CachedNvcc:
         return macros
 
     def _state(self, finished: Finished, unit: Unit, tree: ScratchTree) -> _State:
-        quoted = dict.fromkeys(_LINE_MARKER.findall(finished.output))
+        pieces = _LINE_MARKER.split(b"\n" + finished.output)
+        code, quoted = pieces[::2], dict.fromkeys(pieces[1::2])
         names = [os.fsdecode(re.sub(rb"\\(.)", rb"\1", name)) for name in quoted if not name.startswith(b"<")]
         log = self._log(finished)
         if found := _MISSING_HEADER.search(log):
@@ -133,7 +139,7 @@ class CachedNvcc:
             folders.update(str(Path(name).parent) for name in names if name.endswith(("/cuda_runtime.h", "/stdlib.h")))
             names += [f"{folder}/{found[2] or found[3]}" for folder in sorted(folders)]
         seen = {name: self._digest(tree.folder / name) for name in names}
-        tokens = b" ".join(_LINE_MARKER.sub(b"", finished.output).split())
+        tokens = b" ".join(b"".join(code).split())
         digests = (digest(tokens), digest(finished.output)) if finished.status == 0 else ("", "")
         return seen, finished.status, log, *digests
 
