@@ -1,5 +1,6 @@
 """Fixtures for every test: a repository made from a dict of files, and the command line."""
 
+import gc
 import json
 import os
 import subprocess
@@ -12,19 +13,39 @@ from click.testing import CliRunner
 
 import tests.packages  # noqa: F401 - it finds its cache before XDG_CACHE_HOME is moved
 from ptxfix._cli import main
+from tests.headers import AS_VARIABLES
 
 # Their slow tests give the same code far more input, and coverage would make them three times as slow.
 _BULK_TESTS = ("audit", "cli", "engine", "proof", "ptx", "python", "run", "runtime", "tests")
+_DEAR_FIXTURES = {"every_piece", "gitea"}  # one worker runs all the tests of each, so that it is made once
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("slow") and item.path.parent.name in _BULK_TESTS:
             item.add_marker(pytest.mark.no_cover)
+        for fixture in _DEAR_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(fixture))
+    # The longest first, so that no worker is left alone with one at the end.
+    items.sort(key=lambda item: ("real" not in item.path.name, not item.get_closest_marker("slow")))
+
+
+def pytest_collection_finish():
+    """The command seldom looks for garbage. Here each look would also go through every test and library."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, request):
+    """One for all the workers of this run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if hasattr(request.config, "workerinput") else own
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_environment(tmp_path_factory):
+def _own_environment(tmp_path_factory, shared_folder):
     """No test sees the git config or the build cache of the person who runs it."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("GIT_")]:
@@ -33,8 +54,15 @@ def _own_environment(tmp_path_factory):
         config.write_text("[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
         patch.setenv("GIT_CONFIG_GLOBAL", str(config))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(shared_folder / "cache"))
         yield
+
+
+@pytest.fixture
+def few_headers(monkeypatch):
+    """Every nvcc that the test starts is quick, and can build only kernels that use no library."""
+    for name, value in AS_VARIABLES.items():
+        monkeypatch.setenv(name, value)
 
 
 @dataclass

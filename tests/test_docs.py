@@ -50,7 +50,7 @@ def test_every_flag_is_documented():
 
 
 @pytest.mark.slow
-def test_the_first_command_passes_and_prints_the_readmes_diff():
+def test_the_first_command_passes_and_prints_the_readmes_diff(few_headers):
     """In this repository, since the proof reads all of it: no test's data may become a caller of the samples."""
     samples = Project(TOP / "samples")
     before = samples.snapshot()
@@ -62,7 +62,7 @@ def test_the_first_command_passes_and_prints_the_readmes_diff():
 
 
 @pytest.mark.slow
-def test_check_prints_the_readmes_verdict():
+def test_check_prints_the_readmes_verdict(few_headers):
     printed = Project(TOP).run("check", "samples").stdout
     for excerpt in blocks("text")[0].split("...\n"):
         assert excerpt in printed

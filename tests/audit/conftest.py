@@ -1,5 +1,6 @@
+import fcntl
+import hashlib
 import json
-from functools import cache
 from typing import NamedTuple
 
 import pytest
@@ -7,19 +8,25 @@ from click.testing import CliRunner
 
 from ptxfix._cli import main
 from tests.audit.kernels import KERNELS, code, run, tool
+from tests.headers import FEW_HEADERS
+
+_WITH_HOST_CODE = {".o": ("-c",), ".so": ("-shared", "-cudart=none")}
 
 
-@pytest.fixture(scope="session")
-def build(tmp_path_factory):
-    """`build("k.fatbin", flags...)` compiles once a session. The name's suffix says what to make."""
+@pytest.fixture
+def build(shared_folder):
+    """`build("k.fatbin", flags...)` compiles once for all workers. The name's suffix says what to make."""
 
-    @cache
     def built(name, *flags, source=KERNELS):
-        output = tmp_path_factory.mktemp("build") / name
-        output.with_name("k.cu").write_text(source)
-        mode = {".o": "-c", ".so": "-shared"}.get(output.suffix, f"-{output.suffix[1:]}")
-        link = ["-cudart=none"] if mode == "-shared" else []
-        run(tool("nvcc"), "-w", "-Xcompiler=-fPIC", mode, *link, *flags, output.with_name("k.cu"), "-o", output)
+        folder = shared_folder / f"build-{hashlib.sha256(repr((name, flags, source)).encode()).hexdigest()[:16]}"
+        folder.mkdir(exist_ok=True)
+        output, unit = folder / name, folder / "k.cu"
+        mode = _WITH_HOST_CODE.get(output.suffix, (f"-{output.suffix[1:]}", *FEW_HEADERS))
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not output.exists():
+                unit.write_text(source)
+                run(tool("nvcc"), "-w", "-Xcompiler=-fPIC", *mode, *flags, unit, "-o", output)
         return output
 
     return built

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import subprocess
+from functools import cache
 from pathlib import Path
 
 UNICAST = "__cuda_syscall_cp_async_bulk_unicast"
@@ -65,6 +66,7 @@ AFTER = {"multicast": [MULTICAST]}
 ALL = {*BEFORE, "plain", "between_ctas"}
 
 
+@cache
 def tool(name, package=None):
     """A program from one of NVIDIA's wheels."""
     files = importlib.metadata.files(package or f"nvidia-cuda-{name}")

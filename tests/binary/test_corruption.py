@@ -77,6 +77,7 @@ def audited(file, data):
     return scan.audit(inputs.named(file), 120, lambda _: None)
 
 
+@pytest.mark.no_cover
 def test_seeded_damage(whole, tmp_path):
     chance, data, refused = random.Random(f"{whole.name} {ROUNDS}"), whole.read_bytes(), 0
     for _ in range(ROUNDS):

@@ -10,12 +10,11 @@ from ptxfix._build.builds import open_builds
 from ptxfix._build.nvcc import find_nvcc
 from ptxfix._build.options import BuildOptions
 from ptxfix._model import Options
-from tests.verify.programs import FEWER_HEADERS
 
 
 @pytest.fixture(autouse=True)
-def _fewer_headers(monkeypatch):
-    monkeypatch.setenv("NVCC_PREPEND_FLAGS", FEWER_HEADERS)
+def _few_headers(few_headers):
+    """Every kernel here is small."""
 
 
 @pytest.fixture

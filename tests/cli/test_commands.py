@@ -216,7 +216,7 @@ def test_the_message_gives_the_reason_and_the_basis(project, files, unproven, ma
 
 
 @pytest.mark.slow
-def test_the_samples_get_their_verdicts_and_a_verified_patch(project):
+def test_the_samples_get_their_verdicts_and_a_verified_patch(project, few_headers):
     made = project({})
     shutil.copytree(SAMPLES, made.root, dirs_exist_ok=True)
     made.commit()

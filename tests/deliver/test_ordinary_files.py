@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from ptxfix._limits import FILE_BYTES
 from tests import kernels
 
 CLEAN = kernels.whole()
@@ -129,7 +130,7 @@ def test_control_characters_never_reach_the_terminal(project, arguments):
 def test_an_oversized_header_is_named_and_blocks_only_what_it_may_call(project, content, verdict):
     made = project({"k.cu": CLEAN}, git=False)
     with (made.root / "huge.h").open("wb") as file:
-        file.seek(200 * 2**20)
+        file.seek(FILE_BYTES)
         file.write(content)
     report = made.check()
     assert [site["verdict"] for site in report["sites"]] == [verdict]

@@ -52,7 +52,7 @@ def gitlab(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(params=["github", "gitlab", "gitea"])
+@pytest.fixture(params=["github", "gitlab", pytest.param("gitea", marks=pytest.mark.xdist_group("gitea"))])
 def forge(request):
     return request.getfixturevalue(request.param)
 
@@ -101,6 +101,7 @@ class World:
 
 @pytest.fixture
 def world(forge, project, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)  # plain HTTP needs no authority, and they are slow to load
     maintainer = project({"src/k.cu": LOCAL}, name="maintainer")
     maintainer.git("remote", "add", "origin", forge.git_url(user="owner"))
     maintainer.git("push", "origin", "main")

@@ -9,7 +9,7 @@ import tempfile
 
 import pytest
 
-from ptxfix._forge.bot import BRANCH
+from ptxfix._forge.bot import BRANCH, Bot
 from ptxfix._forge.replica import Replica
 from ptxfix._git.remote import Checkout
 from tests.audit.kernels import tool
@@ -81,6 +81,29 @@ def test_the_token_is_in_no_argument_and_no_config_file(world, tmp_path, monkeyp
     assert "--force-with-lease" in log.read_text()
     assert token not in log.read_text()
     assert base64.b64encode(f"x-access-token:{token}".encode()).decode() not in log.read_text()
+
+
+def test_finishes_a_run_that_was_cut_off_after_the_push(world, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Bot, "_create", interrupt)
+        world.pr(status=130)
+    commit = world.fetch()
+    assert world.forge.pulls() == []
+    assert "Opened" in world.pr().stderr
+    assert (len(world.forge.pulls()), world.fetch()) == (1, commit)
+
+
+def test_leaves_a_persons_commit_alone(world):
+    world.pr()
+    world.push({"NOTES": "reviewed"}, BRANCH)
+    theirs, before = world.fetch(), world.forge.pulls()[0].body
+    world.push({"src/more.cu": ANOTHER})
+    assert "a person's commit" in world.pr().stderr
+    assert world.fetch() == theirs
+    assert [pull.body for pull in world.forge.pulls()] == [before]
 
 
 @pytest.mark.parametrize("amendment", [("--no-edit", "--all"), ("--message", "Our own words")])
@@ -221,7 +244,7 @@ def test_commits_as_the_user_or_else_as_itself(world, monkeypatch):
     assert world.maintainer.git("log", "-1", "--format=%an %ae") == "Someone someone@example.com"
 
 
-def test_verifies_before_it_pushes(world, tmp_path):
+def test_verifies_before_it_pushes(world, tmp_path, few_headers):
     broken = tmp_path / "nvcc"
     broken.write_text(f"#!/bin/sh\nenv > {tmp_path}/environment\nexit 1\n")
     broken.chmod(0o755)
@@ -314,7 +337,7 @@ def test_a_fork_that_lacks_a_workflow_change_gets_the_cure_named(world):
     )
 
 
-def test_the_steps_to_reproduce_need_only_nvcc_and_cuobjdump(project):
+def test_the_steps_to_reproduce_need_only_nvcc_and_cuobjdump(project, few_headers):
     repository = project({"k.cu": LOCAL})
     path = os.pathsep.join([str(tool("nvcc").parent), str(tool("cuobjdump").parent), os.environ["PATH"]])
 

@@ -37,16 +37,6 @@ def test_opens_a_request_then_keeps_it_up_to_date(world):
     assert world.maintainer.git("diff", "--name-only", "HEAD^").split() == ["src/k.cu", "src/more.cu"]
 
 
-def test_leaves_a_persons_commit_alone(world):
-    world.pr()
-    world.push({"NOTES": "reviewed"}, BRANCH)
-    theirs, before = world.fetch(), world.forge.pulls()[0].body
-    world.push({"src/more.cu": ANOTHER})
-    assert "a person's commit" in world.pr().stderr
-    assert world.fetch() == theirs
-    assert [pull.body for pull in world.forge.pulls()] == [before]
-
-
 def test_respects_a_closed_request_even_when_its_branch_is_gone(world):
     world.pr()
     commit = world.fetch()
@@ -128,19 +118,6 @@ def test_a_bad_token_is_named_and_not_shown(world, monkeypatch):
     assert f"{world.forge.variable} is wrong" in result.stderr
     assert "not-the-token" not in result.output
     assert not world.has_branch()
-
-
-def test_finishes_a_run_that_was_cut_off_after_the_push(world, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Bot, "_create", interrupt)
-        world.pr(status=130)
-    commit = world.fetch()
-    assert world.forge.pulls() == []
-    assert "Opened" in world.pr().stderr
-    assert (len(world.forge.pulls()), world.fetch()) == (1, commit)
 
 
 def test_takes_over_a_request_that_appears_just_before_its_own(world, monkeypatch):

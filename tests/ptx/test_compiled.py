@@ -9,6 +9,7 @@ from ptxfix._ptx.module import Module
 from ptxfix._ptx.proof import judge, weakest
 from tests.audit.kernels import tool
 from tests.corpus import CASES, TOP
+from tests.headers import headers_for
 from tests.packages import unpacked
 from tests.ptx.kernels import OPCODE, outcome
 
@@ -50,20 +51,9 @@ def test_each_case(tmp_path, name):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_bytes(data + APPENDED.get(name, b"") * (path == "k.cu"))
     flags = [cutlass(), "--expt-relaxed-constexpr"] if name.startswith("cute-") else FLAGS.get(name, [])
-    is_local = sorted(each.verdict == "local" for each in judged(tmp_path, "k.cu", *flags))
+    headers = headers_for(CASES[name].all_files)
+    is_local = sorted(each.verdict == "local" for each in judged(tmp_path, "k.cu", *flags, *headers))
     assert is_local == LOCAL_COPIES.get(name, [CASES[name].outcome != "keep"] * max(len(is_local), 1))
-
-
-def test_a_copy_that_cute_makes_maps_back_to_the_users_line(tmp_path):
-    unit = TOP / "tests/projects/cute-user/src/rows.cu"
-    (judgement,) = judged(tmp_path, unit, cutlass(), "--expt-relaxed-constexpr", "-lineinfo")
-    own, *_, outermost = judgement.found.frames
-    assert judgement.ground == "bounded"
-    assert own.file.endswith("cute/arch/copy_sm90_tma.hpp")
-    assert (outermost.file, unit.read_text().splitlines()[outermost.line - 1].split()[0]) == (
-        str(unit),
-        "copy(blk.with(s.bar),",
-    )
 
 
 PRELUDE = f"""

@@ -15,7 +15,7 @@ from ptxfix._build.nvcc import find_nvcc
 from tests import kernels
 from tests.conftest import Project
 from tests.corpus import TOP
-from tests.verify.programs import FEWER_HEADERS
+from tests.headers import AS_VARIABLES
 
 
 class Ran(NamedTuple):
@@ -79,7 +79,7 @@ def folder(tmp_path):
         "PATH": os.pathsep.join(
             [str(find_nvcc(None).path.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
         ),
-        "NVCC_PREPEND_FLAGS": FEWER_HEADERS,
+        **AS_VARIABLES,
         "PYTHONPATH": str(TOP),
         "TMPDIR": str(root / "temporary files"),
         "TRITON_CACHE_DIR": str(root / "triton"),

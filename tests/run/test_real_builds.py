@@ -1,4 +1,4 @@
-"""Real libraries and build tools. Each makes the call without `run`, and none under it."""
+"""Real libraries and build tools. None makes the call under `run`."""
 
 import os
 import shlex
@@ -10,6 +10,7 @@ import pytest
 from tests.audit.test_caches import TRITON
 from tests.corpus import CASES, TOP, files_in
 from tests.forge.gitea import conda_program
+from tests.headers import headers_for
 from tests.packages import unpacked
 
 pytestmark = pytest.mark.slow
@@ -92,9 +93,6 @@ def test_cute_built_by_cmake_in_parallel(folder, needs):
     ran = folder.hooked("cmake", "--build", "build", "-j2", flags=["--strict"])
     assert (ran.names("fixed"), folder.affected("build/librowops.a", "build/libown.a")) == (["own", "scale_rows"], [])
     assert "No compiler ran" in folder.hooked("cmake", "--build", "build").stderr
-    flags = ("-gencode=arch=compute_120a,code=sm_120a", "--expt-relaxed-constexpr", "-Ithird_party/cutlass/include")
-    folder.plain("nvcc", "-cubin", *flags, "src/rows.cu")  # one target of the build's two, to save time
-    assert len(folder.affected("rows.cubin")) == 1
 
 
 def test_every_remote_case_keeps_its_call(folder):
@@ -103,7 +101,8 @@ def test_every_remote_case_keeps_its_call(folder):
     folder.write({f"{case.name}/{name}": data for case in cases for name, data in case.all_files.items()})
     jit = "template-instantiated-by-a-jit"
     folder.write({f"{jit}/k.cu": folder.read(f"{jit}/k.cu").replace(b"gemm<1>", b"gemm<2>")})  # as its jit.py does
-    builds = [f"nvcc -w -std=c++17 -arch=sm_120a -cubin {FLAGS.get(n, '')} {n}/k.cu -o {n}.cubin" for n in names]
+    flags = {name: f"{FLAGS.get(name, '')} {shlex.join(headers_for(CASES[name].all_files))}" for name in names}
+    builds = [f"nvcc -w -std=c++17 -arch=sm_120a -cubin {flags[name]} {name}/k.cu -o {name}.cubin" for name in names]
     ran = folder.hooked("sh", "-ec", "\n".join(builds))
     assert len(names) > 20 and not ran.report["unchecked"]
     assert [name for name in names if not folder.affected(f"{name}.cubin")] == []

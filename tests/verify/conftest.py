@@ -1,14 +1,12 @@
-"""Small kernels are compiled without the toolkit's math and texture headers."""
+"""Small kernels are compiled without most of the toolkit's headers."""
 
 import pytest
 
-from tests.verify.programs import FEWER_HEADERS
-
 
 @pytest.fixture(autouse=True)
-def _fewer_headers(request, monkeypatch):
+def _few_headers(request):
     if "all_headers" not in request.fixturenames:
-        monkeypatch.setenv("NVCC_PREPEND_FLAGS", FEWER_HEADERS)
+        request.getfixturevalue("few_headers")
 
 
 @pytest.fixture

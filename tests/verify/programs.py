@@ -9,8 +9,6 @@ from ptxfix._model import Compile, Options
 from ptxfix._source import Edit, Span
 from ptxfix._verify.plans import verify
 
-# The include guards of what nvcc reads for every unit. Without those headers it takes half the time, for the same PTX.
-FEWER_HEADERS = "-D__MATH_FUNCTIONS_H__ -D__TEXTURE_INDIRECT_FUNCTIONS_H__ -D__SURFACE_INDIRECT_FUNCTIONS_H__"
 OPCODE = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
 COPY = f'asm volatile("{OPCODE} [%0], [%1], 16, [%2];" :: "r"(d), "l"(src), "r"(b) : "memory");'
 HELPER = f"""\
