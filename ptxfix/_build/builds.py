@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from os import fsencode
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ptxfix._build.compiler import ERROR, CachedNvcc, Output, Preprocessed
 from ptxfix._build.cures import Cures
-from ptxfix._build.headers import Headers
+from ptxfix._build.headers import with_headers
 from ptxfix._build.nvcc import Nvcc, find_nvcc
 from ptxfix._build.options import BuildOptions, Progress
 from ptxfix._build.processes import Item, Processes, Result, unwinding_on_termination
@@ -65,7 +65,6 @@ class Builds:
         self.warnings, self.older_ptx, self.listed = project.warnings, project.older_ptx, set(project.database)
         self._compiler = CachedNvcc(nvcc, places, self._processes, self.tracked)
         self.preprocess, self.compile = self._compiler.preprocess, self._compiler.compile
-        self._headers = Headers(self._compiler)
         self._cures = Cures(nvcc, places, self.tracked)
         self._unchanged = ScratchTree(places, {}, ())
         self._started = time.monotonic()
@@ -125,8 +124,8 @@ class Builds:
 
     def completed(self, unit: Unit, target: str, tree: ScratchTree, *, stand_ins: bool = True) -> Unit:
         """With the further headers that another target or tree asks for."""
-        named = self._project.folders(unit.path)
-        return self._headers.completed(unit, target, tree, named, stand_ins=stand_ins)
+        read = partial(self.preprocess, target=target, tree=tree)
+        return with_headers(unit, read, tree, self._project.folders(unit.path), stand_ins=stand_ins)
 
     def assemble(self, unit: Unit, ptx: str, target: str) -> Output:
         return self._compiler.assemble(unit, ptx, target, self._unchanged)

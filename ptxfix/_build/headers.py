@@ -2,12 +2,11 @@
 
 import os
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
-from ptxfix._build.compiler import CachedNvcc
+from ptxfix._build.compiler import Preprocessed
 from ptxfix._build.nvcc import package_folders
 from ptxfix._build.tree import ScratchTree
 from ptxfix._build.unit import Unit
@@ -25,33 +24,28 @@ _IN_PACKAGES = (
 )
 
 
-class Headers:
-    def __init__(self, compiler: CachedNvcc) -> None:
-        self._compiler = compiler
+def with_headers(
+    unit: Unit, read: Callable[[Unit], Preprocessed], tree: ScratchTree, named: Sequence[Path], *, stand_ins: bool
+) -> Unit:
+    """`named` are the include folders that the build files speak of."""
+    while (name := (result := read(unit)).missing) and not Path(name).is_absolute():
+        own = (each for each in _holders(name, tree, named, result.includer) if each not in unit.include_dirs)
+        if folder := next(own, None):
+            unit = replace(unit, found=(*unit.found, folder), passed_over=(*unit.passed_over, *own))
+        elif folders := [each for each in _installed() if each not in unit.installed and _holds(each, name)]:
+            unit = replace(unit, installed=(*unit.installed, folders[0]))
+        elif stand_ins and _may_stand_in(name, unit.stand_ins):
+            unit = replace(unit, stand_ins=(*unit.stand_ins, name))
+        else:
+            break
+    return unit
 
-    def completed(self, unit: Unit, target: str, tree: ScratchTree, named: Sequence[Path], *, stand_ins: bool) -> Unit:
-        """`named` are the include folders that the build files speak of."""
-        while name := (result := self._compiler.preprocess(unit, target, tree)).missing:
-            if Path(name).is_absolute():
-                break
-            own = (each for each in _holders(name, tree, named, result.includer) if each not in unit.include_dirs)
-            installed = (each for each in self._installed if each not in unit.installed and _holds(each, name))
-            if folder := next(own, None):
-                unit = replace(unit, found=(*unit.found, folder), passed_over=(*unit.passed_over, *own))
-            elif folder := next(installed, None):
-                unit = replace(unit, installed=(*unit.installed, folder))
-            elif stand_ins and _may_stand_in(name, unit.stand_ins):
-                unit = replace(unit, stand_ins=(*unit.stand_ins, name))
-            else:
-                break
-        return unit
 
-    @cached_property
-    def _installed(self) -> list[Path]:
-        folders = [found for top in package_folders() for each in _IN_PACKAGES for found in sorted(top.glob(each))]
-        homes = filter(None, map(os.environ.get, ("CUTLASS_PATH", "CUTLASS_DIR", "NVSHMEM_DIR", "CONDA_PREFIX")))
-        folders += [Path(home, each) for home in homes for each in ("include", "tools/util/include")]
-        return [folder.resolve() for folder in (*folders, Path(sysconfig.get_path("include")))]
+def _installed() -> list[Path]:
+    folders = [found for top in package_folders() for each in _IN_PACKAGES for found in sorted(top.glob(each))]
+    homes = filter(None, map(os.environ.get, ("CUTLASS_PATH", "CUTLASS_DIR", "NVSHMEM_DIR", "CONDA_PREFIX")))
+    folders += [Path(home, each) for home in homes for each in ("include", "tools/util/include")]
+    return [folder.resolve() for folder in (*folders, Path(sysconfig.get_path("include")))]
 
 
 def _holders(name: str, tree: ScratchTree, named: Sequence[Path], includer: Path) -> Iterator[Path]:

@@ -48,7 +48,7 @@ def _evidence(plan: Plan, builds: Builds, build: BuildOptions, includers: Includ
         outcome(search, each, staying, keeps_other_targets=is_guarded and each.site.language is not Language.PTX)
         for each in search.subjects
     )
-    return summary(search, build, edits, staying, has_arch_guard=is_guarded)
+    return summary(search, edits, staying, has_arch_guard=is_guarded)
 
 
 def _revisions(sites: Iterable[Site]) -> list[Revision]:

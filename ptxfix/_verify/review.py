@@ -53,7 +53,7 @@ def review(
         ]
         edits += list(_brought_back(old, new, change)) or _more_calls(search)
         edits += dict.fromkeys(_unplaced(search))
-        evidence = summary(search, build, edits, new, has_arch_guard=has_arch_guard)
+        evidence = summary(search, edits, new, has_arch_guard=has_arch_guard)
     return replace(evidence, warnings=(*evidence.warnings, *_warnings(evidence, subjects)))
 
 

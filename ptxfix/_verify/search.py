@@ -49,7 +49,7 @@ class UnitSearch:
         self.builds = builds
         self.change = change
         self.subjects = subjects
-        self._options = build
+        self.options = build
         self._includers = includers
         self._builder = TrialBuilder(builds, change)
         self._callers: dict[Subject, set[Path]] = {}  # the units that name the copy's function
@@ -71,11 +71,11 @@ class UnitSearch:
             return trials == [] or any(not trial.after.failure for trial in trials or ())
 
         is_known = all(kernel.units for each in self.subjects for kernel in each.site.kernels if not each.is_made)
-        is_chosen = bool(self._options.units)
+        is_chosen = bool(self.options.units)
         return is_known and not is_chosen and all(units and all(map(is_built, units)) for units in self.units.values())
 
     def run(self) -> None:
-        if self._options.all_units or self._options.units:
+        if self.options.all_units or self.options.units:
             every = {unit for units in self.units.values() for unit in units}
             self._build_files({unit: [each for each in self.subjects if unit in self.units[each]] for unit in every})
         self._cover()
@@ -96,7 +96,7 @@ class UnitSearch:
     @property
     def shown(self) -> list[Trial]:
         """The trials that the evidence is about."""
-        all_count = self._options.all_units or self._options.units or not self.subjects
+        all_count = self.options.all_units or self.options.units or not self.subjects
         built = [trial for trial in self.trials if not trial.after.failure]
         shown = [each for each in built if (all_count and not each.is_probe) or any(map(each.shows, self.subjects))]
         last = {trial.name: trial for trial in shown}
@@ -118,8 +118,8 @@ class UnitSearch:
         path, kernels = subject.revision.old.path, subject.site.kernels
         if subject.is_made or is_ptx(path):
             return [path]
-        if self._options.units:
-            return list(self._options.units)
+        if self.options.units:
+            return list(self.options.units)
         units = {unit for kernel in kernels for unit in kernel.units}
         if not kernels or not all(kernel.units for kernel in kernels):
             units.update(self._includers(path))
@@ -149,7 +149,7 @@ class UnitSearch:
         # Few projects build a C++ file as CUDA, and one that includes torch takes minutes.
         units = list(filter(self._is_cuda, self.units[subject])) or self.units[subject]
         is_unproved = subject.site.basis in (Basis.TRAP, Basis.ASSUMED)
-        if is_unproved and len(units) > PROOF_UNITS and not self._options.require_unit:
+        if is_unproved and len(units) > PROOF_UNITS and not self.options.require_unit:
             # A library's copy, which all of its tests may reach. Each takes minutes, and few of them emit it.
             units = [unit for unit in units if unit in self._callers.get(subject, ())]
         tried = [self._by_file[unit] for unit in units if unit in self._by_file]
@@ -167,7 +167,7 @@ class UnitSearch:
         spelling = {subject.site.span.source.path for subject in self.subjects}
         for path in {each.old.path for each in self.change.real} - spelling:
             units = [unit.path for unit in sorted(self._includers(path), key=lambda unit: (unit.size, unit.path))]
-            if self._options.all_units:
+            if self.options.all_units:
                 yield from units
             elif self._by_file.keys().isdisjoint(units):
                 yield from units[:1]

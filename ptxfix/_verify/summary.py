@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ptxfix._build.options import BuildOptions
 from ptxfix._discreet import say
 from ptxfix._model import Language, Site
 from ptxfix._verify.command import with_command
@@ -14,15 +13,8 @@ from ptxfix._verify.revision import Side
 from ptxfix._verify.search import UnitSearch
 
 
-def summary(
-    search: UnitSearch,
-    build: BuildOptions,
-    edits: Iterable[EditResult],
-    staying: Sequence[Site],
-    *,
-    has_arch_guard: bool,
-) -> Evidence:
-    builds = search.builds
+def summary(search: UnitSearch, edits: Iterable[EditResult], staying: Sequence[Site], has_arch_guard: bool) -> Evidence:
+    builds, build = search.builds, search.options
     real = [trial for trial in search.trials if not trial.is_probe]
     built = {trial.name for trial in real if not trial.before.failure or not trial.after.failure}
     paths = [*(each.units[Side.AFTER].path for each in search.shown), *(each.old.path for each in search.change.real)]
