@@ -190,6 +190,12 @@ def test_uncommitted_work_is_not_swept_in(project, arguments, committed, uncommi
     assert (made.snapshot(), made.git("rev-parse", "HEAD")) == before
 
 
+def test_nothing_is_committed_during_a_merge(project):
+    made = project(kernels.LOCAL)
+    made.write({".git/MERGE_HEAD": made.git("rev-parse", "HEAD")})
+    assert "a merge is under way" in made.run("apply", "--no-verify", "--commit").stderr
+
+
 def test_a_staged_change_that_the_file_no_longer_shows_is_kept(project):
     made = project(kernels.LOCAL)
     made.write({"copy.cuh": kernels.HELPER + "// mine\n"})

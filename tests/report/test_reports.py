@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
@@ -211,3 +212,11 @@ def test_what_is_left_is_not_nothing_while_a_submodule_is_unread():
     assert "no other copy" in left(plan(site()))
     unread = left(plan(site(), skipped=(Skipped("cutlass", "the submodule is not checked out"),)))
     assert "`cutlass`: the submodule is not checked out" in unread and "no other copy" not in unread
+
+
+def test_the_description_owns_up_to_wrong_copies_and_to_kernels_that_keep_the_call():
+    evidence = compiled()
+    evidence = replace(evidence, units=(replace(evidence.units[0], affected=Count(8, 2)),))
+    body = described(every_kind(), evidence)
+    assert "wrong as they stand:**\n\n- `d.cu:6`" in body
+    assert "The call is still in 2 kernels" in body

@@ -72,6 +72,8 @@ def test_a_call_with_no_site_in_the_source_is_found_and_a_broken_unit_is_named(p
         ("k", f"{outside.root}/dep.cuh:3")
     ]
     assert [each["path"] for each in report["skipped"]] == ["broken.cu"]
+    text = made.run("check", "--compile", "all").stdout
+    assert "k in k.cu: k.cu:5, through " in text and "Compiled 1 of 2 units in full" in text
     assert str(outside.root) not in made.run("check", "--compile", "all", "--format", "sarif").stdout
 
     outside.write({"dep.cuh": HELPER.replace("::cluster", "::cta")})

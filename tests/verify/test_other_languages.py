@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from ptxfix._build.nvcc import find_nvcc
+from ptxfix._errors import PtxfixError
 from ptxfix._model import Guard
 from ptxfix._ptx.bulk import CTA, bulk_copies
 from ptxfix._verify.evidence import Count, Outcome
@@ -80,6 +81,14 @@ def test_the_users_command_builds_a_python_kernel(project, tmp_path, read, outco
     command = shlex.join([sys.executable, str(tmp_path / "build.py"), str(find_nvcc(None).path), read])
     (edit,) = verified(planned(made, guard=Guard.NONE), command=command)[1].edits
     assert (edit.outcome, made.snapshot()) == (outcome, before)
+
+
+def test_a_command_that_fails_or_builds_nothing_verifies_nothing(project):
+    plan = planned(project({"k.py": TIRX}), guard=Guard.NONE)
+    with pytest.raises(PtxfixError, match="fails on the tree as it is: no module"):
+        verified(plan, command="echo no module >&2; false")
+    outcomes = [verified(plan, command=each)[1].edits[0].outcome for each in ("grep -q ::cluster k.py", "true")]
+    assert outcomes == [Outcome.FAILED, Outcome.PROBE]
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,12 @@ def test_the_ptx_must_bear_out_a_claim_of_proof(project, body, basis, passes):
     assert (edit.outcome.passed, edit.fault) == (passes, None if passes else Fault.UNPROVEN)
 
 
+def test_an_edit_that_claims_a_trap_and_has_none_fails(project):
+    plan = planned(project({"k.cu": HELPER + kernel("load(*(void**)src, src, &bar);")}), unproven=Unproven.TRAP)
+    (edit,) = verified(with_text(plan, plan.fixes[0], "::cluster", "::cta"))[1].edits
+    assert (edit.fault, edit.reason) == (Fault.WRONG, "the trap check does not guard the copy")
+
+
 def test_a_unit_for_hopper_is_built_without_its_wgmma(project):
     made = project({"k.cu": HELPER + kernel('load(buf, src, &bar); asm volatile("wgmma.fence.sync.aligned;");')})
     (edit,) = verified(planned(made))[1].edits

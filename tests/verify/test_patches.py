@@ -63,6 +63,25 @@ def test_a_new_caller_with_a_peers_address_fails(project):
 
 
 @pytest.mark.slow
+def test_a_peers_address_fails_in_a_copy_that_only_the_compiler_sees(project):
+    outside = project({"dep.cuh": HELPER.replace("::cluster", "::cta")}, git=False, name="dependency")
+    include = "#include <dep.cuh>\n"
+    made = project({"k.cu": include + kernel(), "ptxfix.toml": f'nvcc-flags = ["-I{outside.root}"]\n'})
+    (edit,) = reviewed(made, patch_to(made, {"k.cu": include + kernel(REMOTE_CALL)}))["edits"]
+    assert (edit["fault"], edit["ptx_proof"]) == ("wrong", "remote")
+    harmless = made.run("verify", "--format", "markdown", patch_to(made, {"k.cu": include + kernel(name="other")}))
+    assert harmless.stdout.endswith("The patch passes.\n")
+
+
+@pytest.mark.slow
+def test_a_patch_that_makes_a_kernel_call_through_a_dependency_fails(project):
+    outside = project({"dep.cuh": HELPER}, git=False, name="dependency")
+    made = project({"k.cu": "#include <dep.cuh>\n", "ptxfix.toml": f'nvcc-flags = ["-I{outside.root}"]\n'})
+    (edit,) = reviewed(made, patch_to(made, {"k.cu": "#include <dep.cuh>\n" + kernel()}))["edits"]
+    assert "1 more of the kernels" in edit["reason"]
+
+
+@pytest.mark.slow
 def test_a_patch_that_breaks_the_build_fails(project):
     made = project(library())
     (edit,) = reviewed(made, patch_to(made, {"k.cu": '#include "gone.h"\n' + library()["k.cu"]}))["edits"]
