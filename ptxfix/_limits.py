@@ -8,6 +8,7 @@ VARIANTS = 64  # the forms that `#if` and macros give one statement
 SEARCHED_UNITS = 1_000  # for the callers of one definition
 NAMESAKE_FILES = 100  # that are searched for one name that links units
 TRACED_EXPRESSIONS = 20_000  # for one copy
+TRACED_BYTES = 2**20  # of the code that is parsed for the copies of one file; a syntax tree is a hundred times as large
 TRACED_CALLERS = 200  # the definitions that call one name
 TRACED_NAMESAKES = 16  # the definitions that give one name a body or a value
 HELD_BYTES = 4 * 2**20  # of code that stays cut into definitions between files; it changes no verdict

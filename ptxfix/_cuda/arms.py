@@ -36,20 +36,28 @@ class Arms:
         self._includes = defines.includes
         self._targets = targets
         self._given = given
+        self._live: dict[tuple[Source, int, int], bool] = {}
+        self._has_header = cache(self._every_unit_has_header)
+        self.forget()
+
+    def forget(self) -> None:
+        """All that refers to files."""
         self._holds: dict[tuple[Arm, Target | None], Truth] = {}
-        self._live: dict[tuple[Arm | None, int], bool] = {}
         self._certain: dict[Arm, bool] = {}
         self._surely_included: dict[tuple[Source, File, int], bool] = {}
         self._depends_on_target = False
-        self._of_the_target = cache(lambda each: () if _OF_THE_TARGET & given.keys() else _only_of_the_target(each))
-        self._has_header = cache(self._every_unit_has_header)
+        self._of_the_target = cache(
+            lambda each: () if _OF_THE_TARGET & self._given.keys() else _only_of_the_target(each)
+        )
 
     def is_live(self, arm: Arm | None, targets: Sequence[Target] = ()) -> bool:
         """Whether some build may compile the arm."""
-        key = (arm, id(targets))  # each set of targets is one constant
-        if arm and key not in self._live:
+        if arm is None:
+            return True
+        key = (arm.directive.file.source, arm.directive.start, id(targets))  # each set of targets is one constant
+        if key not in self._live:
             self._live[key] = any(self.liveness(arm, each) is not False for each in self._telling(arm, targets))
-        return arm is None or self._live[key]
+        return self._live[key]
 
     def is_certain(self, arm: Arm) -> bool:
         """Whether every build that reaches the arm's `#if` takes this arm."""
@@ -159,7 +167,7 @@ class Arms:
 
     def _is_include_guard(self, arm: Arm) -> bool:
         """One that a flag may set is a switch like any other."""
-        if not _is_guard(arm, self._includes):
+        if not _is_guard(arm, self._includes, self._scripts.is_library(arm.directive.file.source)):
             return False
         names = (each.text.encode("latin-1") for each in arm.directive.tokens if each.text != "defined")
         return not any(self._scripts.may_set(name, arm.directive.file.source) for name in names)
@@ -314,7 +322,7 @@ def is_ptxfix_guard(arm: Arm) -> bool:
     return _PTXFIX_COMMENT.match(opening.file.source.text, opening.end) is not None
 
 
-def _is_guard(arm: Arm, includes: Includes) -> bool:
+def _is_guard(arm: Arm, includes: Includes, is_a_librarys: bool) -> bool:
     directive, file = arm.directive, arm.directive.file
     names = [each.text for each in directive.tokens if each.text not in ("(", ")")]
     is_negative = directive.name == "ifndef" or names[:2] == ["!", "defined"]
@@ -331,5 +339,5 @@ def _is_guard(arm: Arm, includes: Includes) -> bool:
         return True
     # Or else it may give a default, which a file that names the macro too may set otherwise.
     word, source = re.compile(rb"%b\b" % re.escape(defined.encode("latin-1"))), file.source
-    others = (each for each in includes.near(source) if each.path.name != source.path.name)
+    others = () if is_a_librarys else (each for each in includes.near(source) if each.path.name != source.path.name)
     return len(word.findall(file.masked)) == 2 and not any(word.search(each.text) for each in others)

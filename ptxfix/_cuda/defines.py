@@ -16,10 +16,14 @@ _DEFINE = re.compile(rb"#[ \t]*(?:define|undef)(?:[ \t]|\\\r?\n|/\*.*?\*/)+(\w+)
 class Defines:
     def __init__(self, includes: Includes) -> None:
         self.includes = includes
-        self._files: dict[Source, File] = {}
         self._searched: set[Source] = set()
         self._definers: dict[bytes, set[Source]] = {}
         self._near_searched: set[Source] = set()
+        self.forget()
+
+    def forget(self) -> None:
+        """All that refers to files."""
+        self._files: dict[Source, File] = {}
         self._directives: dict[tuple[str, Source], list[Directive]] = {}
         self._macros: dict[Directive, Macro | None] = {}
         self._candidates_at: dict[tuple[str, File, int], list[tuple[Directive, bool]]] = {}

@@ -49,9 +49,15 @@ class Preprocessor:
         self._fallbacks = {macro.name: macro for macro in _macros_in(fallbacks)}
         self.defines = Defines(includes)
         self.arms = Arms(self.defines, targets, self._given, scripts)
-        self._in_effect: dict[tuple[str, File, int], tuple[Macro | None, ...]] = {}
         self._from_flags = cache(lambda name: _macros_in(flags.definitions(name)))
         self._everywhere = {name.encode() for name in (*self._given, *self._fallbacks, *flags.values)}
+        self.forget()
+
+    def forget(self) -> None:
+        """All that is large, and can be worked out again."""
+        self.defines.forget()
+        self.arms.forget()
+        self._in_effect: dict[tuple[str, File, int], tuple[Macro | None, ...]] = {}
         self._spelled = cache(self._spelled_by)
         self._in_bodies = cache(self._tokens_in_bodies)
 

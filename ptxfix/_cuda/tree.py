@@ -149,7 +149,7 @@ class Tree:
         """Forget all definitions, if they have grown many and this file's are not among them."""
         if self._held > _limits.HELD_BYTES and source not in self._code:
             self._code, self._macros, self._named, self._held = {}, {}, {}, 0
-            vars(self).pop("preprocessor", None)
+            self.preprocessor.forget()
             self.whole.cache_clear()
             self.generation += 1
 

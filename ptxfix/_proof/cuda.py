@@ -30,5 +30,5 @@ def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
         if generation != tree.generation:
             study.forget()
             generation = tree.generation
-            gc.collect()  # what was let go is full of cycles, and the collector does not count syntax trees
+            gc.collect(1)  # what was let go is full of cycles, and the collector does not count syntax trees
         yield found if isinstance(found, Skipped) else finding(found)

@@ -10,8 +10,8 @@ from ptxfix._limits import FILE_BYTES
 from ptxfix._source import Source
 from ptxfix._workspace.kinds import FileKind, Hint, by_content, is_binary
 
-HELD_BYTES = 48 * 2**20  # past this much code, files are read again when needed instead of kept
-_REREAD_BYTES = 32 * 2**20
+HELD_BYTES = 40 * 2**20  # past this much code, files are read again when needed instead of kept
+_REREAD_BYTES = 24 * 2**20
 _SMALL_BYTES = 8 * 2**10
 _HEAD_BYTES = 8 * 2**10
 _CHUNK_BYTES = 4 * 2**20
@@ -34,6 +34,10 @@ class Reader:
     def __init__(self) -> None:
         self._held = 0
 
+    @property
+    def is_full(self) -> bool:
+        return self._held > HELD_BYTES
+
     def read(self, path: Path, name: str, hint: FileKind | Hint) -> Code | Unread | None:
         """None for a file that holds no code."""
         try:
@@ -52,7 +56,7 @@ class Reader:
             return Unread(f"cannot be read: {error.strerror}")
         found = decoded(Source(path, name, data), hint)
         if isinstance(found, Code):
-            if self._held > HELD_BYTES and len(data) > _SMALL_BYTES and not found.source.wide_encoding:
+            if self.is_full and len(data) > _SMALL_BYTES and not found.source.wide_encoding:
                 return found._replace(source=_SourceOnDisk(path, name, _signature(status)))
             self._held += len(data)
         return found

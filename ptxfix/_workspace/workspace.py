@@ -95,6 +95,10 @@ class Workspace:
         return self._selection is not None
 
     @property
+    def is_large(self) -> bool:
+        return self._reader.is_full
+
+    @property
     def overlay(self) -> dict[Path, bytes | None]:
         """The files that are not as they are on disk."""
         if not self.is_on_disk:

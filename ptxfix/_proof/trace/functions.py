@@ -56,7 +56,8 @@ class Functions:
     def __init__(self, tree: Tree, files: frozenset[Source]) -> None:
         self._tree = tree
         self._files = files
-        self.syntax = cache(Syntax)
+        self.syntax = cache(self._parsed)
+        self._parsed_bytes = 0
         self.occurrences = cache(Occurrences.of)
         self.declaring = cache(lambda name: tree.named(name, files))
         self._holders = cache(self._holders_of)
@@ -124,6 +125,13 @@ class Functions:
             return True
         calls = self.calls_of(Function(syntax, function), name_of(function))
         return any(not receiver or receiver_of(call) in (receiver, b"") for _, call, _ in calls)
+
+    def _parsed(self, definition: Definition) -> Syntax:
+        size = definition.end - definition.start
+        if self._parsed_bytes + size > _limits.TRACED_BYTES:
+            raise GaveUpError
+        self._parsed_bytes += size
+        return Syntax(definition)
 
     def _named(self, name: bytes) -> list[Function]:
         definers = self._definers(name)
