@@ -20,7 +20,7 @@ _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
 _FILE_MACRO = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+["<]([^">\n]+)')
 _UNIT_SUFFIXES = (".cu", ".cpp", ".cc", ".c", ".cxx")
 _TEMPLATE_SUFFIXES = (".in", ".cmake", ".jinja", ".j2", ".tpl", ".tmpl", ".template")
-_KEPT_SETS = 256  # each can hold thousands of files
+_KEPT_SETS = 128  # each can hold thousands of files
 
 
 class Include(NamedTuple):

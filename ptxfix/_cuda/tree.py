@@ -8,12 +8,12 @@ from itertools import islice
 
 from ptxfix import _limits
 from ptxfix._cuda.build_flags import BuildFlags, plain
-from ptxfix._cuda.definition import PASTED_BY_A_LIBRARY, Definition
+from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.definitions import definitions_in, flag_macro, whole_file
 from ptxfix._cuda.files import File
 from ptxfix._cuda.includes import Include, Includes
-from ptxfix._cuda.lexer import words_of
-from ptxfix._cuda.preprocessor import PASTES, Preprocessor
+from ptxfix._cuda.pastes import Pastes
+from ptxfix._cuda.preprocessor import Preprocessor
 from ptxfix._cuda.scripts import Scripts
 from ptxfix._cuda.targets import BEFORE_SM_12X, FIXABLE_SM_12X, LATER, SM_12X
 from ptxfix._cuda.word_index import WordIndex
@@ -33,7 +33,6 @@ _LIBRARY_MARKS = {
 }
 _MAKERS = re.compile(rb"NVIDIA|LLVM|automatically generated")  # a file that a project added lacks the notice
 _KEPT_SETS = 256
-_SPLIT_WORD = re.compile(rb"\\(?<=\w\\)\r?\n\w")
 
 
 class Tree:
@@ -49,9 +48,8 @@ class Tree:
         self.is_library = cache(self._is_library)
         self.files_with = cache(self._files_with)
         self.whole = cache(lambda source: whole_file(self.file(source), self.preprocessor))
-        self._may_paste = cache(self._makes_names)
+        self._may_paste = lru_cache(_KEPT_SETS)(lambda name: self._pastes.may_make(name))
         self.own = lru_cache(_KEPT_SETS)(self._own)
-        self._pasting = lru_cache(_KEPT_SETS)(lambda files: frozenset(filter(self._may_paste, files)))
 
     @cached_property
     def flags(self) -> BuildFlags:
@@ -129,7 +127,7 @@ class Tree:
         """A library's own name is sought in its headers too. Raises LimitError where macros cannot be expanded."""
         holders = (each for each in files if name in each.text) if is_a_librarys else self._spelling(name, files)
         for source in sorted(holders, key=lambda each: each.name):
-            may_paste, text = self._may_paste(source), source.text
+            may_paste, text = not is_a_librarys and source in self._may_paste(name), source.text
             for each in self.definitions(source):
                 if (may_paste or text.find(name, each.start, each.end) >= 0) and each.holds(name):
                     yield each
@@ -153,7 +151,7 @@ class Tree:
             self.whole.cache_clear()
             self.generation += 1
 
-    def _own(self, files: frozenset[Source]) -> list[Source]:
+    def _own(self, files: Iterable[Source]) -> list[Source]:
         """Those that are no library's, in order."""
         return sorted((each for each in files if not self.is_library(each)), key=lambda each: each.name)
 
@@ -172,15 +170,7 @@ class Tree:
         )
 
     def _spelling(self, name: bytes, files: frozenset[Source]) -> frozenset[Source]:
-        return files.intersection(self.words.holding(name)) | self._pasting(files)
-
-    def _makes_names(self, source: Source) -> bool:
-        """Whether a name can come about in it that its bytes do not spell."""
-        return not self.is_library(source) and bool(
-            _SPLIT_WORD.search(source.text)
-            or PASTED_BY_A_LIBRARY.search(source.text)
-            or PASTES in self.preprocessor.brought_by(words_of(source.text), source)
-        )
+        return files.intersection(self.words.holding(name)) | (files & self._may_paste(name))
 
     def _files_with(self, name: bytes, following: bytes = b"") -> frozenset[Source]:
         """Raises LimitError."""
@@ -194,6 +184,10 @@ class Tree:
     @cached_property
     def words(self) -> WordIndex:
         return WordIndex(each for each in self.includes.sources if not self.is_library(each))
+
+    @cached_property
+    def _pastes(self) -> Pastes:
+        return Pastes(self._own(self.includes.sources), self.words, self.preprocessor)
 
 
 def few(holders: Iterable[Source], name: bytes) -> frozenset[Source]:

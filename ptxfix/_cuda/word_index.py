@@ -1,7 +1,9 @@
 """Which files hold each word, so that a tree is read once and not again for every name."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from ptxfix._cuda.lexer import words_of
 from ptxfix._source import Source
@@ -9,18 +11,19 @@ from ptxfix._source import Source
 
 class WordIndex:
     def __init__(self, sources: Iterable[Source], text_of: Callable[[Source], bytes] = lambda each: each.text) -> None:
-        self._holders: dict[bytes, list[Source]] = defaultdict(list)
-        for source in sources:
+        self._sources = list(sources)
+        self._holders: dict[bytes, array[int]] = defaultdict(partial(array, "H" if len(self._sources) < 2**16 else "I"))
+        for number, source in enumerate(self._sources):
             for word in words_of(text_of(source)):
-                self._holders[word].append(source)
+                self._holders[word].append(number)
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._holders)
 
     def holding(self, word: bytes) -> list[Source]:
-        return self._holders.get(word, [])
+        return [self._sources[number] for number in self._holders.get(word, ())]
 
     def holding_phrase(self, phrase: bytes) -> list[Source]:
         """Such as a file's name."""
-        rarest: list[Source] = min(map(self.holding, sorted(words_of(phrase))), key=len, default=[])
-        return [each for each in rarest if phrase in each.text]
+        rarest = min(sorted(words_of(phrase)), key=lambda word: len(self._holders.get(word, ())), default=b"")
+        return [each for each in self.holding(rarest) if phrase in each.text]

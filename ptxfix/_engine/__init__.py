@@ -5,15 +5,24 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from ptxfix import _embedded, _limits, _ptx_files, _python, _rulebook
+from ptxfix import _embedded, _limits, _python, _rulebook
 from ptxfix._engine.fixes import with_edits
 from ptxfix._engine.verdicts import Judge, Judged
 from ptxfix._finding import Finding
 from ptxfix._model import Compiler, Guard, Options, Plan, Site, Skipped
 from ptxfix._proof import cuda
-from ptxfix._workspace import Workspace
+from ptxfix._workspace import FileKind, Workspace
 
-_FRONT_ENDS = (cuda.find, _embedded.find, _python.find, _ptx_files.find)
+
+def _find_in_ptx(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
+    """Few trees hold PTX, and its proof takes a while to import."""
+    if any(workspace.kind(each) is FileKind.PTX for each in workspace.sources):
+        from ptxfix import _ptx_files
+
+        yield from _ptx_files.find(workspace, options)
+
+
+_FRONT_ENDS = (cuda.find, _embedded.find, _python.find, _find_in_ptx)
 
 
 def plan(options: Options, compiler_for: Callable[[Workspace], Compiler | None] = lambda _: None) -> Plan:
