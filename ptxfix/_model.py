@@ -178,7 +178,7 @@ class Skipped(NamedTuple):
     reason: str
 
 
-class AffectedKernel(NamedTuple):
+class CompiledCall(NamedTuple):
     """A compiled kernel that makes the driver call."""
 
     kernel: str
@@ -194,7 +194,7 @@ class Survey(NamedTuple):
     compiler: str
     units: int
     incomplete: int  # of those, how many did not build in every configuration
-    calls: tuple[AffectedKernel, ...]
+    calls: tuple[CompiledCall, ...]
 
 
 class Change(NamedTuple):

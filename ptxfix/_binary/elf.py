@@ -40,7 +40,7 @@ class _FileHeader(NamedTuple):
     names_index: int
 
 
-class Section(NamedTuple):
+class SectionHeader(NamedTuple):
     name_offset: int
     type: int
     flags: int
@@ -67,13 +67,13 @@ class Elf:
         self._table = self._section_table()
         self.tables_end = max(header.segments_offset + len(segments), header.sections_offset + len(self._table))
 
-    def sections(self, section_type: int) -> Iterator[Section]:
+    def sections(self, section_type: int) -> Iterator[SectionHeader]:
         return (self._section(index) for index, each in enumerate(self._types) if each == section_type)
 
-    def name(self, section: Section) -> str:
+    def name(self, section: SectionHeader) -> str:
         return self._string(self._section_names, section.name_offset)
 
-    def content(self, section: Section) -> memoryview:
+    def content(self, section: SectionHeader) -> memoryview:
         content = cut(self._data, section.offset, section.size, "an ELF section")
         self._spend(section.size)
         return content
@@ -96,12 +96,12 @@ class Elf:
             return memoryview(b"")
         if self.header.section_size != _SECTION.size:
             raise BadBinaryError(f"malformed: ELF section headers of {self.header.section_size} bytes")
-        # Section 0 holds the count where it does not fit the header.
-        count = self.header.section_count or Section._make(record(_SECTION, self._data, offset, what)).size
+        # SectionHeader 0 holds the count where it does not fit the header.
+        count = self.header.section_count or SectionHeader._make(record(_SECTION, self._data, offset, what)).size
         return cut(self._data, offset, count * _SECTION.size, what)
 
-    def _section(self, index: int) -> Section:
-        return Section._make(record(_SECTION, self._table, index * _SECTION.size, "a section header"))
+    def _section(self, index: int) -> SectionHeader:
+        return SectionHeader._make(record(_SECTION, self._table, index * _SECTION.size, "a section header"))
 
     @cached_property
     def _types(self) -> list[int]:
@@ -109,7 +109,7 @@ class Elf:
         return [section_type for (section_type,) in _SECTION_TYPE.iter_unpack(self._table)]
 
     @cached_property
-    def _symbol_table(self) -> Section:
+    def _symbol_table(self) -> SectionHeader:
         for table in self.sections(_SYMTAB):
             return table
         raise BadBinaryError("malformed: there is no symbol table")

@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 
 from ptxfix._cuda.files import Directive, File
 from ptxfix._cuda.includes import Includes
-from ptxfix._cuda.lexer import without_digraphs
+from ptxfix._cuda.lexer import offsets_of, without_digraphs
 from ptxfix._cuda.macros import Macro
 from ptxfix._source import Source
 
@@ -95,7 +95,7 @@ class Defines:
     def of(self, name: str, source: Source) -> list[Directive]:
         if (name, source) not in self._directives:
             file = self.file(source)
-            starts = (found.start() for found in re.finditer(rb"%b\b" % re.escape(name.encode("latin-1")), source.text))
+            starts = offsets_of(name.encode("latin-1"), source.text)
             directives = dict.fromkeys(filter(None, map(file.directive_at, starts)))
             _ = file.groups  # gives each directive its arm
             self._directives[name, source] = [
@@ -121,4 +121,4 @@ def _lasting(directives: Sequence[Directive], includes: Sequence[int]) -> list[D
 
 
 def is_restored(name: str, file: File) -> bool:
-    return b"pop_macro" in file.source.text and b'"%b"' % name.encode() in file.source.text
+    return file.pops_macros and b'"%b' % name.encode() in file.source.text

@@ -82,6 +82,10 @@ class File:
         return found
 
     @cached_property
+    def pops_macros(self) -> bool:
+        return b"pop_macro" in self.source.text
+
+    @cached_property
     def groups(self) -> list[list[Arm]]:
         """Each `#if` with its other arms. Working them out also places every directive in its arm."""
         groups: list[list[Arm]] = []

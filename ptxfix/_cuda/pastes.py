@@ -46,9 +46,8 @@ class Pastes:
 
 
 def _fixed_pieces(macro: Macro) -> Iterator[bytes]:
-    """For each `##`, an operand that is no parameter, if it has one."""
-    texts = [each.text for each in macro.body]
-    for left, mark, right in zip(texts, texts[1:], texts[2:], strict=False):
-        if mark == PASTES and left != ",":
-            fixed = (each for each in (left, right) if each not in (macro.parameters or ()) and each.isidentifier())
+    """For each run of `##`, its longest operand that is no parameter, if it has one."""
+    for run in " ".join(each.text for each in macro.body).replace(f" {PASTES} ", PASTES).split():
+        if PASTES in run and not run.startswith(","):
+            fixed = (each for each in run.split(PASTES) if each.isidentifier() and each not in (macro.parameters or ()))
             yield max(fixed, key=len, default="").encode("latin-1")

@@ -113,11 +113,10 @@ class Tree:
             each for each in macros if each.source.text.find(name, each.start, each.end) >= 0 and name in each.words
         )
 
-    def index(self, files: Iterable[Source]) -> dict[bytes, list[Definition]]:
+    def index(self, files: frozenset[Source] = frozenset()) -> dict[bytes, list[Definition]]:
         """The definitions by name, of these files and of others."""
-        for source in files:
-            if source not in self._code and not self.is_library(source):
-                self.definitions(source)
+        for source in self._own(files.difference(self._code)):
+            self.definitions(source)
         return self._named
 
     def named(self, name: bytes, files: frozenset[Source]) -> list[Definition]:
@@ -144,8 +143,8 @@ class Tree:
                         yield source, include
 
     def make_room(self, source: Source) -> None:
-        """Forget all definitions, if they have grown many and this file's are not among them."""
-        if self._held > _limits.HELD_BYTES and source not in self._code:
+        """In a large tree, forget all definitions if they have grown many and this file's are not among them."""
+        if self.workspace.is_large and self._held > _limits.HELD_BYTES and source not in self._code:
             self._code, self._macros, self._named, self._held = {}, {}, {}, 0
             self.preprocessor.forget()
             self.whole.cache_clear()

@@ -53,10 +53,9 @@ class Facts:
         return {each for word in words if len(word) > 2 and word.isupper() for each in self._values_of(word)}
 
     def _values_in_scripts(self, name: bytes) -> set[bytes]:
-        setting = re.compile(rb"""%b(?:=|["'][,:]\s*["'])(.*)""" % re.escape(name))
-        return words_of(
-            b" ".join(value for each in self.tree.scripts.spelling(name) for value in setting.findall(each.text))
-        )
+        setting = rb"""%b(?:=|["'][,:]\s*["'])(.*)""" % re.escape(name)
+        values = (value for each in self.tree.scripts.spelling(name) for value in re.findall(setting, each.text))
+        return words_of(b" ".join(values))
 
     def sees_libraries(self, files: frozenset[Source]) -> bool:
         """Whether a name that no file defines must be a known library's."""

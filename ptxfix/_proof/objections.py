@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
@@ -31,9 +32,11 @@ _NO_OWN_BASE = {
 }
 
 
-def is_for_trying(source: Source) -> bool:
-    """A test, an example or a benchmark."""
-    return _FOR_TRYING.search(source.name) is not None
+def is_for_trying(source: Source, root: Path) -> bool:
+    """A test, an example or a benchmark. Of a file outside the root, the folders around both do not count."""
+    path = root / source.name
+    shared = next((each for each in (root, *root.parents) if path.is_relative_to(each)), path.parent)
+    return _FOR_TRYING.search(path.relative_to(shared).as_posix()) is not None
 
 
 def weightiest(found: Sequence[Objection]) -> Objection | None:
@@ -86,7 +89,7 @@ def from_place(tree: Tree, source: Source, reach: Reach, callers: Sequence[Sourc
         if not tree.library.is_known_dependency(url):
             reason = f"the submodule {folder} may include its header, and is not checked out"
             yield Objection(Weight.DOUBT, reason, advice="run `git submodule update --init`")
-    if all(map(is_for_trying, callers)) and not is_for_trying(source):
+    if all(is_for_trying(each, workspace.root) for each in callers) and not is_for_trying(source, workspace.root):
         yield IN_A_LIBRARY
 
 

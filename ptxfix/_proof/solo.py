@@ -167,7 +167,7 @@ class Callees:
             yield from facts.constructs(definition, facts.construct_names(files))
             self._link(definition.words)
             if starts := definition.open_starts:
-                self._link({name for name in tree.index(()) if name.startswith(starts)})
+                self._link({name for name in tree.index() if name.startswith(starts)})
             if (place := facts.pointer_type(definition)) and self._sight.has_constructs:
                 yield Step(place, pointers.NOTE)
             if self._has_open_name(definition):
@@ -185,7 +185,7 @@ class Callees:
     def _link(self, words: set[bytes] | frozenset[bytes]) -> None:
         new = words - self.words
         self.words |= new
-        index, flags = self._tree.index(()), self._tree.flag_macros
+        index, flags = self._tree.index(), self._tree.flag_macros
         files, spare = self.files, self._tree.scripts.spare_files
         named = (each for word in sorted(index.keys() & new) for each in index[word])
         found = (each for each in named if each.source in files or (each.source in spare and _is_for_kernels(each)))
@@ -210,7 +210,7 @@ class Callees:
         macro = definition.directive and tree.preprocessor.defines.macro(definition.directive)
         if not macro or not tree.preprocessor.may_override(macro.name, [macro]):
             return False
-        named = (each for word in definition.words for each in tree.index(()).get(word, ()))
+        named = (each for word in definition.words for each in tree.index().get(word, ()))
         is_a_choice = any(each.kind in (Kind.FUNCTION, Kind.CLASS) and each.source in self.files for each in named)
         return is_a_choice or not macro.body
 

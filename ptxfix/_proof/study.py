@@ -157,5 +157,6 @@ class Study:
 
     def _is_in_this_project(self, file: Source, copy_file: Source) -> bool:
         """A dependency is fixed for the project that uses it, whose build leaves out the dependency's own tests."""
-        dependency = self._tree.workspace.dependency
-        return not (objections.is_for_trying(file) and dependency(copy_file) and dependency(file))
+        workspace = self._tree.workspace
+        is_a_dependency = workspace.dependency(copy_file) and workspace.dependency(file)
+        return not (is_a_dependency and objections.is_for_trying(file, workspace.root))

@@ -89,9 +89,9 @@ class Writers:
 
     def _with_file_name(self, name: bytes) -> list[Span]:
         """Where a program's string holds a file's name, as one does that reads it."""
-        pattern = re.compile(rb"%b(?<![\w-]%b)\b" % ((re.escape(name),) * 2))
+        pattern = rb"%b(?<![\w-]%b)\b" % ((re.escape(name),) * 2)
         programs = (each for each in self._holding(name) if self._kind(each) is not FileKind.OTHER)
-        return [Span(each, *found.span()) for each in programs for found in pattern.finditer(self.text_of(each))]
+        return [Span(each, *found.span()) for each in programs for found in re.finditer(pattern, self.text_of(each))]
 
     def _is_written(self, source: Source, offset: int) -> bool:
         """Whether an `#include` stands in text, and not in the file's own code."""
@@ -102,9 +102,9 @@ class Writers:
         return may_be_in_a_string and self._tree.file(source).region_at(offset) is Region.LITERAL
 
     def _naming(self, name: bytes) -> list[Writer]:
-        pattern = re.compile(rb"%b(?<![\w$]%b)(?:(\s*[(<]|[{%%$@])|[\"'])" % ((re.escape(name),) * 2))
-        holders = (each for each in self._holding(name) if pattern.search(each.text))
-        matches = ((each, max(pattern.finditer(self.text_of(each)), key=_weight, default=None)) for each in holders)
+        pattern = rb"%b(?<![\w$]%b)(?:(\s*[(<]|[{%%$@])|[\"'])" % ((re.escape(name),) * 2)
+        holders = (each for each in self._holding(name) if re.search(pattern, each.text))
+        matches = ((each, max(re.finditer(pattern, self.text_of(each)), key=_weight, default=None)) for each in holders)
         return [
             Writer(Span(each, found.start(), found.start() + len(name)), bool(found[1]))
             for each, found in matches

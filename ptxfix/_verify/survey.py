@@ -10,7 +10,7 @@ from ptxfix._binary.names import family
 from ptxfix._build.builds import Builds, open_builds
 from ptxfix._build.options import BuildOptions, Progress
 from ptxfix._discreet import Discreet, joined, say, withheld
-from ptxfix._model import AffectedKernel, Exemption, Kernel, Plan, Site, Skipped, Survey, Verdict
+from ptxfix._model import CompiledCall, Exemption, Kernel, Plan, Site, Skipped, Survey, Verdict
 from ptxfix._proof.compiled import objection
 from ptxfix._proof.emitted import Instance
 from ptxfix._source import Source, Span
@@ -30,7 +30,7 @@ def surveyed(plan: Plan, workspace: Workspace, build: BuildOptions, progress: Pr
         surveyor = _Surveyor(builds, workspace, plan)
         found = builds.each(surveyor.findings_in, units, lambda unit: f"compiling {unit.name}")
     findings = [each for of_unit in found for each in of_unit]
-    calls = dict.fromkeys(each for each in findings if isinstance(each, AffectedKernel))
+    calls = dict.fromkeys(each for each in findings if isinstance(each, CompiledCall))
     skipped = [each for each in findings if isinstance(each, Skipped)]
     added = {_line(site.span): site for site in reversed(findings) if isinstance(site, Site)}
     sites = list(added.values())
@@ -61,7 +61,7 @@ class _Surveyor:
         self._copies = [(site, places_of(site)) for site in copies if site.verdict is not Verdict.UNAFFECTED]
         self.reaching: dict[str, set[Kernel]] = {}  # by `Site.key`
 
-    def findings_in(self, unit: Source) -> list[AffectedKernel | Site | Skipped]:
+    def findings_in(self, unit: Source) -> list[CompiledCall | Site | Skipped]:
         builds = self._builds
         target = builds.main_target(unit.path)
         coverage = builds.build_all(unit.path, target)
@@ -72,7 +72,7 @@ class _Surveyor:
         skipped = [Skipped(unit.name, say("it was not compiled in full: {}", gap))] if gap else []
         return [*(each for binary in binaries if not binary.omitted for each in self._found(binary, unit)), *skipped]
 
-    def _found(self, binary: Binary, unit: Source) -> Iterator[AffectedKernel | Site]:
+    def _found(self, binary: Binary, unit: Source) -> Iterator[CompiledCall | Site]:
         emitted, tracked = binary.emitted, self._builds.tracked
         spelled = {
             instance: site
@@ -85,7 +85,7 @@ class _Surveyor:
             site = Site(span, "cluster-copy", Verdict.UNPROVEN, "", instance.copy.instruction.opcode)
             if instance.is_cluster_form and (instance.root.name in binary.affected or not instance.root.is_kernel):
                 kernel = tracked.quote(family(instance.root.name), "a kernel")
-                yield AffectedKernel(kernel, tracked.path(unit.path), span, library, not is_unicast)
+                yield CompiledCall(kernel, tracked.path(unit.path), span, library, not is_unicast)
                 if copy:
                     self.reaching.setdefault(copy.key, set()).add(Kernel(kernel, span, units=(unit,)))
                 if is_unicast and (library or not copy):

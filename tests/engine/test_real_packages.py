@@ -1,4 +1,4 @@
-"""NVIDIA's header libraries, with the flag that rewrites the most: `--unproven assume`."""
+"""Pinned header libraries, with the flag that rewrites the most: `--unproven assume`."""
 
 from collections import Counter
 
@@ -38,4 +38,21 @@ def test_the_overloads_of_cccl_keep_their_promise():
     found = assumed(generated / "cp_async_bulk.h", generated / "cp_async_bulk_tensor.h")
     unicast = [site for site in found.sites if site.rule == "cluster-copy" and site.verdict != "unaffected"]
     assert [site.exemption for site in unicast] == ["cluster-api"] * 6
+    assert not found.changes
+
+
+def test_tilelang_keeps_its_guards_and_its_vendored_copies():
+    found = assumed(unpacked("tilelang"))
+    assert Counter((site.span.source.path.name, site.verdict) for site in found.sites) == {
+        ("copy_sm90.h", "unaffected"): 7,
+        ("copy_sm90.h", "cluster"): 7,
+        ("copy_sm100.h", "cluster"): 5,
+        ("ptx.cc", "unaffected"): 1,
+        ("ptx.cc", "unproven"): 1,
+        ("thrust.cu", "unproven"): 2,
+        ("copy_sm90_tma.hpp", "unproven"): 4,
+        ("copy_sm90_tma.hpp", "unaffected"): 5,
+        ("copy_sm90_tma.hpp", "cluster"): 8,
+        ("copy_sm100_tma.hpp", "cluster"): 16,
+    }
     assert not found.changes

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from ptxfix import _limits
+from ptxfix._workspace import reading
 from tests.corpus import planned
 from tests.kernels import CALLER, HELPER, LOCAL, REMOTE_CALLER, whole
 
@@ -117,4 +118,5 @@ def test_letting_go_of_parsed_code_changes_no_verdict(monkeypatch):
     files = {"a.cu": whole("first"), "peer.cu": REMOTE_CALLER, "z.cu": whole("last")} | LOCAL
     assert verdicts(files) == ["local", "remote", "local"]
     monkeypatch.setattr(_limits, "HELD_BYTES", 0)
+    monkeypatch.setattr(reading, "HELD_BYTES", -1)  # every tree is then a large one
     assert verdicts(files) == ["local", "remote", "local"]

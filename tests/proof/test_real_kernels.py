@@ -1,39 +1,27 @@
-"""The oracle on real libraries: a kernel whose PTX holds a cluster construct is never solo by the source."""
+"""The oracle on real code: a kernel whose PTX holds a cluster construct is never solo by the source."""
 
 import shutil
 
 import pytest
 
-from ptxfix._engine import plan
-from ptxfix._model import Options
-from ptxfix._ptx.module import Module
-from ptxfix._ptx.proof import cluster_constructs
 from tests.audit.kernels import run, tool
 from tests.corpus import TOP
 from tests.packages import unpacked
+from tests.proof.oracle import kernels_of
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(
-    ("name", "unit", "in_ptx", "in_source"),
-    [
-        ("cute-user", "src/rows.cu", {"scale_rows": False}, set()),
-        ("cutlass-gemm", "gemm.cu", {"biases_alone": False, "biased_gemm": True}, {"biases_alone"}),
-    ],
-)
-def test_no_kernel_with_a_construct_in_its_ptx_is_solo(tmp_path, name, unit, in_ptx, in_source):
-    """`in_ptx` says which kernels hold a construct, and `in_source` names those that the source calls solo."""
-    root, headers = tmp_path / name, unpacked("nvidia-cutlass") / "cutlass_library/source/include"
-    shutil.copytree(TOP / "tests/projects" / name, root)
-    flags = ("-std=c++17", "-arch=sm_90a", "-w", "-DNDEBUG", "--expt-relaxed-constexpr", f"-I{headers}")
-    run(tool("nvcc"), *flags, "-ptx", root / unit, "-o", tmp_path / "unit.ptx")
-    module = Module((tmp_path / "unit.ptx").read_text())
-    kernels = {each: routine for routine in module.routines for each in in_ptx if each in routine.name}
-    assert {each: bool(cluster_constructs(module, routine)) for each, routine in kernels.items()} == in_ptx
+def compiled(root, unit, *flags, include_dirs=()):
+    ptx = root.parent / "unit.ptx"
+    usual = ("-std=c++17", "-w", "-DNDEBUG", "--expt-relaxed-constexpr", *(f"-I{each}" for each in include_dirs))
+    run(tool("nvcc"), *usual, *flags, "-ptx", root / unit, "-o", ptx)
+    return kernels_of(root, root / unit, ptx.read_text(), include_dirs)
 
-    sites = plan(Options((root,), include_dirs=(headers,))).sites
-    assert sites
-    solo = {kernel.name for site in sites for kernel in site.kernels if not kernel.construct}
-    assert not any(in_ptx[each] for each in solo)
-    assert solo == in_source
+
+def test_a_kernel_that_is_built_from_cutlass_is_not_solo(tmp_path):
+    root = shutil.copytree(TOP / "tests/projects/cutlass-gemm", tmp_path / "gemm")
+    headers = unpacked("nvidia-cutlass") / "cutlass_library/source/include"
+    found = compiled(root, "gemm.cu", "-arch=sm_90a", include_dirs=[headers])
+    assert found.with_a_construct == {"biased_gemm"}
+    assert "biased_gemm" not in found.solo

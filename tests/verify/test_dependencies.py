@@ -15,12 +15,6 @@ HEADER = "include/lib/load.cuh"
 LIBRARY = {HEADER: HELPER, "examples/broken.cu": "#error it must not be built\n"}
 
 
-@pytest.fixture
-def tmp_path(tmp_path_factory):
-    """Under a folder that is named for a test, the project would count as the library's test."""
-    return tmp_path_factory.mktemp("user")
-
-
 @pytest.mark.parametrize("form", ["submodule", "copy", "-I"])
 def test_a_dependency_is_patched_for_the_project_that_uses_it(project, form):
     made = project({"src/k.cu": "#include <lib/load.cuh>\n" + kernel()})
