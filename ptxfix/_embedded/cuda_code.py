@@ -7,11 +7,9 @@ from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
 
-from ptxfix._cuda.lexer import words_of
-from ptxfix._embedded import holes
-from ptxfix._embedded.constructs import HEADER, construct_in
+from ptxfix._embedded import holes, outside
+from ptxfix._embedded.constructs import construct_in
 from ptxfix._embedded.opcodes import text_findings, without_holes
-from ptxfix._embedded.outside import outside_caller
 from ptxfix._embedded.text import Text
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._finding import Finding, Objection, Reading, Weight
@@ -24,12 +22,6 @@ _HOLE = "a hole in the template is filled only at run time"
 _FRAGMENT = "the code around the copy is a fragment"
 _ADVICE = "if it is never given a peer's address, say so with `ptxfix: assume-local REASON` in a comment"
 _DEFINE = re.compile(rb"""-D(?:["'],\s*f?["'])?\s*(\w+)(?:=([\w.+-]+)(?=["'\s])|(=|\())?""")
-_CHOSEN_OUTSIDE = re.compile(r"\btemplate\b|#\s*if|\b[A-Z][A-Z\d_]{2,}\b")
-_MACRO = re.compile(r"\b[A-Z][A-Z\d_]{2,}\b", re.ASCII)
-_DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)")
-_TESTED = re.compile(r"(?:ifndef|defined)\W+(\w+)", re.ASCII)
-_CALLED = re.compile(r"\b(?!__|(?:asm|volatile|if|for|while|switch|sizeof|return)\b)([A-Za-z_]\w*)\s*\(", re.ASCII)
-_DECLARED = re.compile(r"\b(?!return|else)\w+[\s*&]+(\w+)\s*\([^;{]*\{")
 _CALLER = "ptxfix_caller"
 
 
@@ -56,7 +48,6 @@ class CudaString(NamedTuple):
     call: HostCall | None = None
     doubt: Step | None = None  # where the host may change the string, or join more to it
     user: Source | None = None  # the file that hands it to a compiler
-    is_followed: bool = True  # whether it is known what the host does with it
 
 
 class _Variant(NamedTuple):
@@ -112,12 +103,7 @@ def _merged(variants: list[_Variant], study: Callable[[list[_Variant]], Reading]
         finding = replace(finding, spelling=None, advice="the statement also becomes other forms of the copy")
     elif finding.spelling and any(each.virtual.holes for each in variants):
         finding = replace(finding, spelling=replace(finding.spelling, trap=()))  # its braces could read as fields
-    calls = finding.calls if len(variants) == 1 else ()
-    return replace(
-        finding,
-        calls=tuple(_merged([variants[0]._replace(finding=call)], study) for call in calls),
-        relocate=partial(virtual.relocated, finding.spelling),
-    )
+    return replace(finding, calls=(), relocate=partial(virtual.relocated, finding.spelling))
 
 
 def _has_ptx_hole(variant: _Variant) -> bool:
@@ -153,7 +139,7 @@ def _doubts(variant: _Variant, reading: Reading, workspace: Workspace, inside: l
     yield from filter(None, [code.doubt])
     if not reading.kernels:
         yield Step(virtual.in_host(finding.span), f"{_FRAGMENT}, and no kernel in it reaches the copy")
-    yield from outside_caller(virtual, virtual.index(finding.span.start), workspace, inside)
+    yield from outside.callers(virtual, workspace, inside)
 
 
 def _in_host(variant: _Variant, workspace: Workspace, options: Options) -> Reading:
@@ -175,7 +161,8 @@ def _in_host(variant: _Variant, workspace: Workspace, options: Options) -> Readi
     reading = finding.study() if finding.study else None
     if not isinstance(reading, Reading):
         return Reading((), Objection(Weight.DOUBT, _FRAGMENT))
-    kernels, objection, anywhere = list[Kernel](), reading.objection, _chosen_construct(variant, workspace, options)
+    kernels, objection = list[Kernel](), reading.objection
+    anywhere = None if objection else _chosen_construct(variant, workspace, options)  # it searches the whole tree
     for kernel in reading.kernels:
         construct = Step(moved(kernel.construct.span), kernel.construct.note) if kernel.construct else anywhere
         if construct and holes.NAME in construct.note and virtual.holes:
@@ -195,37 +182,13 @@ def _in_host(variant: _Variant, workspace: Workspace, options: Options) -> Readi
     return Reading(tuple(kernels), objection, tuple(map(moved_chain, reading.chains)), reading.facts)
 
 
-def _may_add_to(virtual: VirtualFile, workspace: Workspace) -> list[Source]:
-    """The headers that the string includes, and the files that may define what it leaves undefined."""
-    string, masked = virtual.text.string, virtual.masked
-    headers = tuple(f"/{each}" for each in HEADER.findall(string))
-    macros = set(_MACRO.findall(masked)).difference(_DEFINED.findall(masked)).union(_TESTED.findall(masked))
-    called = set(_CALLED.findall(masked)).difference(_DECLARED.findall(masked), macros)
-    ways = ((r"""-D|define\s+|["']""", macros), (r"-D|define\s+|\b(?:void|auto|bool)\s+", called))
-    patterns = [re.compile(f"(?:{way})(?:{'|'.join(sorted(names))})\\b".encode()) for way, names in ways if names]
-    words = {prefix + name.encode() for name in macros | called for prefix in (b"", b"D")}
-
-    def may_define(text: bytes) -> bool:
-        return bool(words) and not words.isdisjoint(words_of(text)) and any(each.search(text) for each in patterns)
-
-    return [
-        each
-        for each in workspace.sources
-        if each is not virtual.host
-        if f"/{each.name}".endswith(headers) or may_define(each.text)
-    ]
-
-
 def _chosen_construct(variant: _Variant, workspace: Workspace, options: Options) -> Step | None:
-    """Through a template's arguments, a macro or a hole, the host can bring any text that it holds into a kernel."""
+    """Through a template's arguments, a macro or a call, the host can bring any text that it holds into a kernel."""
     _, code, virtual = variant
-    others = _may_add_to(virtual, workspace)
-    if code.is_followed and not (others or virtual.holes or _CHOSEN_OUTSIDE.search(virtual.masked)):
-        return None
     if found := construct_in(virtual.text.string, options.library_files):
         return Step(virtual.text.span(*found) or virtual.near(found[0]), f"`{virtual.text.string[slice(*found)]}`")
     hosts = () if code.call else (virtual.host, code.user)  # the graph of the calling kernels covers them
-    for source in filter(None, (*hosts, *others)):
+    for source in filter(None, (*hosts, *outside.definers(virtual, workspace))):
         if found := construct_in(source.text.decode("latin-1"), options.library_files):
             span = Span(source, *found)
             return Step(span, f"`{readable(span.text)}`")

@@ -7,17 +7,19 @@ from functools import lru_cache
 from ptxfix._closure import closure
 from ptxfix._cuda import lexer
 from ptxfix._embedded import cuda_code
-from ptxfix._embedded.cpp_strings import string_literals, whole_file
+from ptxfix._embedded.cpp_strings import string_literals
 from ptxfix._embedded.opcodes import has_operands, text_findings
-from ptxfix._embedded.text import Text
+from ptxfix._embedded.text import Literal, Run, Text
 from ptxfix._embedded.virtual import is_cuda
 from ptxfix._finding import Finding
 from ptxfix._model import Options, Skipped
-from ptxfix._source import Source
+from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind, Workspace
 
-_COPY = re.compile(rb"async[._]bulk(?!(?:\.tensor|\.\dd)*\.(?:commit_group|wait_group|prefetch|global\.shared))")
-_OTHER_SIGNS = (re.compile(rb"shared::cluster\.global"), re.compile(rb"memcpy_async"))
+_COPY = re.compile(
+    rb"async(?:(?<=memcpy_async)|[._]bulk(?!(?:\.tensor|\.\dd)*\.(?:commit_group|wait_group|prefetch|global\.shared)))"
+)
+_OPCODE_END = re.compile(rb"::cluster\.global")
 _STRINGS = re.compile(rb'(?:\w*"\x01*+"(?:\s|\\\n)*+)+')  # in the lexer's mask
 _OPEN_ASM = re.compile(rb'asm\w*(?:\s+\w+)*\s*\((?:\s|\\\r?\n|//[^\n]*|"(?:\\.|[^"\\\n])*+")*+"(?:\\.|[^"\\\n])*+')
 _RAW_STRING = re.compile(rb'R"[^\s()\\]{0,16}\(')
@@ -26,6 +28,9 @@ _MACRO = re.compile(rb"define[ \t]+(\w+)\(((?:[^\\\n]++|\\\r?\n?)*+)")
 _CALLEE = re.compile(rb"(\w+)\s*\(")
 _MESSAGE = re.compile(rb"(?i)\b(?:printf|puts|\w*assert\w*|throw|_?pragma)\b")
 _TEMPLATE_NAME = re.compile(r"\.(?:cuh?|c|cc|cpp|h|hpp|inl|inc)\.\w+$|\.(?:j2|jinja2?|mako|tmpl|tpl|template)$")
+_JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_NOTEBOOK_PROSE = re.compile(rf'"cell_type":\s*"markdown"[^\[]*?"source":\s*\[?(?:\s*{_JSON_STRING},?)*+')
+_AS_TEXT = "the copy is written in text that becomes code only at run time"
 _LOOK_BACK = 4096
 
 
@@ -34,9 +39,11 @@ def findings_in(source: Source, workspace: Workspace, options: Options) -> Itera
     programs = []
     for text, before in _texts(source, is_cpp):
         if _is_program(text, source, is_cpp):
-            programs.append(cuda_code.CudaString(text, is_followed=False))
-        elif not is_cpp or _is_generated_code(text, before, workspace):
-            yield from text_findings(text, "the copy is written in text that becomes code only at run time")
+            programs.append(cuda_code.CudaString(text))
+        elif (found := list(text_findings(text, _AS_TEXT))) and (
+            not is_cpp or _is_generated_code(text, before, workspace)
+        ):
+            yield from found
     yield from cuda_code.findings(source, programs, workspace, options)
 
 
@@ -48,19 +55,16 @@ def cuda_texts(source: Source, kind: FileKind) -> list[Text]:
 def _texts(source: Source, is_cpp: bool) -> Iterator[tuple[Text, bytes]]:
     """Those that name a copy, each with the masked code before it."""
     if not is_cpp:
-        yield Text.of(whole_file(source)), b""
+        value = _NOTEBOOK_PROSE.sub(lambda cell: " " * len(cell[0]), source.text.decode("latin-1"))
+        yield Text.of(Literal.of_runs(Span(source, 0, len(value)), [Run(value, 0, len(value))])), b""
         return
     code = source.text
-    offsets = [found.start() for pattern in (_COPY, *_OTHER_SIGNS) for found in pattern.finditer(code)]
-    if not _RAW_STRING.search(code):
-        offsets = [offset for offset in offsets if not _is_plainly_code(code, offset)]
-    if not offsets:
+    offsets = [found.start() for found in _COPY.finditer(code)]
+    if all(_is_plainly_code(code, offset) for offset in offsets) and not (offsets and _RAW_STRING.search(code)):
         return
     masked = lexer.mask(code)
-    offsets = [offset for offset in offsets if masked[offset] == 1]
-    if not offsets:
-        return
-    for run in _STRINGS.finditer(masked):
+    offsets = [at for at in (*offsets, *(found.start() for found in _OPCODE_END.finditer(code))) if masked[at] == 1]
+    for run in _STRINGS.finditer(masked) if offsets else ():
         if any(run.start() <= offset < run.end() for offset in offsets):
             for literal in string_literals(lexer.tokenize(source, masked, *run.span())):
                 yield Text.of(literal), masked[max(run.start() - _LOOK_BACK, 0) : run.start()]

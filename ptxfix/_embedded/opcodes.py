@@ -17,14 +17,24 @@ _WORD_START = r"(?:\b|(?<=\\[nt]))"  # in the text of a template, an escape may 
 _OPCODE = re.compile(rf"{_WORD_START}cp\.(?:reduce\.)?async\.bulk(?:[\w.:]|{_FIELD})*")
 _RANK_HOLE = re.compile(rf"(?<=\.){HOLE}(?=d\b)")
 _NAMED_OPERAND = re.compile(r"\{(\$[a-z]\d+)\}")
-_STATEMENT_START = re.compile(rf"(?:\A|[;{{}}\n\"'`{HOLE}]|\\[nt]|^\s*[\w$]+:|@\s*!?\s*[%$\w]+)\s*\Z", re.MULTILINE)
-_AFTER_AN_OPCODE = re.compile(rf"\.?\s*(?:\Z|[\[\"'\\]|{_FIELD})")
+# What stands before a statement, or before a value in a file of settings; and what stands after an opcode in either.
+_STATEMENT_START = re.compile(
+    rf"""(?:\A|[;{{}}\n"'`{HOLE}]|\\[nt]|^\s*-|[\w"'$]\s*[:=]\s*(?:\[[^\]\n]*)?|@\s*!?\s*[%$\w]+)\s*\Z""", re.MULTILINE
+)
+_AFTER_AN_OPCODE = re.compile(rf"""\.?\s*(?:\Z|[\["'\\\]}}#]|{_FIELD})|\r?\n|,\s*(?:[\w.:]+\s*[,\]}}]|\w+:)""")
 _ADDRESS = re.compile(r"(?:\s|\\t)*\[")
-_COMMENT = re.compile(r"(?:(?<!:)//|^\s*(?:[#*]\s|/\*))(?:(?!\\n|\*/).)*\Z")  # the start of a line that ends in one
+# The start of a line that ends in a comment.
+_COMMENT = re.compile(r"""(?:(?<!:)//|(?:^|[\s"])#\s|^\s*(?:\*\s|/\*))(?:(?!\\n|\*/).)*\Z""")
 _TAIL = re.compile(r"""(?:\A|(?<=["']))[\w.]{0,8}?(\.?shared::cluster\.global\b[\w.:]*)""")  # of a load's opcode
+_ATTRIBUTES = re.compile(r"shared__cluster\.global_[\w.]*")  # the same, as TIRx spells it
 _LIBRARY_CALL = re.compile(
     rf"""{_WORD_START}cp_async_bulk(?:\w|{_FIELD})*?(?:_global_to_shared(?=\s*[(<"']|\Z)
          |(?=\s*\([\s\w:]*space_(?:cluster\b|{_FIELD})[^,;]*,[\s\w:]*space_global))""",
+    re.VERBOSE,
+)
+_MEMCPY = re.compile(
+    rf"""(?:::)?cuda::(?:device::)?memcpy_async(?:_tx)?(?=\s*(?:[(<"'{HOLE}]|\Z)|\r?\n)
+       | {_WORD_START}(?<![:.])memcpy_async(?:_tx)?(?=\s*\([^;]*bar)""",
     re.VERBOSE,
 )
 _NOT_CODE = re.compile(r"//[^\n]*|/\*.*?\*/|\b(?:printf|assert)\s*\([^;]*", re.DOTALL)
@@ -69,7 +79,7 @@ def has_hole(string: str, copy: BulkCopy) -> bool:
 
 
 def names_a_library_call(string: str) -> bool:
-    return _LIBRARY_CALL.search(string) is not None
+    return bool(_LIBRARY_CALL.search(string) or _memcpy_calls(string))
 
 
 def text_findings(text: Text, why: str, *, in_cuda: bool = False) -> Iterator[Finding]:
@@ -78,21 +88,45 @@ def text_findings(text: Text, why: str, *, in_cuda: bool = False) -> Iterator[Fi
     copies = [each for each in written_copies(string) if each.destination_space == CLUSTER]
     places = {(each.instruction.opcode_start, each.instruction.opcode_end): each for each in copies}
     places |= {tail.span(): bulk_copies(f"cp.async.bulk.{tail[1].strip('.')}")[0] for tail in _TAIL.finditer(string)}
-    places |= {call.span(): _PLAIN for call in _LIBRARY_CALL.finditer(string)}
+    for tail in _ATTRIBUTES.finditer(string):
+        places[tail.span()] = bulk_copies(f"cp.async.bulk.{as_ptx(tail[0])}")[0]
+    memcpy_calls = _memcpy_calls(string)
+    places |= dict.fromkeys([*memcpy_calls, *(call.span() for call in _LIBRARY_CALL.finditer(string))], _PLAIN)
     patterns = (_NOT_CODE, _DEFINE) if in_cuda else ()
     elsewhere = [found.span() for pattern in patterns for found in pattern.finditer(string)] if places else []
     reading = Reading((), Objection(Weight.DOUBT, why, advice="make the change by hand, or audit what it builds"))
     for (start, end), copy in places.items():
         if not any(low <= start < high for low, high in elsewhere) and (span := text.span(start, end)):
-            yield Finding(span, copy, Language.EMBEDDED_CUDA, advice=why, study=lambda: reading)
+            call = "cuda::memcpy_async" if (start, end) in memcpy_calls else ""
+            yield Finding(span, copy, Language.EMBEDDED_CUDA, advice=why, library_call=call, study=lambda: reading)
+
+
+def as_ptx(attributes: str) -> str:
+    """`async_.bulk.shared__cluster`, as PTX spells it."""
+    return ".".join(word.rstrip("_").replace("__", "::") for word in attributes.split("."))
+
+
+def _memcpy_calls(string: str) -> list[tuple[int, int]]:
+    """With a pipeline, and no barrier, it makes no bulk copy."""
+    if "memcpy_async" not in string or ("pipe" in string and "bar" not in string):
+        return []
+    return [call.span() for call in _MEMCPY.finditer(string) if _starts_a_statement(string, call.start(), also="()")]
 
 
 def _is_code(string: str, instruction: Instruction) -> bool:
     start, end = instruction.opcode_start, instruction.opcode_end
-    if _COMMENT.search(string[string.rfind("\n", 0, start) + 1 : start]):
-        return False
-    is_statement = _STATEMENT_START.search(string, max(start - 80, 0), start) or not string[:start].strip()
-    return bool(_ADDRESS.match(string, end) or (is_statement and _AFTER_AN_OPCODE.match(string, end)))
+    if _ADDRESS.match(string, end):
+        return not _is_commented(string, start)
+    return _starts_a_statement(string, start) and _AFTER_AN_OPCODE.match(string, end) is not None
+
+
+def _starts_a_statement(string: str, start: int, also: str = "") -> bool:
+    before = string[max(start - 80, 0) : start].rstrip(" \t")
+    return bool(_STATEMENT_START.search(before) or before.endswith(tuple(also))) and not _is_commented(string, start)
+
+
+def _is_commented(string: str, start: int) -> bool:
+    return _COMMENT.search(string[string.rfind("\n", 0, start) + 1 : start]) is not None
 
 
 def _copy_of(instruction: Instruction) -> BulkCopy | None:

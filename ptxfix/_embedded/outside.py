@@ -1,53 +1,45 @@
-"""Text outside a string that calls a function of it, and so may be joined to it when the program runs."""
+"""Text outside a string that may be joined to it when the program runs."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from ptxfix._closure import closure
+from ptxfix._cuda.lexer import words_of
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._model import Step
-from ptxfix._source import Span
+from ptxfix._source import Source, Span
 from ptxfix._workspace import Workspace
 
-_DEFINITION = re.compile(
-    r"""\#[ \t]*define[ \t]+(\w+)
-      | \b(?!(?:if|for|while|switch|catch|constexpr|sizeof|alignas|__\w+__)\b)(\w+)\s*
-        \((?:[^(){};]|\([^(){};]*\))*+\)[\s\w:&*<>-]*\{""",
-    re.VERBOSE,
-)
+_NO_FUNCTION = r"(?!__|(?:asm|volatile|if|for|while|switch|catch|constexpr|sizeof|alignas|return)\b)"
+_CALLED = re.compile(rf"\b{_NO_FUNCTION}([A-Za-z_]\w*)\s*\(", re.ASCII)
+_FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s\w:&*<>-]*\{{", re.ASCII)
+_MACRO = re.compile(r"\b[A-Z][A-Z\d_]{2,}\b", re.ASCII)
+_DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)
+_TESTED = re.compile(r"(?:ifndef|defined)\W+(\w+)", re.ASCII)
 
 
-def outside_caller(virtual: VirtualFile, index: int, workspace: Workspace, inside: Sequence[Span]) -> Iterator[Step]:
-    """Of the helpers that lead to this place in the string. A file with a function of that name calls its own."""
-    for name in _helpers(virtual, index):
+def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) -> Iterator[Step]:
+    """Of any helper in the string. A file with a function of that name calls its own."""
+    functions = (each[1] for each in _FUNCTION.finditer(virtual.masked) if not virtual.is_kernel(each.start()))
+    for name in sorted({*functions, *_DEFINED.findall(virtual.masked)}):
         word = name.encode()
-        called = re.compile(rb"%b(?<![\w$]%b)\s*(?:<[^;()]*>\s*)?\(" % (word, word))
+        called = re.compile(rb"%b(?<![\w$.]%b)(?<!def %b)\s*(?:<[^;()]*>\s*)?\(" % (word, word, word))
         defined = re.compile(rb"(?<!return)(?<!else)(?<=[\w*&])\s+%b[^;{}]*\)[\s\w]*\{" % called.pattern)
         for source in workspace.sources:
             if word in source.text and (source is virtual.host or not defined.search(source.text)):
                 for span in (Span(source, *found.span()) for found in called.finditer(source.text)):
-                    line = source.text[source.line_starts[span.line - 1] : span.start]
-                    if not line.endswith((b".", b"def ")) and not any(each.encloses(span) for each in inside):
+                    if not any(each.encloses(span) for each in inside):
                         yield Step(span, f"text outside the string names `{name}`, and may be joined to it")
 
 
-def _helpers(virtual: VirtualFile, index: int) -> list[str]:
-    """Each definition is taken to run up to the next one."""
-    masked = virtual.masked
-    heads = list(_DEFINITION.finditer(masked))
-    starts = [head.start() for head in heads]
-    bodies = [masked[start:end] for start, end in zip(starts, [*starts[1:], len(masked)], strict=False)]
-    names = [head[1] or head[2] for head in heads]
-
-    def is_kernel(number: int) -> bool:
-        return virtual.is_kernel(starts[number])
-
-    def callers(number: int) -> set[int]:
-        word = re.compile(rf"\b{names[number]}\b")
-        return set() if is_kernel(number) else {each for each, body in enumerate(bodies) if word.search(body)}
-
-    own = bisect_right(starts, index) - 1
-    if own < 0:
-        return []
-    return sorted({names[each] for each in closure([own], callers) if not is_kernel(each)})
+def definers(virtual: VirtualFile, workspace: Workspace) -> Iterator[Source]:
+    """The files that the string or its host names, and those that may define what the string leaves undefined."""
+    masked, named = virtual.masked, words_of(virtual.host.text + virtual.text.string.encode(errors="replace"))
+    macros = set(_MACRO.findall(masked)).difference(_DEFINED.findall(masked)).union(_TESTED.findall(masked))
+    called = set(_CALLED.findall(masked)).difference(_FUNCTION.findall(masked), macros)
+    ways = ((r"""-D|define\s+|["']""", macros), (r"-D|define\s+|\b(?:void|auto|bool)\s+", called))
+    patterns = [re.compile(f"(?:{way})(?:{'|'.join(sorted(names))})\\b".encode()) for way, names in ways if names]
+    for source in (each for each in workspace.sources if each is not virtual.host):
+        if words_of(source.path.stem.encode(errors="replace")) <= named or any(
+            each.search(source.text) for each in patterns
+        ):
+            yield source

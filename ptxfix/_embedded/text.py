@@ -1,8 +1,10 @@
 """Strings that remember which bytes of which file each character came from."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from ptxfix._source import Span
@@ -16,10 +18,13 @@ def verbatim(text: str) -> str:
     return text
 
 
-class WrittenCharacter(NamedTuple):
+class Run(NamedTuple):
+    """A part of a literal's value and the bytes that spell it: text that reads as it is written, or one escape."""
+
+    value: str
     start: int
     end: int
-    quoting: Quoting
+    quoting: Quoting = verbatim
 
 
 @dataclass(eq=False)
@@ -28,18 +33,30 @@ class Literal:
 
     span: Span
     value: str
-    scan: Callable[[], Iterable[tuple[str, WrittenCharacter]]] = field(repr=False)
+    scan: Callable[[], Iterable[Run]] = field(repr=False)
 
-    @cached_property
-    def characters(self) -> list[WrittenCharacter] | None:
-        """The place of each character, or None where scanning the source does not give the value back."""
-        scanned = list(self.scan())
-        return [place for _, place in scanned] if "".join(letter for letter, _ in scanned) == self.value else None
+    @classmethod
+    def of_runs(cls, span: Span, runs: list[Run]) -> "Literal":
+        return cls(span, "".join(run.value for run in runs), lambda: runs)
+
+    def character(self, offset: int) -> Run | None:
+        """None where scanning the source does not give the value back."""
+        runs, offsets = self._runs
+        if not runs:
+            return None
+        number = bisect_right(offsets, offset) - 1
+        run, at = runs[number], runs[number].start + offset - offsets[number]
+        return Run(self.value[offset], at, at + 1, run.quoting) if len(run.value) == run.end - run.start else run
 
     def span_of(self, start: int, end: int) -> Span:
-        if self.characters is None or start >= end:
-            return self.span
-        return Span(self.span.source, self.characters[start].start, self.characters[end - 1].end)
+        first, last = (self.character(start), self.character(end - 1)) if start < end else (None, None)
+        return Span(self.span.source, first.start, last.end) if first and last else self.span
+
+    @cached_property
+    def _runs(self) -> tuple[list[Run], list[int]]:
+        runs = list(self.scan())
+        is_whole = "".join(run.value for run in runs) == self.value
+        return runs if is_whole else [], list(accumulate((len(run.value) for run in runs), initial=0))
 
 
 class Place(NamedTuple):

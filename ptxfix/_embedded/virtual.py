@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ptxfix._cuda import lexer
 from ptxfix._embedded.holes import UNREAD, holes_in, with_holes
-from ptxfix._embedded.text import HOLE, Text, WrittenCharacter
+from ptxfix._embedded.text import HOLE, Run, Text
 from ptxfix._finding import Spelling
 from ptxfix._model import Site
 from ptxfix._source import Edit, Source, Span
@@ -120,9 +120,9 @@ class VirtualFile:
         text = self.text.slice(self.index(span.start), self.index(span.end))
         return len({piece.literal for piece in text.pieces}) == 1 and bool(text.literals) and HOLE not in text.string
 
-    def _character(self, index: int) -> WrittenCharacter | None:
+    def _character(self, index: int) -> Run | None:
         place = self.text.place(index)
-        return place.literal.characters[place.offset] if place and place.literal.characters else None
+        return place.literal.character(place.offset) if place else None
 
     def _exactly(self, span: Span) -> Span | None:
         start, end = self.index(span.start), self.index(span.end)

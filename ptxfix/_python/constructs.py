@@ -6,146 +6,181 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from ptxfix._closure import closure
 from ptxfix._embedded.constructs import construct_in, is_whole_cpp
-from ptxfix._embedded.text import HOLE, Text
+from ptxfix._embedded.text import HOLE
 from ptxfix._model import Step
 from ptxfix._python import library
-from ptxfix._python.graph import Graph, TopLevel
-from ptxfix._python.module import PythonModule, binds, word_of
-from ptxfix._python.strings import Strings, is_instruction
-from ptxfix._python.values import Values
+from ptxfix._python.graph import Graph
+from ptxfix._python.module import Definition, literal_of, span_of
+from ptxfix._python.strings import Strings
+from ptxfix._python.syntax import around, binds, call_of, is_prose, is_spread, parent, scope_of, statement_of, word_of
 from ptxfix._source import readable
 
-_UNKNOWN_OPCODE = re.compile(rf"(?:^[\s{{]*|;\s*){HOLE}")
+_UNKNOWN_OPCODE = re.compile(rf"(?:^[\s{{]*|;\s*)(?:{HOLE}|(?:st|red)\.?{HOLE}$)")
+_SIZES_AND_PEERS = frozenset({*library.CLUSTER_SIZES, *library.PEER_KEYWORDS})
 _SHOWN = 60  # characters of a construct
 
 
 class ConstructFinder:
-    def __init__(self, graph: Graph, library_files: tuple[Path, ...]) -> None:
-        self._library_files = library_files
+    def __init__(self, graph: Graph, strings: Strings, library_files: tuple[Path, ...]) -> None:
         self._graph = graph
+        self._strings = strings
+        self._library_files = library_files
+        self.spelled_in = cache(lambda each: min(self._spelled(each), key=lambda step: step.span.start, default=None))
         self.first_in = cache(self._first_in)
-        self._spelled = cache(self._spelled_in)
-        self._strings = cache(lambda module: Strings(Values(graph.program, [module], is_confined=True)))
 
-    def unreadable_in(self, definition: TopLevel) -> Step | None:
-        module = definition.module
-        for name, node in self._graph.links(definition).outside.items():
-            if not library.is_known(name) and not module.is_raised(node) and not _gets_a_known_module(module, node):
-                return Step(module.span(node), f"`{name.removeprefix('builtins.').lstrip('.')}` cannot be read")
-        for call in definition.calls:
-            if self._runs_unknown_text(module, call):
-                return Step(module.span(call), f"what {_step(module, call.func).note} runs cannot be read")
+    def unreadable_argument(self, builder: Definition) -> Step | None:
+        """Host code may use unknown packages, but what it passes from one may be a callback."""
+        values, top = self._strings.values, builder.nodes[0]
+
+        def sources(node: ast.AST) -> set[ast.AST]:
+            if isinstance(node, ast.Subscript) and any(type(each) is ast.arg for each in values.binders(node.value)):
+                return set()  # one item of a record, which may hold a reference library beside it
+            if functions := values.functions(node):  # all that they name, but not what their other callers pass
+                return {it for each in functions for it in ast.walk(each) if is_global(it)}
+            binders = [node] if type(node) is ast.arg else values.binders(node)
+            parts = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr | ast.keyword))
+            return {*parts, *(each for binder in binders for each in values.given(binder))}
+
+        def is_global(node: ast.AST) -> bool:
+            return isinstance(node, ast.Name | ast.Attribute) and bool(
+                values.program.outside_name(node) or values.functions(node)
+            )
+
+        own = (
+            each for each in builder.nodes if type(each) is ast.arg and top in (scope_of(each), parent(scope_of(each)))
+        )
+        named = (each for each in closure(own, sources) if is_global(each) and type(parent(each)) is not ast.Attribute)
+        for node in sorted(named, key=lambda each: span_of(each)[1:]):
+            if (name := values.program.outside_name(node)) and not library.is_known(name) and not _is_harmless(node):
+                return _unread(name, node)
         return None
 
-    def _runs_unknown_text(self, module: PythonModule, call: ast.Call) -> bool:
-        strings = self._strings(module)
-        if word_of(call) == "func_call":
-            return not all(is_whole_cpp(text.string) for text in strings.of(library.cpp_source(call)))
-        if word_of(call) == "getattr" and call.args[1:]:
-            is_of_a_language = library.is_kernel_language(self._graph.program.outside_name(call.args[0]))
-            return is_of_a_language and any(HOLE in text.string for text in strings.of(call.args[1]))
-        assembly = library.assembly(call)
-        texts = strings.of(assembly.code) if assembly else self._instructions(module, call)
-        return any(_UNKNOWN_OPCODE.search(text.string) for text in texts)
-
-    def _instructions(self, module: PythonModule, call: ast.Call) -> list[Text]:
-        return list(filter(is_instruction, self._strings(module).of(call.func))) if "ptx" in module.words else []
-
-    def _first_in(self, definition: TopLevel) -> Step | None:
-        if found := self._spelled(definition.module).get(definition):
-            return found
-        module, strings = definition.module, self._strings(definition.module)
-        for name, node in self._graph.links(definition).outside.items():
-            if library.is_cluster_name(name):
-                return _step(module, node)
-        for call in definition.calls:  # an opcode may be put together from parts that say nothing alone
-            assembly = library.assembly(call)
-            code = (assembly and assembly.code) or library.cpp_source(call)
-            texts = strings.of(code) if code else self._instructions(module, call)
-            for text in texts:
-                if note := self._in_text(text.string):
-                    return Step(module.span(call), note)
+    def unreadable_in(self, definition: Definition) -> Step | None:
+        for name, nodes in self._graph.links(definition).outside.items():
+            for node in nodes:
+                if _escapes(name, node) if library.is_known(name) else not _is_harmless(node):
+                    return _unread(name, node)
+        for node in definition.nodes:
+            if isinstance(node, ast.Attribute) and binds(node) and self._is_shared(node):
+                return Step(span_of(node), f"{_step(node).note} changes another module")
+        for node, text in self._code(definition):
+            if not is_whole_cpp(text) if word_of(node) == "func_call" else _UNKNOWN_OPCODE.search(text):
+                return Step(span_of(node), f"what {_step(node).note} runs cannot be read")
         return None
 
-    def _spelled_in(self, module: PythonModule) -> dict[TopLevel, Step]:
-        found: dict[TopLevel, Step] = {}
-        for node, step in sorted(self._candidates(module), key=lambda each: each[1].span.start):
-            found.setdefault(self._graph.in_module(module, node), step)
-        return found
+    def _is_shared(self, member: ast.AST) -> bool:
+        meanings = self._graph.program.meanings(member)
+        return any(
+            not isinstance(each, str) or each.startswith(".") or library.is_kernel_language(each) for each in meanings
+        )
 
-    def _candidates(self, module: PythonModule) -> Iterator[tuple[ast.AST, Step]]:
-        for string in module.strings:
-            value = module.literal(string).value
-            is_named = library.CLUSTER_STRING.fullmatch(value) or _is_launch_key(module, string, value)
-            note = f'`"{value}"`' if is_named else self._in_text(value)
-            if note and not module.is_prose(string):
-                yield string, Step(module.span(string), note)
-        for word in filter(library.speaks_of_a_cluster, module.words):
-            for attribute in (each for each in module.words[word] if isinstance(each, ast.Attribute)):
-                if library.CLUSTER_METHOD.fullmatch(word) or self._is_alias_of_a_language(module, attribute.value):
-                    yield attribute, _step(module, attribute)
-        for word in (*library.CLUSTER_SIZES, *library.PEER_KEYWORDS):
-            for node in module.words.get(word, ()):
-                is_set = isinstance(node, ast.Attribute) and binds(node) and word_of(node.value) != "self"
-                if is_set or (isinstance(node, ast.keyword) and not self._is_neutral(module, node.value, word)):
-                    yield node, _step(module, node)
-        for node in module.words.get("launch", ()) if "cute" in module.words else ():
-            if isinstance(node, ast.Attribute) and not _is_plainly_called(module, node):  # it may be given a size
-                yield node, _step(module, node)
-        for call in module.calls:
-            position = library.CLUSTER_POSITIONS.get(word_of(call), len(call.args))
-            if call.args[position:] and not self._strings(module).values.functions(call.func):
-                yield call, _step(module, call)
-        yield from ((each, _step(module, each)) for each in module.numbers if each.value == library.PEER_BIT_MASK)
+    def _first_in(self, definition: Definition) -> Step | None:
+        if spelled := self.spelled_in(definition):
+            return spelled
+        for name, nodes in self._graph.links(definition).outside.items():
+            if library.is_kernel_language(name) and library.speaks_of_a_cluster(name):
+                return _step(nodes[0])
+        notes = ((node, self._in_text(text)) for node, text in self._code(definition))
+        return next((Step(span_of(node), note) for node, note in notes if note), None)
 
-    def _is_alias_of_a_language(self, module: PythonModule, node: ast.AST) -> bool:
-        """As `arch` is after `arch = cute.arch`."""
-        if not isinstance(node, ast.Name | ast.Attribute):
-            return False
-        names = (self._graph.program.outside_name(each.node) for each in self._strings(module).values.of(node, ()))
-        if any(map(library.is_kernel_language, names)):
-            return True
-        return isinstance(node, ast.Attribute) and self._is_alias_of_a_language(module, node.value)
+    def _code(self, definition: Definition) -> Iterator[tuple[ast.AST, str]]:
+        """The PTX and C++ that it issues, which may be put together from parts that say nothing alone."""
+        outside = self._graph.links(definition).outside
+        stems = [node for name in outside if "ptx" in name.split(".") for node in outside[name]]
+        for node in dict.fromkeys(map(_whole_chain, (*stems, *definition.words.get("ptx", ())))):
+            is_code = isinstance(node, ast.Attribute | ast.Subscript)
+            yield from ((node, text.string) for text in self._strings.of(node) if is_code)
+        for call in (each for each in definition.nodes if isinstance(each, ast.Call)):
+            if (assembly := library.assembly(call)) or word_of(call) == "func_call":
+                code = assembly.code if assembly else library.cpp_source(call)
+                yield from ((call, text.string) for text in self._strings.of(code))
+            elif word_of(call) == "getattr" and call.args[1:]:
+                owner, names = self._graph.program.outside_name(call.args[0]), self._strings.of(call.args[1])
+                if library.is_kernel_language(owner):
+                    yield from ((call, HOLE if HOLE in each.string else f"{owner}.{each.string}") for each in names)
+
+    def _spelled(self, definition: Definition) -> Iterator[Step]:
+        for string in definition.strings:
+            value = literal_of(string).value
+            is_named = library.CLUSTER_STRING.fullmatch(value) or _is_launch_key(definition, string, value)
+            if (note := f'`"{value}"`' if is_named else self._in_text(value)) and not is_prose(string):
+                yield Step(span_of(string), note)
+        for word, nodes in definition.words.items():
+            if library.CLUSTER_METHOD.fullmatch(word) or word in _SIZES_AND_PEERS or word in library.CLUSTER_POSITIONS:
+                yield from (_step(node) for node in nodes if self._is_construct(definition, node, word))
+        masks = (each for each in definition.nodes if type(each) is ast.Constant)
+        yield from (_step(each) for each in masks if each.value == library.PEER_BIT_MASK)
+
+    def _is_construct(self, definition: Definition, node: ast.AST, word: str) -> bool:
+        if isinstance(node, ast.keyword):
+            return word in _SIZES_AND_PEERS and not self._is_neutral(node.value, word)
+        if word in library.CLUSTER_POSITIONS:
+            if (call := call_of(node)) is None or is_spread(call):  # it may be given a size
+                return word == "launch" and isinstance(node, ast.Attribute) and b"cute" in definition.span.source.text
+            return len(call.args) > library.CLUSTER_POSITIONS[word] and not self._strings.values.functions(node)
+        is_set = binds(node) and isinstance(node, ast.Attribute) and word_of(node.value) != "self"
+        return is_set if word in _SIZES_AND_PEERS else isinstance(node, ast.Attribute)
 
     def _in_text(self, string: str) -> str:
         if (found := construct_in(string, self._library_files)) is None:
             return ""
         return _quoted(re.split(r'[\s(;"]', string[found[0] :].replace(HOLE, "{}"), maxsplit=1)[0])
 
-    def _is_neutral(self, module: PythonModule, value: ast.expr, keyword: str) -> bool:
-        values = self._strings(module).values
+    def _is_neutral(self, value: ast.expr, keyword: str) -> bool:
         if isinstance(value, ast.Constant) and value.value is None:
             return True
         sizes = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
-        is_one = all(values.number(each) == 1 or word_of(each) == "ONE" for each in sizes)
+        is_one = all(vars(each).get("value") == 1 or word_of(each) == "ONE" for each in sizes)
         return is_one and keyword in library.CLUSTER_SIZES
 
 
-def _is_plainly_called(module: PythonModule, method: ast.Attribute) -> bool:
-    call = module.parents[method]
-    if not isinstance(call, ast.Call) or call.func is not method:
+def _whole_chain(node: ast.AST) -> ast.AST:
+    """`T.ptx.a["b"].c`, from `T.ptx`."""
+    while isinstance(outer := parent(node), ast.Attribute | ast.Subscript) and outer.value is node:
+        node = outer
+    return node
+
+
+def _escapes(name: str, node: ast.AST) -> bool:
+    """Whether a part of a language that can make any instruction goes where its use is not seen."""
+    outer, word = parent(node), name.rpartition(".")[2]
+    if not library.is_kernel_language(name) or isinstance(node, ast.alias):
         return False
-    return all(each.arg for each in call.keywords) and not any(isinstance(each, ast.Starred) for each in call.args)
+    if word == "get_global_func":  # the host calls TVM's table of functions all the time
+        return any(map(library.is_entry, around(node)))
+    if word in library.CODE_TAKERS:
+        return not call_of(node) or word_of(node) != word
+    is_alias = isinstance(outer, ast.Assign) and all(isinstance(each, ast.Name) for each in outer.targets)
+    return word in library.NAMESPACES and not (
+        is_alias or isinstance(outer, ast.Subscript) or word_of(outer) in ("getattr", "hasattr")
+    )
 
 
-def _gets_a_known_module(module: PythonModule, node: ast.AST) -> bool:
-    """As `sys.modules.get("torch")` does."""
-    match module.parents[node]:
-        case ast.Call(args=[ast.Constant(value=str(name))]) | ast.Subscript(slice=ast.Constant(value=str(name))):
-            return word_of(node) in ("get", "modules", "import_module") and library.is_known(name)
-    return False
+def _is_harmless(unknown: ast.AST) -> bool:
+    """It is raised, or gets something known, as `sys.modules.get("torch")` does."""
+    match parent(unknown):
+        case ast.Call(args=[ast.Constant(str(name))]) | ast.Subscript(slice=ast.Constant(str(name))):
+            if word_of(unknown) in ("get", "modules", "import_module"):
+                return library.is_known(name)
+    return isinstance(statement_of(unknown), ast.Raise)
 
 
-def _is_launch_key(module: PythonModule, string: ast.AST, value: str) -> bool:
+def _unread(name: str, node: ast.AST) -> Step:
+    return Step(span_of(node), f"`{name.removeprefix('builtins.').lstrip('.')}` cannot be read")
+
+
+def _is_launch_key(definition: Definition, string: ast.AST, value: str) -> bool:
     """As in `{"cluster": (2, 1, 1)}`. Only in Triton does `num_ctas` count the CTAs of a cluster."""
-    outer = module.parents[string]
-    is_key = isinstance(outer, ast.Dict | ast.Subscript | ast.Tuple) or word_of(outer) in ("setdefault", "setattr")
-    return is_key and value in library.CLUSTER_SIZES and (value != "num_ctas" or b"triton" in module.source.text)
+    if value not in _SIZES_AND_PEERS or (value == "num_ctas" and b"triton" not in definition.span.source.text):
+        return False
+    outer = parent(string)
+    return isinstance(outer, ast.Dict | ast.Subscript | ast.Tuple) or word_of(outer) in ("setdefault", "setattr")
 
 
-def _step(module: PythonModule, node: ast.AST) -> Step:
-    span = module.span(node)
+def _step(node: ast.AST) -> Step:
+    span = span_of(node)
     return Step(span, _quoted(" ".join(readable(span.text).split())))
 
 

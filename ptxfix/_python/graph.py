@@ -1,199 +1,125 @@
-"""Definitions linked by name. The graph may only err toward too many edges.
-
-A definition is a top-level statement, so a class or a factory is taken whole, with its methods and closures.
-Only a kernel that stands inside one is a definition of its own.
-"""
+"""Definitions linked by name. The graph may only err toward too many edges."""
 
 import ast
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from ptxfix._python import library
-from ptxfix._python.imports import WHOLE, module_path
-from ptxfix._python.module import Function, PythonModule, binds, variable_name, word_of
-from ptxfix._python.program import Outside, Program
+from ptxfix._python.imports import module_path
+from ptxfix._python.module import Definition, definition_of, span_of, spelled
+from ptxfix._python.program import Meaning, Program
+from ptxfix._python.syntax import Function, binds, call_of, parent, scope_of, word_of
 
-_IMPORT = re.compile(rb"import\s+(?:\([^)]*\)|[^\r\n;]*)")
-_LOOKUPS = frozenset({"get", "items", "keys", "values", "index", "count", "copy", "format", "replace", "join"})
-_PURE = frozenset({"len", "isinstance", "sorted", "enumerate", "zip", "tuple", "min", "max", "sum", "range", "int"})
-
-
-@dataclass(eq=False)
-class TopLevel:
-    module: PythonModule
-    node: ast.stmt
-    container: "TopLevel | None" = None  # of a kernel that stands inside another definition
-    kernels: "list[TopLevel]" = field(default_factory=list)  # those that stand inside this one
-    reads: list[ast.Name] = field(default_factory=list)  # of names that may be global or imported
-    binders: list[ast.AST] = field(default_factory=list)  # of the module's variables
-    calls: list[ast.Call] = field(default_factory=list)
-
-    @property
-    def is_entry(self) -> bool:
-        return library.is_entry(self.node)
+_REACHES_THE_CLASS = frozenset({"classmethod", "type", "__class__", "__new__"})
+_CONTAINERS = ast.List | ast.Dict | ast.Set | ast.comprehension
 
 
-@dataclass
-class Links:
-    binders: list[ast.AST] = field(default_factory=list)  # of what it names in the tree
-    written: list[ast.AST] = field(default_factory=list)  # those of them whose value it changes
-    patches: list[ast.AST] = field(default_factory=list)  # where its file replaces something of a library's
-    outside: dict[str, ast.AST] = field(default_factory=dict)  # what else it names, and where
+class Links(NamedTuple):
+    callees: list[Definition]  # all that a definition names in the tree
+    outside: dict[str, list[ast.AST]]  # what else it names, and where
 
 
 class Graph:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.links = cache(self._links)
-        self.users = cache(self._users)
-        self.writers = cache(self._writers)
-        self._by_line = cache(self._split)
 
-    def definition(self, node: ast.AST) -> TopLevel:
-        module = self.program.module(node)
-        return self.in_module(module, node)
+    def callees(self, definition: Definition) -> list[Definition]:
+        return self.links(definition).callees
 
-    def in_module(self, module: PythonModule, node: ast.AST) -> TopLevel:
-        return self._by_line(module)[vars(node)["lineno"]]
+    def users(self, definition: Definition) -> Iterator[Definition]:
+        return (definition_of(each) for binder in definition.binders for each in self.program.readers(binder))
 
-    def callees(self, definition: TopLevel) -> list[TopLevel]:
-        named = map(self.definition, (*self.links(definition).binders, *self.links(definition).patches))
-        return list(dict.fromkeys([*filter(None, [definition.container]), *named]))
+    def dynamic_users(self, definition: Definition) -> Iterator[Definition]:
+        return (definition_of(each) for binder in definition.binders for each in self.program.dynamic_readers(binder))
 
-    def unnamed_users(self, definition: TopLevel) -> Iterator[TopLevel]:
-        """What may run it though no import leads there: through a table that it is put in, or a computed import."""
-        for each in (definition, *self.callees(definition)):
-            rebound = [binder for binder in each.binders if each.module.function_around(binder)]
-            for binder in (*self.links(each).written, *rebound):
-                yield from map(self.definition, self.program.readers(binder))
+    def tables(self, definition: Definition) -> list[Definition]:
+        """The mutable variables that it names, or that its decorators do."""
+        decorators = vars(definition.nodes[0])["decorator_list"] if definition.name else ()
+        named = (each for it in decorators for each in self.program.meanings(it.func if type(it) is ast.Call else it))
+        holders = [definition, *(definition_of(each) for each in named if isinstance(each, ast.AST))]
+        return [each for holder in holders for each in self.callees(holder) if not each.name and _is_mutable(each)]
+
+    def writers(self, definition: Definition) -> Iterator[Definition]:
+        """What may change its value: any user of a table or an object, and whatever replaces anything else."""
+        if _is_mutable(definition):
+            yield from self.users(definition)
         for binder in definition.binders:
-            yield from map(self.definition, self.program.dynamic_readers(variable_name(binder)))
+            as_a_member = rf"""(?<=[."']{re.escape(word_of(binder))})""".encode()
+            readers = self.program.readers(binder, rb"(?!\()" if definition.name else as_a_member)
+            yield from (definition_of(each) for each in readers if self._may_change(each, binder))
 
-    def _users(self, definition: TopLevel) -> list[TopLevel]:
-        readers = (each for binder in definition.binders for each in self.program.readers(binder))
-        return list(dict.fromkeys([*filter(None, [definition.container]), *map(self.definition, readers)]))
-
-    def _writers(self, binder: ast.AST) -> list[TopLevel]:
-        """The definitions that may change what a variable of a module holds: they fill a table, or patch a function."""
-        module, name, imports = self.program.module(binder), variable_name(binder), self.program.imports
-        variable, path = module.variable(binder), module_path(module.source)
-        if variable.scope is not module.tree:
-            return []
-        files = [each for member in (name, "*", WHOLE) for each in imports.importers(path, member)]
-        files += imports.importers(path.parent, path.name)
-        is_mutable = self._is_mutable(binder)
-        is_changed_elsewhere = any(_may_change(each.text, name.encode(), is_mutable) for each in dict.fromkeys(files))
-        readers = self.program.readers(binder) if is_changed_elsewhere else variable.reads
-        changes = [each for each in readers if self._is_changed(each, is_mutable)]
-        changes += filter(module.function_around, variable.binders)
-        for source in imports.patchers(path.name, name):
-            strings = (each for each in self.program.load(source).strings if isinstance(each, ast.Constant))
-            changes += (each for each in strings if str(each.value).endswith(f"{path.name}.{name}"))
-        return list(map(self.definition, changes))
-
-    def _is_mutable(self, binder: ast.AST) -> bool:
-        """Whether it may be a class, a container or an instance."""
-        statement = self.program.parents[binder]
-        if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
-            return not isinstance(binder, Function)
-        makers = (ast.Call, ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
-        is_alias = isinstance(statement.value, ast.Name | ast.Attribute | ast.Subscript)
-        return is_alias or any(isinstance(each, makers) for each in ast.walk(statement.value))
-
-    def _is_changed(self, node: ast.AST, is_mutable: bool) -> bool:
-        """Whether the node is stored to, or into. Whatever gets hold of a mutable object may change it."""
-        outer = self.program.parents[node]
-        if binds(node):
+    def _may_change(self, reader: ast.AST, binder: ast.AST) -> bool:
+        """A store, a patch or a lookup by a string. Whatever holds a function or a class may add to it."""
+        if binder not in self.program.meanings(reader):
             return True
-        if isinstance(outer, ast.Attribute | ast.Subscript):
-            call = self.program.parents[outer]
-            is_method = isinstance(outer, ast.Attribute) and isinstance(call, ast.Call) and call.func is outer
-            is_called = is_method and is_mutable and word_of(outer) not in _LOOKUPS
-            is_mutator = library.MUTATOR.fullmatch(word_of(outer)) is not None
-            return outer.value is node and (is_called or is_mutator or self._is_changed(outer, False))
-        if isinstance(outer, ast.Call):
-            is_taken = is_mutable and word_of(outer) not in _PURE
-            return outer.func is not node and (is_taken or word_of(outer) in library.PATCHERS)
-        holders = ast.Assign | ast.keyword | ast.Return | ast.ClassDef | ast.List | ast.Tuple | ast.Dict | ast.IfExp
-        return is_mutable and isinstance(outer, holders)
+        if binds(reader):
+            return isinstance(reader, ast.Attribute)
+        return bool(definition_of(binder).name) and not call_of(reader)
 
-    def _links(self, definition: TopLevel) -> Links:
-        links, module = Links(), definition.module
-        for name in definition.reads:
-            self._link_name(name, links)
-        if any(self.in_module(module, each) is definition for each in module.reflections):
-            self._link_whole(module_path(module.source), links, definition.node, set())
-        links.binders = list(dict.fromkeys(links.binders))
-        words = (word_of(node) for name, node in links.outside.items() if library.is_kernel_language(name))
-        stores = (each for word in words for each in module.words[word] if isinstance(each, ast.Attribute))
-        links.patches = [each for each in stores if binds(each) and self.program.outside_name(each)]
-        return links
+    def patchers(self, definition: Definition) -> Iterator[Definition]:
+        """What may replace a library that it names, or a function of one."""
+        outside, program = self.links(definition).outside, self.program
+        words = {
+            word for nodes in outside.values() for word in span_of(nodes[0]).text.decode(errors="replace").split(".")
+        }
+        for word in sorted(words):
+            for file in program.imports.patchers.get(word, ()):
+                for each in program.module(file).holding(spelled(word, rb"""(?: ?=(?!=)|["'],)""")):
+                    stores = (
+                        node for node in each.words.get(word, ()) if isinstance(node, ast.Attribute) and binds(node)
+                    )
+                    if not library.PATCHERS.isdisjoint(each.words) or any(map(program.meanings, stores)):
+                        yield each
 
-    def _link_name(self, node: ast.AST, links: Links) -> None:
+    def _links(self, definition: Definition) -> Links:
+        callees, outside = dict[Definition, None](), defaultdict(list)
+        for node, meaning in self._named(definition):
+            if isinstance(meaning, str):
+                outside[meaning].append(node)
+            elif isinstance(meaning, ast.AST):
+                callees[definition_of(meaning)] = None
+            else:  # a module or a package that is used as a value
+                files = (file for path, file in self.program.imports.files.items() if path.is_relative_to(meaning))
+                callees |= dict.fromkeys(each for file in files for each in self.program.module(file).definitions)
+        return Links(list(callees), dict(outside))
+
+    def _named(self, definition: Definition) -> Iterator[tuple[ast.AST, Meaning]]:
+        program, module = self.program, definition.module
+        yield from self._followed(each for each in definition.nodes if type(each) is ast.Name and not binds(each))
+        for alias in (
+            it for it in definition.nodes if type(it) is ast.alias and not isinstance(scope_of(it), Function)
+        ):
+            yield from ((alias, each) for each in program.imported(alias))
+        for node in program.reflections(module):
+            if definition_of(node) is definition:
+                yield node, module_path(module.source)
+
+    def _followed(self, nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.AST, Meaning]]:
         """Follows `a.b.c` for as long as each part is a member of a module."""
-        outer = self.program.parents[node]
-        is_last = not isinstance(outer, ast.Attribute) or not self.program.meanings(outer)
-        for meaning in self.program.meanings(node):
-            if isinstance(meaning, ast.AST):
-                links.binders.append(meaning)
-                if self._is_changed(node, self._is_mutable(meaning)):
-                    links.written.append(meaning)
-            elif isinstance(meaning, Outside) and is_last:
-                links.outside.setdefault(meaning.name, node)
-            elif isinstance(meaning, Path) and is_last:
-                self._link_whole(meaning, links, node, set())
-        if not is_last:
-            self._link_name(outer, links)
-
-    def _link_whole(self, path: Path, links: Links, node: ast.AST, seen: set[Path]) -> None:
-        """A module that is used as a value gives all that it defines and imports."""
-        source = self.program.imports.files.get(path)
-        if path in seen or source is None:
-            return
-        seen.add(path)
-        for meaning in self.program.exports(self.program.load(source)):
-            if isinstance(meaning, ast.AST):
-                links.binders.append(meaning)
-            elif isinstance(meaning, Outside):
-                links.outside.setdefault(meaning.name, node)
-            else:
-                self._link_whole(meaning, links, node, seen)
-
-    def _split(self, module: PythonModule) -> dict[int, TopLevel]:
-        """The definition of each line."""
-        by_line: dict[int, TopLevel] = {}
-        for statement in module.tree.body:
-            lines = _lines(statement)
-            by_line |= dict.fromkeys(lines, by_line.get(lines[0]) or TopLevel(module, statement))
-        for function in module.functions:
-            if library.is_entry(function) and (container := by_line[function.lineno]).node is not function:
-                container.kernels.append(TopLevel(module, function, container))
-                by_line |= dict.fromkeys(_lines(function), container.kernels[-1])
-        for call in module.calls:
-            by_line[call.lineno].calls.append(call)
-        for word, nodes in module.words.items():
-            if module.may_be_global(word):
-                for node in nodes:
-                    if isinstance(node, ast.Name) and not binds(node):
-                        by_line[node.lineno].reads.append(node)
-                for binder in module.global_variable(word).binders:
-                    if not isinstance(binder, ast.alias):
-                        by_line[module.span(binder).line].binders.append(binder)
-        return by_line
+        for node in nodes:
+            outer = parent(node)
+            is_last = not isinstance(outer, ast.Attribute) or not self.program.meanings(outer)
+            yield from (
+                (node, each) for each in self.program.meanings(node) if is_last or not isinstance(each, Path | str)
+            )
+            yield from () if is_last else self._followed([outer])
 
 
-def _may_change(text: bytes, name: bytes, is_mutable: bool) -> bool:
-    """A look at a file's bytes, which spares parsing those that only import and call the name."""
-    if name not in text:
-        return False
-    word = re.escape(name)
-    use = rb"\b(?!\()" if is_mutable else rb"""(?:\s*[|+]?=[^=]|\.\w|["'])"""
-    return bool(re.search(word + rb"\s+as\s", text) or re.search(word + use, _IMPORT.sub(b"", text)))
-
-
-def _lines(statement: ast.stmt) -> range:
-    decorators = statement.decorator_list if isinstance(statement, Function | ast.ClassDef) else []
-    return range(decorators[0].lineno if decorators else statement.lineno, (statement.end_lineno or 0) + 1)
+def _is_mutable(definition: Definition) -> bool:
+    """A function or a class is if it may keep what it is given: in a global, a cache, a default or the class."""
+    if not definition.name:
+        return any(isinstance(each, _CONTAINERS | ast.Call | ast.ClassDef) for each in definition.nodes)
+    top = definition.nodes[0]
+    if isinstance(top, ast.ClassDef) and not _REACHES_THE_CLASS.isdisjoint(definition.words):
+        return True
+    return any(
+        isinstance(each, ast.Global)
+        or (parent(each) is top and "cache" in word_of(each))
+        or (isinstance(each, _CONTAINERS) and not isinstance(scope_of(each), Function | ast.Lambda))
+        for each in definition.nodes
+    )

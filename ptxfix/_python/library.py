@@ -7,22 +7,31 @@ import sys
 from functools import cache
 from typing import NamedTuple
 
-from ptxfix._python.module import Function, argument, word_of
+from ptxfix._python.syntax import Function, argument, word_of
 
 _LANGUAGES = frozenset({"tvm", "tvm_tirx", "cutlass", "triton"})
 _HOST_PACKAGES = frozenset({"cuda", "cupy", "ml_dtypes", "numpy", "pytest", "torch", "tvm_ffi", "typing_extensions"})
 _LINKS_CODE = re.compile(r".*\.(?:ffi|\w*extern\w*)$")
-_RUNS_TEXT = re.compile(r"builtins\.(?:eval|exec|__import__)|importlib\.(?!metadata)|runpy|sys\.modules|pickle\.load")
+_RUNS_TEXT = re.compile(
+    r"builtins\.(?:eval|exec|__import__)|importlib\.(?!metadata)|runpy|pydoc|pkgutil|pickle\.load|gc\.get"
+    r"|sys\.(?:modules|_getframe)|inspect\.(?:stack|currentframe|getm)"
+)
 
+NAMESPACES = ("tirx", "tirx_lite", "cuda", "ptx", "cute", "arch", "nvvm")  # they hold cluster constructs
+CODE_TAKERS = ("inline_asm", "inline_asm_elementwise", "inline_ptx", "inline_ptx_hl", "func_call")
+KERNEL_MAKERS = ("kernel", "function", "prim_func", "jit")
 SAME_STRING = frozenset({"str", "bytes", "dedent", "cleandoc", "tuple", "list", "dict", "const_expr"})
+PATCHERS = frozenset({"setattr", "patch"})
 MUTATOR = re.compile(r"append|extend|insert|add|update|setdefault|push|put|register\w*|set(?:_\w+)?|__set\w+")
-PATCHERS = ("setattr", "patch", "object", "setitem")  # they change their first argument
 
 MAPPING = re.compile(r"mapa|map_dsmem_ptr|map_shared_rank|remote_view|set_block_rank|sm100_2sm_\w+")
+PEER_SIGN = rb"mapa|dsmem|remote|peer|2sm|_shared_rank|_block_rank|F[EF]FFFFFF|f[ef]ffffff|<< ?24"  # in a file's text
 ALLOCATION = re.compile(r"alloc_shared|shared_scalar|smem_pool|SMEMPool|SmemAllocator|alloc_smem|get_dyn_smem")
 
 # Cluster constructs: as a method of any object, and in the name of anything from a library.
-CLUSTER_METHOD = re.compile(rf"{MAPPING.pattern}|(?:barrier_)?cluster_(?:sync|arrive|wait)\w*|cta_id_in_cluster")
+CLUSTER_METHOD = re.compile(
+    rf"{MAPPING.pattern}|(?:barrier_)?cluster_(?:sync|arrive|wait)\w*|(?:cta_id|block_idx)_in_cluster|pipeline_init_\w+|ThreadBlockCluster"
+)
 _CLUSTER_WORD = re.compile(
     r"(?i)cluster|mcast|multicast|dsmem|mapa|ctarank|remote|peer|2sm|2cta|cta_pair|pipeline_init|\.TWO\b"
 )
@@ -57,6 +66,7 @@ def is_builtin(name: str) -> bool:
     return name in vars(builtins) or name.startswith("__")
 
 
+@cache
 def is_known(name: str) -> bool:
     """Whether something from outside the tree emits no cluster construct, unless its name says so."""
     package = name.partition(".")[0]
@@ -64,10 +74,6 @@ def is_known(name: str) -> bool:
         return False
     is_standard = package in sys.stdlib_module_names and not _RUNS_TEXT.match(name)
     return is_standard or package in _HOST_PACKAGES or (is_kernel_language(name) and not _LINKS_CODE.match(name))
-
-
-def is_cluster_name(name: str) -> bool:
-    return is_kernel_language(name) and speaks_of_a_cluster(name)
 
 
 @cache
@@ -86,8 +92,7 @@ def is_entry(node: ast.AST) -> bool:
 def makes_a_kernel(decorator: str) -> bool:
     """CuTe DSL's `jit` marks host code and helpers."""
     word = decorator.rpartition(".")[2]
-    is_jit = word == "jit" and not decorator.startswith("cutlass")
-    return is_kernel_language(decorator) and (is_jit or word in ("kernel", "function", "prim_func"))
+    return is_kernel_language(decorator) and word in KERNEL_MAKERS and not (word == "jit" and "cutlass" in decorator)
 
 
 def assembly(call: ast.Call) -> Assembly | None:

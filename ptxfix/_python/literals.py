@@ -6,24 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from ptxfix._embedded.text import HOLE, Literal, WrittenCharacter, verbatim
+from ptxfix._embedded.opcodes import as_ptx
+from ptxfix._embedded.text import HOLE, Literal, Run
 from ptxfix._source import Span
 
 _OPENING = re.compile(r"""(?:\s|\\\r?\n|\#[^\r\n]*)*+([A-Za-z]{0,2})('''|\"\"\"|'|")""")
 _ESCAPE = re.compile(r"\\(?:\r\n?|[0-7]{1,3}|x\w{2}|u\w{4}|U\w{8}|N\{[^}]*\}|[\n\\'\"abfnrtv])")
+_PLAIN = re.compile(r"""[^\\'"{}\r\x80-\U0010ffff]+""")
 _IN_FIELD = re.compile(r"""[{}]|'[^'\n]*'|"[^"\n]*\"""")
 
 
-def string_literal(node: ast.Constant | ast.JoinedStr, span: Span) -> Literal:
+def written(node: ast.Constant | ast.JoinedStr | ast.Attribute, span: Span) -> Literal:
+    """A string, or one word of `T.ptx.cp.async_.bulk.shared__cluster` as PTX spells it."""
+    if isinstance(node, ast.Attribute):
+        word, start = as_ptx(node.attr), span.end - len(node.attr)
+        return Literal.of_runs(span._replace(start=start), [Run(word, start, start + len(word))])
     parts = node.values if isinstance(node, ast.JoinedStr) else [node]
     return Literal(span, "".join(map(_constant, parts)), partial(_scan, span))
-
-
-def attribute_literal(node: ast.Attribute, span: Span) -> Literal:
-    """One word of `T.ptx.cp.async_.bulk.shared__cluster`, as PTX spells it."""
-    word, start = node.attr.rstrip("_").replace("__", "::"), span.end - len(node.attr)
-    letters = [(letter, WrittenCharacter(at, at + 1, verbatim)) for at, letter in enumerate(word, start)]
-    return Literal(Span(span.source, start, span.end), word, lambda: letters)
 
 
 def _constant(part: ast.expr) -> str:
@@ -32,7 +31,7 @@ def _constant(part: ast.expr) -> str:
     return part.value.decode("latin-1") if isinstance(part.value, bytes) else str(part.value)
 
 
-def _scan(span: Span) -> Iterator[tuple[str, WrittenCharacter]]:
+def _scan(span: Span) -> Iterator[Run]:
     code = span.text.decode(errors="surrogateescape")
     position, offset = 0, span.start
     while opening := _OPENING.match(code, position):
@@ -43,10 +42,7 @@ def _scan(span: Span) -> Iterator[tuple[str, WrittenCharacter]]:
         while position < len(code) and not code.startswith(quote, position):
             end, value = _unit(code, position, prefix)
             size = _size(code[position:end])
-            if len(value) == size:
-                yield from ((letter, WrittenCharacter(at, at + 1, quoting)) for at, letter in enumerate(value, offset))
-            else:
-                yield from ((letter, WrittenCharacter(offset, offset + size, quoting)) for letter in value)
+            yield Run(value, offset, offset + size, quoting)
             position, offset = end, offset + size
         position, offset = position + len(quote), offset + len(quote)
 
@@ -56,7 +52,9 @@ def _size(code: str) -> int:
 
 
 def _unit(code: str, position: int, prefix: str) -> tuple[int, str]:
-    """The end and the value of the character, escape or field that starts here."""
+    """The end and the value of the plain text, character, escape or field that starts here."""
+    if plain := _PLAIN.match(code, position):
+        return plain.end(), plain[0]
     letter = code[position]
     if letter == "\\" and "r" in prefix and code[position + 1 : position + 2] in ("\\", "'", '"'):
         return position + 2, code[position : position + 2]

@@ -1,238 +1,171 @@
-"""One Python file, parsed, with an index of its names."""
+"""A Python file, cut into definitions by its text. Each is parsed only when a search comes to it."""
 
 import ast
-import codecs
 import re
-import warnings
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import cast
 
 from ptxfix._embedded.text import Literal
-from ptxfix._python.literals import attribute_literal, string_literal
+from ptxfix._python import literals
+from ptxfix._python.syntax import String, around, binds, parent, parse, scope_of, word_of
 from ptxfix._source import Source, Span
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-String = ast.Constant | ast.JoinedStr
-_Scope = Function | ast.Lambda | ast.ClassDef | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
-_MESSAGE = re.compile(
-    r"print\w*|_?assert\w*|debug|info|warn(?:ing)?(?:_once)?|error|exception|critical|skip|\w+Error"
-    r"|help|reason|description|msg|message"
+_NOT_CODE = re.compile(
+    rb"""\#[^\r\n]* | '''(?:[^'\\]++|\\.|'(?!''))*+''' | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
+       | '(?:[^'\\\r\n]++|\\\r?.)*+' | "(?:[^"\\\r\n]++|\\\r?.)*+" | \\\r?\n""",
+    re.VERBOSE | re.DOTALL,
 )
-_STRING_METHODS = ("format", "join", "dedent", "count", "find", "findall", "search")
+_MARGIN = re.compile(rb"\n\f*(?![\s#]|\Z|(?:else|elif|except|finally)\b)")
+_HEAD = re.compile(rb"(?:@.*?\n\f*)??(?:async\s+)?(?:def|class)\s+(\w+)[\s(:\[]", re.DOTALL)
+_BINDS_OUTSIDE = re.compile(rb"global(?<!\wglobal)[ \t\\]|:=")
 
 
-@dataclass(eq=False)
-class Variable:
-    scope: ast.AST
-    binders: list[ast.AST] = field(default_factory=list)
-    reads: list[ast.AST] = field(default_factory=list)
+class UnreadableError(Exception):
+    """Code that bears on a copy cannot be read."""
+
+
+class Definition:
+    """A top-level statement. So a class or a factory is taken whole, with its methods and closures."""
+
+    def __init__(self, module: "PythonModule", span: Span, name: str) -> None:
+        self.module = module
+        self.span = span
+        self.name = name  # of a function or a class
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        self.module.before_parsing(self.span)
+        try:
+            nodes = parse(self.span.text)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            line, why = (error.lineno or 1, error.msg) if isinstance(error, SyntaxError) else (1, str(error))
+            where = f"at line {self.span.line + line - 1}"
+            raise UnreadableError(f"{self.span.path} does not parse as Python {where}: {why}") from error
+        vars(nodes[0]).update(definition=self, first_line=self.span.line)
+        return nodes[1:]
+
+    @cached_property
+    def words(self) -> dict[str, list[ast.AST]]:
+        """The nodes that spell each identifier."""
+        words = defaultdict(list)
+        for node in self.nodes:
+            if type(node) is not ast.Call and (word := word_of(node)):
+                words[word].append(node)
+        return dict(words)
+
+    @cached_property
+    def strings(self) -> list[String]:
+        constants = [each for each in self.nodes if type(each) is ast.Constant and type(each.value) in (str, bytes)]
+        whole: list[String] = [each for each in constants if type(parent(each)) is not ast.JoinedStr]
+        return whole + [each for each in self.nodes if type(each) is ast.JoinedStr]
+
+    @cached_property
+    def declared(self) -> set[str]:
+        """The names that `global` or `nonlocal` lets a function bind outside itself."""
+        return {name for it in self.nodes if type(it) is ast.Global or type(it) is ast.Nonlocal for name in it.names}
+
+    @cached_property
+    def binders(self) -> list[ast.AST]:
+        """Of the module's variables."""
+        if self.name and not self.declared and b":=" not in self.span.text:
+            return self.nodes[:1]
+        named = (each for nodes in self.words.values() for each in nodes if binds_a_variable(each))
+        return [each for each in named if word_of(each) in self.declared or _is_top_level(each)]
 
 
 class PythonModule:
-    """Raises SyntaxError, ValueError, RecursionError or MemoryError for a file that does not parse."""
-
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, before_parsing: Callable[[Span], None]) -> None:
         self.source = source
-        self.tree = _parse(source.text)
-        self.parents: dict[ast.AST, ast.AST] = {}
-        self.words: dict[str, list[ast.AST]] = defaultdict(list)  # every node that spells each identifier
-        self.strings: list[String] = []
-        self.numbers: list[ast.Constant] = []
-        self.node_of: dict[Literal, ast.expr] = {}
-        self._literals: dict[ast.expr, Literal] = {}
-        self._variables: dict[str, dict[ast.AST, Variable]] = {}
-        self._index()
-        self.aliases = [node for node in self.parents if type(node) is ast.alias]
-        self.calls = [node for node in self.parents if type(node) is ast.Call]
-        self.functions = [node for node in self.parents if type(node) is ast.FunctionDef]
-
-    def span(self, node: ast.AST) -> Span:
-        if not isinstance(
-            node, ast.expr | ast.stmt | ast.arg | ast.keyword | ast.alias | ast.excepthandler | ast.pattern
-        ):
-            return Span(self.source, 0, 0)
-        starts = self.source.line_starts
-        end = starts[min(node.end_lineno or node.lineno, len(starts)) - 1] + (node.end_col_offset or 0)
-        return Span(self.source, starts[min(node.lineno, len(starts)) - 1] + node.col_offset, end)
-
-    def literal(self, node: String | ast.Attribute) -> Literal:
-        if node not in self._literals:
-            span = self.span(node)
-            made = attribute_literal(node, span) if isinstance(node, ast.Attribute) else string_literal(node, span)
-            self._literals[node], self.node_of[made] = made, node
-        return self._literals[node]
-
-    def around(self, node: ast.AST) -> Iterator[ast.AST]:
-        """The nodes that hold this one, from the inside out."""
-        while node in self.parents:
-            node = self.parents[node]
-            yield node
-
-    def function_around(self, node: ast.AST) -> Function | None:
-        return next((each for each in self.around(node) if isinstance(each, Function)), None)
-
-    def statement_around(self, node: ast.AST) -> ast.AST:
-        return next(each for each in (node, *self.around(node)) if isinstance(each, ast.stmt))
-
-    def is_docstring(self, node: ast.AST) -> bool:
-        return isinstance(self.parents[node], ast.Expr)
-
-    def is_raised(self, node: ast.AST) -> bool:
-        return isinstance(self.statement_around(node), ast.Raise)
-
-    def is_prose(self, node: ast.AST) -> bool:
-        """Whether a string is documentation, or gets to a message with no other code taking it on the way."""
-        for outer in self.around(node):
-            if isinstance(outer, ast.stmt):
-                return isinstance(outer, ast.Raise | ast.Assert) or self.is_docstring(node)
-            if isinstance(outer, ast.Call | ast.keyword) and _MESSAGE.fullmatch(word_of(outer)):
-                return True
-            if isinstance(outer, ast.Call | ast.Subscript) and word_of(outer) not in _STRING_METHODS:
-                return self.is_raised(node)
-        return False
+        self.before_parsing = before_parsing
 
     @cached_property
-    def reflections(self) -> list[ast.AST]:
-        """The nodes that can get at any variable of the module without its name."""
-        tables = [each for each in self.words.get("modules", ()) if isinstance(each, ast.Attribute)]
-        own = [each for each in tables if b"__name__" in self.span(self.parents[each]).text]
-        return [*own, *(each for word in ("globals", "eval", "exec") for each in self.global_variable(word).reads)]
-
-    def imports_in_text(self, stem: str) -> bool:
-        """Whether a string that is no documentation imports a module of this name."""
-        values = (self.literal(each).value for each in self._import_strings)
-        return any(re.search(rf"(?:from|import)\s[\w., ]*\b{re.escape(stem)}\b", value) for value in values)
+    def code(self) -> bytes:
+        """The text, with all but the first character of each string and comment blanked."""
+        return _NOT_CODE.sub(lambda found: found[0][:1].ljust(len(found[0])), self.source.text).replace(b"\r", b"\n")
 
     @cached_property
-    def _import_strings(self) -> list[String]:
-        return [each for each in self.strings if "import " in self.literal(each).value and not self.is_prose(each)]
+    def definitions(self) -> list[Definition]:
+        """A wrong cut gives a definition that does not parse, and so hides nothing."""
+        starts, depth, is_decorated = list[int](), 0, False
+        code, first = self.code, self.source.line_starts[0]
+        for low, high in pairwise([first, *(each.end() for each in _MARGIN.finditer(code, first)), len(code)]):
+            part = code[low:high]
+            if depth <= 0:
+                starts += [] if is_decorated else [low]
+                is_decorated, depth = part.startswith(b"@"), 0
+            depth += len(part.translate(None, b")]}")) - len(part.translate(None, b"([{"))
+        spans = [Span(self.source, *each) for each in pairwise([*starts, len(code)])]
+        heads = (_HEAD.match(code, span.start, span.end) for span in spans)
+        return [
+            Definition(self, span, head[1].decode() if head else "") for span, head in zip(spans, heads, strict=True)
+        ]
 
-    def may_be_global(self, word: str) -> bool:
-        """False where only functions bind the name, and none by an import. It spares working out each scope."""
-        nodes = [each for each in self.words[word] if variable_name(each) == word or isinstance(each, ast.Global)]
-        binders = [each for each in nodes if binds(each)]
-        is_outer = (isinstance(each, ast.alias | ast.Global) or not self.function_around(each) for each in binders)
-        return bool(nodes) and (not binders or "*" in self.words or any(is_outer))
+    def at(self, offsets: Iterable[int]) -> list[Definition]:
+        numbers = {bisect_right(self.definitions, each, key=lambda it: it.span.start) - 1 for each in offsets}
+        return [self.definitions[number] for number in sorted(numbers)]
 
-    def global_variable(self, name: str) -> Variable:
-        return self._variables_named(name).get(self.tree) or Variable(self.tree)
+    def holding(self, pattern: re.Pattern[bytes], *, in_code: bool = False) -> list[Definition]:
+        text = self.code if in_code and pattern.search(self.source.text) else self.source.text
+        return self.at(found.start() for found in pattern.finditer(text))
 
-    def variable(self, node: ast.AST) -> Variable:
-        """The one that a node binds or reads."""
-        variables = self._variables_named(variable_name(node))
-        return variables[self._owner(node, variables)]
+    def nodes(self, word: str, followed_by: bytes = b"") -> list[ast.AST]:
+        return [node for each in self.holding(spelled(word, followed_by)) for node in each.words.get(word, ())]
 
-    def scopes(self, node: ast.AST) -> Iterator[ast.AST]:
-        """Where a name at this node is looked up. Defaults, decorators and bases lie outside their definition."""
-        inner, is_first = node, True
-        for outer in self.around(node):
-            if isinstance(outer, ast.ClassDef):
-                is_inside = is_first and isinstance(inner, ast.stmt)
-            elif isinstance(outer, Function | ast.Lambda):
-                is_inside = isinstance(inner, ast.stmt) or inner is outer.body or self.parents[node] is outer.args
-                is_inside &= isinstance(node, ast.arg) or inner is not outer.args
-            else:
-                is_inside = isinstance(outer, _Scope) and not _is_walrus_target(node, self.parents[node])
-            if is_inside:
-                is_first = False
-                yield outer
-            inner = outer
-        yield self.tree
+    def binders(self, name: str) -> Iterator[ast.AST]:
+        return (node for each in self.variables.get(name, ()) for node in each.binders if word_of(node) == name)
 
-    def _variables_named(self, name: str) -> dict[ast.AST, Variable]:
-        if name not in self._variables:
-            nodes = [node for node in self.words.get(name, ()) if variable_name(node) == name]
-            scopes = {next(self.scopes(node)) for node in nodes if binds(node)}
-            declarations = (node for node in self.words.get(name, ()) if isinstance(node, ast.Global | ast.Nonlocal))
-            scopes -= {next(self.scopes(node)) for node in declarations}
-            variables = self._variables[name] = {scope: Variable(scope) for scope in (*scopes, self.tree)}
-            for node in nodes:
-                variable = variables[self._owner(node, variables)]
-                (variable.binders if binds(node) else variable.reads).append(node)
-        return self._variables[name]
-
-    def _owner(self, node: ast.AST, variables: dict[ast.AST, Variable]) -> ast.AST:
-        return self.tree if len(variables) == 1 else next(scope for scope in self.scopes(node) if scope in variables)
-
-    def _index(self) -> None:
-        parents, words = self.parents, self.words
-        nodes: list[ast.AST] = [self.tree]
-        for node in nodes:
-            if type(node) is ast.Name:
-                words[node.id].append(node)
-                continue
-            if type(node) is ast.Constant:
-                if type(node.value) is int:
-                    self.numbers.append(node)
-                elif isinstance(node.value, str | bytes) and type(parents[node]) is not ast.JoinedStr:
-                    self.strings.append(node)
-                continue
-            if type(node) is ast.Attribute:
-                words[node.attr].append(node)
-            elif type(node) is ast.JoinedStr:
-                self.strings.append(node)
-            elif isinstance(node, _NAMING_NODES):
-                for word in _names_in(node):
-                    words[word].append(node)
-            for name, value in vars(node).items():  # quicker than `ast.iter_child_nodes`
-                children = value if type(value) is list else (value,)
-                for child in children:
-                    if isinstance(child, ast.AST) and name not in ("ctx", "op", "ops"):
-                        parents[child] = node
-                        nodes.append(child)
+    @cached_property
+    def variables(self) -> dict[str, list[Definition]]:
+        """The definitions that bind each. A function or a class need not be parsed for it."""
+        variables, rebinding = defaultdict(list), self.holding(_BINDS_OUTSIDE, in_code=True)
+        for each in self.definitions:
+            for name in [each.name] if each.name and each not in rebinding else set(map(word_of, each.binders)):
+                variables[name].append(each)
+        return dict(variables)
 
 
-_Capture = ast.ExceptHandler | ast.MatchAs | ast.MatchStar
-_NAMING_NODES = Function | _Capture | ast.ClassDef | ast.arg | ast.keyword | ast.alias | ast.Global | ast.Nonlocal
+@lru_cache(maxsize=4096)
+def spelled(word: str, followed_by: bytes = b"") -> re.Pattern[bytes]:
+    """It starts with a literal, which is searched for many times faster."""
+    letters = re.escape(word.encode(errors="replace"))
+    return re.compile(rb"%b(?<![A-Za-z\d_]%b)(?!\w)%b" % (letters, letters, followed_by))
 
 
-def word_of(node: ast.AST) -> str:
-    """The last identifier of a name or of what is called, the name of a definition, or ""."""
-    match node:
-        case ast.Name(id=word) | ast.Attribute(attr=word) | ast.arg(arg=word) | ast.keyword(arg=str(word)):
-            return word
-        case ast.FunctionDef(name=word) | ast.AsyncFunctionDef(name=word) | ast.ClassDef(name=word):
-            return word
-        case ast.ExceptHandler(name=str(word)) | ast.MatchAs(name=str(word)) | ast.MatchStar(name=str(word)):
-            return word
-        case ast.Call():
-            return word_of(node.func)
-    return ""
+def binds_a_variable(node: ast.AST) -> bool:
+    return type(node) is not ast.Attribute and binds(node)
 
 
-def variable_name(node: ast.AST) -> str:
-    if isinstance(node, ast.alias):
-        return node.asname or node.name.partition(".")[0]
-    return "" if isinstance(node, ast.Attribute | ast.keyword) else word_of(node)
+def is_loop_variable(binder: ast.AST) -> bool:
+    """Of a comprehension. It hides no other variable, and nothing outside its statement can name it."""
+    return type(parent(binder)) is not ast.NamedExpr and any(type(each) is ast.comprehension for each in around(binder))
 
 
-def binds(node: ast.AST) -> bool:
-    return type(vars(node).get("ctx")) not in (ast.Load, ast.Del)
+def definition_of(node: ast.AST) -> Definition:
+    return cast("Definition", vars(_root(node))["definition"])
 
 
-def argument(call: ast.Call, position: int | None, *keywords: str) -> ast.expr | None:
-    """None too where `*` hides which one it is."""
-    if position is not None and -len(call.args) <= position < len(call.args):
-        passed = call.args[: position + 1] if position >= 0 else call.args[position:]
-        return None if any(isinstance(each, ast.Starred) for each in passed) else call.args[position]
-    return next((each.value for each in call.keywords if each.arg in keywords), None)
+def span_of(node: ast.AST) -> Span:
+    root, place = vars(_root(node)), vars(node)
+    source = root["definition"].span.source
+    start, end = (source.line_starts[root["first_line"] + place[each] - 2] for each in ("lineno", "end_lineno"))
+    return Span(source, start + place["col_offset"], end + place["end_col_offset"])
 
 
-def _names_in(node: ast.AST) -> set[str]:
-    if isinstance(node, ast.Global | ast.Nonlocal):
-        return set(node.names)
-    return {variable_name(node), node.name} if isinstance(node, ast.alias) else {word_of(node)}
+def literal_of(node: String | ast.Attribute) -> Literal:
+    if "literal" not in vars(node):
+        vars(node)["literal"] = literals.written(node, span_of(node))
+    return cast("Literal", vars(node)["literal"])
 
 
-def _is_walrus_target(node: ast.AST, parent: ast.AST) -> bool:
-    return isinstance(parent, ast.NamedExpr) and parent.target is node
+def _root(node: ast.AST) -> ast.AST:
+    while type(node) is not ast.Module:
+        node = scope_of(node)
+    return node
 
 
-def _parse(text: bytes) -> ast.Module:
-    # Columns count UTF-8 bytes, so each byte that is not UTF-8 becomes one ASCII letter.
-    code = re.sub("[\udc80-\udcff]", "x", text.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape"))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return ast.parse(code)
+def _is_top_level(binder: ast.AST) -> bool:
+    return type(scope_of(binder)) is ast.Module and not is_loop_variable(binder)

@@ -8,14 +8,14 @@ from functools import partial
 from ptxfix._embedded.opcodes import has_hole, written_copies
 from ptxfix._embedded.text import HOLE, Literal, Place
 from ptxfix._finding import Finding, Spelling
-from ptxfix._model import Language, Site, Verdict
+from ptxfix._model import Language, Site, Skipped, Verdict
 from ptxfix._ptx.bulk import CLUSTER, CTA
 from ptxfix._python import library
 from ptxfix._python.copies import CopyStudy, IssuedCopy
-from ptxfix._python.module import PythonModule, binds, variable_name, word_of
-from ptxfix._python.program import UnreadableError
+from ptxfix._python.module import literal_of, span_of
 from ptxfix._python.solo import ADVICE
 from ptxfix._python.strings import Strings, is_instruction
+from ptxfix._python.syntax import Function, String, around, scope_of, statement_of, word_of
 from ptxfix._python.uses import Fate, Use, uses_of
 from ptxfix._source import Edit, Span
 
@@ -24,123 +24,97 @@ _NO_EDIT = "the opcode also serves other copies or other code, and no edit would
 _HOOK = "for TIRx, `ptxfix.tvm.install()` proves and fixes sm_12x builds, with no change to the kernel"
 _RUN = "for Triton, `ptxfix run -- COMMAND` proves and fixes the PTX of sm_12x builds"
 
-
-def issues_in(uses: list[Use], literal: Literal) -> dict[Place, list[IssuedCopy]]:
-    """By where their word `bulk` is written."""
-    found: dict[Place, list[IssuedCopy]] = {}
-    for use in uses:
-        for text in use.texts:
-            for copy in written_copies(text.string):
-                word = next(each for each in copy.instruction.modifiers if each.name == "bulk")
-                if (place := text.place(word.start)) and place.literal is literal:
-                    found.setdefault(place, []).append(IssuedCopy(use, text, copy))
-    return found
+Seed = String | ast.Attribute  # where the word `bulk` is written
 
 
 class OpcodeSites:
-    def __init__(self, module: PythonModule, strings: Strings, reader: CopyStudy, *, every_cta_copy: bool) -> None:
-        self._module = module
+    def __init__(self, strings: Strings, study: CopyStudy, *, every_cta_copy: bool) -> None:
         self._strings = strings
-        self._program = reader.program
-        self._reader = reader
+        self._study = study
         self._every_cta_copy = every_cta_copy
 
-    def of_opcode(self, literal: Literal, group: list[IssuedCopy]) -> Iterator[Finding]:
+    def findings(self, seed: Seed, uses: list[Use]) -> Iterator[Finding | Skipped]:
+        groups, literal = dict[Place, list[IssuedCopy]](), literal_of(seed)
+        for use, text in ((each, text) for each in uses for text in each.texts):
+            for copy in written_copies(text.string):
+                word = next(each for each in copy.instruction.modifiers if each.name == "bulk")
+                if (place := text.place(word.start)) and place.literal is literal:
+                    groups.setdefault(place, []).append(IssuedCopy(use, text, copy))
+        for group in groups.values():
+            if any(issue.use.fate is not Fate.COMPARED for issue in group):
+                yield from self._of_opcode(seed, group)
+            elif group[0].copy.destination_space == CLUSTER:
+                why = f"line {literal.span.line} names a copy's opcode only to compare text with it"
+                yield Skipped(literal.span.path, why)
+
+    def _of_opcode(self, seed: Seed, group: list[IssuedCopy]) -> Iterator[Finding]:
         """One finding where the opcode is written, and one at each call that makes another form of it."""
         issued = {issue.text.string for issue in group if issue.use.fate is Fate.ISSUED}
         group = [issue for issue in group if issue.use.fate is not Fate.UNREAD or issue.text.string not in issued]
-        form = min(issue.form for issue in group)
-        main = [issue for issue in group if issue.form == form]
-        span, by_call = _opcode_span(main[0], literal), self._by_call(main)
+        group.sort(key=lambda issue: issue.form)
+        main = [issue for issue in group if issue.form == group[0].form]
+        span = _opcode_span(main[0], literal_of(seed))
         if main[0].copy.destination_space != CLUSTER:
             if fixed := [issue for issue in main if issue.use.fate is Fate.ISSUED and self._is_alone(issue)]:
-                finding = self._finding(span, fixed, ())
-                yield finding if self._every_cta_copy else replace(finding, study=partial(self._reader.alarm, fixed))
+                finding = self._finding(span, seed, fixed, ())
+                yield finding if self._every_cta_copy else replace(finding, study=partial(self._study.alarm, fixed))
             return
-        calls = tuple(self._finding(call, issues, self._at_the_call(issues)) for call, issues in by_call.items())
-        edits = self._in_place(main, literal)
-        node = self._module.node_of[literal]  # an edit of a constant reaches whatever names it
-        written = [node] if edits and not self._module.function_around(node) else []
+        calls = [self._finding(span_of(at), at, each, self._at_the_call(each)) for at, each in _by_call(main).items()]
+        edits = self._in_place(seed, main)
+        written = [seed] if edits and not isinstance(scope_of(seed), Function) else []  # it reaches all who name it
         if not edits and all(call.spelling for call in calls):
             edits = tuple(edit for call in calls if call.spelling for edit in call.spelling.to_cta)
-        finding = self._finding(span, main, edits, *written)
-        yield replace(finding, calls=calls if len(calls) > 1 else ())
-        others = sorted((issue for issue in group if issue.form != form), key=lambda issue: issue.form)
-        for call, issues in self._by_call(others).items():
-            if not call.encloses(span) and issues[0].copy.destination_space == CLUSTER:
-                yield self._finding(call, issues[:1], ())
-
-    def _by_call(self, issues: list[IssuedCopy]) -> dict[Span, list[IssuedCopy]]:
-        calls: dict[Span, list[IssuedCopy]] = {}
-        for issue in issues:
-            calls.setdefault(self._program.span(issue.place), []).append(issue)
-        return calls
+        yield replace(self._finding(span, seed, main, edits, *written), calls=tuple(calls) if len(calls) > 1 else ())
+        for at, issues in _by_call(group[len(main) :]).items():
+            if not span_of(at).encloses(span) and issues[0].copy.destination_space == CLUSTER:
+                yield self._finding(span_of(at), at, issues[:1], ())
 
     def _is_alone(self, issue: IssuedCopy) -> bool:
         """Whether every opcode that the call may issue is a whole copy in this form."""
         copies = [(text, written_copies(text.string)) for text in self._strings.of(issue.use.node)]
         return all(found and IssuedCopy(issue.use, text, found[0]).form == issue.form for text, found in copies)
 
-    def _in_place(self, issues: list[IssuedCopy], literal: Literal) -> tuple[Edit, ...]:
+    def _in_place(self, seed: Seed, issues: list[IssuedCopy]) -> tuple[Edit, ...]:
         """Edit the opcode itself, where that changes these copies and nothing else."""
-        module, edits = self._module, set[Edit]()
-        statement = module.span(module.statement_around(module.node_of[literal]))
+        nodes = (each for each in ast.walk(statement_of(seed)) if isinstance(each, ast.expr))
+        tokens, statement = dict[Span, Literal](), {vars(each).get("literal"): each for each in nodes}
         for issue in issues:
             start = issue.copy.space.start + CLUSTER.index("cluster")
             token, place = issue.text.span(start, start + len("cluster")), issue.text.place(start)
-            if not (token and place and token.text == b"cluster" and statement.encloses(token) and _is_editable(issue)):
+            if not (
+                token and place and token.text == b"cluster" and place.literal in statement and _is_editable(issue)
+            ):
                 return ()
-            if Edit(token, b"cta") not in edits and not self._serves_only(place.literal, issues):
-                return ()
-            edits.add(Edit(token, b"cta"))
-        return tuple(sorted(edits, key=lambda edit: edit.span.start))
-
-    def _serves_only(self, literal: Literal, issues: list[IssuedCopy]) -> bool:
+            tokens[token] = place.literal
+        uses = (use for literal in tokens.values() for use in uses_of(self._strings, statement[literal], literal))
         own, strings = {(issue.use.node, issue.text) for issue in issues}, {issue.text.string for issue in issues}
-        try:
-            uses = uses_of(self._strings, self._module.node_of[literal], literal)
-        except UnreadableError:
-            return False
-        return all(
+        serves_only_these = all(
             (use.fate is Fate.ISSUED and ((use.node, text) in own or _is_cta_form(text.string)))
             or (use.fate is Fate.UNREAD and text.string in strings)
             for use in uses
             for text in use.texts
         )
+        return tuple(Edit(token, b"cta") for token in tokens if serves_only_these)
 
     def _at_the_call(self, issues: list[IssuedCopy]) -> tuple[Edit, ...]:
-        """The cta form for one call of TIRx, where the opcode has to stay as it is for others."""
-        issue, node = issues[0], issues[0].use.node
-        texts, module = self._strings.of(node), self._program.module(node)
-        if issue.use.fate is not Fate.ISSUED or set(texts) != {each.text for each in issues}:
+        """The cta form for one `T.ptx[OP]`, where the opcode has to stay as it is for others."""
+        node, strings = issues[0].use.node, self._strings
+        if issues[0].use.fate is not Fate.ISSUED or not isinstance(node, ast.Subscript):
             return ()
-        if not all(_is_editable(each) and is_instruction(each.text) for each in issues):
+        if set(strings.of(node)) != {each.text for each in issues} or not all(map(_is_editable, issues)):
             return ()
-        if isinstance(node, ast.Subscript) and not any(map(is_instruction, self._strings.of(node.slice))):
-            if any(text.string for text in self._strings.of(node.value)):
-                return ()
-            span = module.span(node.slice)
-            is_primary = isinstance(node.slice, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
-            receiver = span.text if is_primary else b"(%s)" % span.text
-            return (Edit(span, receiver + f'.replace("{CLUSTER}", "{CTA}")'.encode()),)
-        is_written = all(each.literal or each.string in ("", ".") for each in issue.text.pieces)
-        if len(texts) > 1 or not is_written or not (tirx := self._name_of_tirx(module)):
+        if not all(is_instruction(text) and not text.string for text in strings.of(node.value)):
             return ()
-        return (Edit(module.span(node), f'{tirx}.ptx["{issue.text.string.replace(CLUSTER, CTA, 1)}"]'.encode()),)
+        span = span_of(node.slice)
+        is_primary = isinstance(node.slice, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
+        return (
+            Edit(span, (span.text if is_primary else b"(%s)" % span.text) + f'.replace("{CLUSTER}", "{CTA}")'.encode()),
+        )
 
-    def _name_of_tirx(self, module: PythonModule) -> str | None:
-        """A name that stands for TIRx everywhere in the module."""
-        for node in module.words.get("ptx", ()):
-            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-                name = node.value.id
-                is_only = sum(binds(each) and variable_name(each) == name for each in module.words[name]) == 1
-                if is_only and library.is_kernel_language(self._program.outside_name(node.value)):
-                    return name
-        return None
-
-    def _finding(self, span: Span, issues: list[IssuedCopy], edits: tuple[Edit, ...], *written: ast.AST) -> Finding:
-        around = [each for each in self._module.functions if self._module.span(each).encloses(span)]
-        function = around[-1] if around else None
+    def _finding(
+        self, span: Span, node: ast.AST, issues: list[IssuedCopy], edits: tuple[Edit, ...], *written: ast.AST
+    ) -> Finding:
+        function = next((each for each in around(node) if isinstance(each, Function)), None)
         calls = [issue.use.call for issue in issues if issue.use.call and issue.use.fate is Fate.ISSUED]
         return Finding(
             span,
@@ -149,10 +123,17 @@ class OpcodeSites:
             spelling=Spelling(edits) if edits else None,
             advice=_NO_GUARD if edits else _NO_EDIT,
             function=function.name if function else "",
-            function_span=self._program.span(function) if function else None,
+            function_span=span_of(function) if function else None,
             relocate=partial(_with_remedy, _remedy(calls)),
-            study=partial(self._reader.reading, issues, written),
+            study=partial(self._study.reading, issues, written),
         )
+
+
+def _by_call(issues: list[IssuedCopy]) -> dict[ast.AST, list[IssuedCopy]]:
+    calls: dict[ast.AST, list[IssuedCopy]] = {}
+    for issue in issues:
+        calls.setdefault(issue.place, []).append(issue)
+    return calls
 
 
 def _remedy(calls: list[ast.Call]) -> str:

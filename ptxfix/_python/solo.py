@@ -1,23 +1,24 @@
 """The kernels that can reach a copy, and whether each is solo.
 
 Python builds a kernel by running code, so a kernel holds whatever its own names lead to, and whatever the code that
-launches it may hand it: a subclass, a callback or an opcode.
+launches it may hand it: a subclass, a callback or an opcode. A builder is a definition that is a kernel or holds one.
 """
 
 import ast
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, tee
 from pathlib import Path
-from typing import NamedTuple
 
-from ptxfix._finding import Objection, Weight
+from ptxfix._finding import Objection, Reading, Weight
 from ptxfix._model import Kernel, Step
+from ptxfix._python import library
 from ptxfix._python.constructs import ConstructFinder
-from ptxfix._python.graph import Graph, TopLevel
-from ptxfix._python.module import Function, PythonModule, word_of
-from ptxfix._python.program import Program, UnreadableError, why_unread
+from ptxfix._python.graph import Graph
+from ptxfix._python.module import Definition, UnreadableError, definition_of, span_of
+from ptxfix._python.strings import Strings
+from ptxfix._python.syntax import statement_of, word_of
 
 _SAMPLE = re.compile(
     r"(?:^|/)(?:tests?|examples?|samples?|bench(?:es|marks?)?)/|(?:^|/)(?:test|bench)_[^/]*$|_test\.py$"
@@ -25,128 +26,115 @@ _SAMPLE = re.compile(
 ADVICE = "if no caller passes a peer's address, say so with `# ptxfix: assume-local REASON`"
 
 
-class ReachingKernels(NamedTuple):
-    kernels: tuple[Kernel, ...]
-    objection: Objection | None
-    modules: list[PythonModule]  # that hold the copy, its kernels and their launchers
-
-
-class _KernelSearch(NamedTuple):
-    kernels: list[Kernel]
-    seen: list[TopLevel]
-    doubts: list[str]
-
-    @property
-    def has_construct(self) -> bool:
-        return any(each.construct for each in self.kernels)
+def doubt(why: str | Exception) -> Objection:
+    reason = "the code around it is nested too deeply" if isinstance(why, RecursionError) else str(why)
+    return Objection(Weight.DOUBT, reason, advice=ADVICE)
 
 
 class KernelFinder:
-    def __init__(self, program: Program, library_files: tuple[Path, ...]) -> None:
-        self._program = program
-        self._graph = Graph(program)
-        self._constructs = ConstructFinder(self._graph, library_files)
+    def __init__(self, strings: Strings, library_files: tuple[Path, ...]) -> None:
+        self._graph = Graph(strings.values.program)
+        self._constructs = ConstructFinder(self._graph, strings, library_files)
         self._reach = cache(self._reach_of)
 
-    def reaching(self, nodes: Iterable[ast.AST]) -> ReachingKernels:
-        return self._reach(tuple(dict.fromkeys(map(self._graph.definition, nodes))))
+    def reaching(self, nodes: Iterable[ast.AST]) -> Reading:
+        return self._reach(tuple(dict.fromkeys(map(definition_of, nodes))))
 
-    def _reach_of(self, roots: tuple[TopLevel, ...]) -> ReachingKernels:
-        search = _KernelSearch([], list(roots), [])
+    def _reach_of(self, roots: tuple[Definition, ...]) -> Reading:
         try:
-            self._find_kernels(roots, search)
+            kernels = self._kernels(roots)
         except (UnreadableError, RecursionError) as error:
-            search.doubts.append(why_unread(error))
-        is_a_sample = _SAMPLE.search(roots[0].module.source.name)
-        if not search.kernels:
-            search.doubts.append("no kernel in the scanned code reaches it")
-        elif not is_a_sample and all(_SAMPLE.search(each.span.path) for each in search.kernels):
-            search.doubts.append("only tests and examples reach it, so its users are elsewhere")
-        objection = None
-        if search.doubts and not search.has_construct:
-            objection = Objection(Weight.DOUBT, search.doubts[0], advice=ADVICE)
-        modules = dict.fromkeys(each.module for each in search.seen)
-        return ReachingKernels(tuple(search.kernels), objection, list(modules))
+            return Reading((), doubt(error))
+        if not kernels:
+            return Reading((), doubt("no kernel in the scanned code reaches it"))
+        if not _SAMPLE.search(roots[0].span.path) and all(_SAMPLE.search(each.span.path) for each in kernels):
+            return Reading(kernels, doubt("only tests and examples reach it, so its users are elsewhere"))
+        return Reading(kernels)
 
-    def _find_kernels(self, roots: tuple[TopLevel, ...], search: _KernelSearch) -> None:
-        graph, helpers, factories = self._graph, list[TopLevel](), list[TopLevel]()
+    def _kernels(self, roots: tuple[Definition, ...]) -> tuple[Kernel, ...]:
+        """All of them if they are solo. One construct settles the matter, so the search ends there."""
+        graph, constructs, builders = self._graph, self._constructs, list[Definition]()
+        callers, below, helpers = tee(_nearest_first(roots, self._callers), 3)
+        for definition in chain(callers, _nearest_first(below, self._users)):
+            construct = constructs.spelled_in(definition)
+            if not construct and definition not in builders and self._kernels_in(definition):
+                builders.append(definition)
+                construct = self._first_in(_nearest_first([definition], graph.callees))
+            if construct:
+                return self._named(definition, construct)
+        _refuse(map(constructs.unreadable_in, _nearest_first(builders, graph.callees)))
+        construct = self._handed_to(builders, list(helpers)) if builders else None
+        return tuple(kernel for builder in builders for kernel in self._named(builder, construct))
 
-        def callers(definition: TopLevel) -> Iterable[TopLevel]:
-            if definition.is_entry:
-                return []
-            if isinstance(definition.node, Function) and (definition.kernels or self._kernels_in(definition)):
-                factories.append(definition)
-                return definition.kernels
-            helpers.append(definition)
-            return [*definition.kernels, *graph.users(definition), *graph.unnamed_users(definition)]
-
-        def launchers(definition: TopLevel) -> Iterable[TopLevel]:
-            """What a factory returns may serve other kernels too."""
-            return [] if definition.is_entry else [*definition.kernels, *graph.users(definition)]
-
-        done: set[TopLevel] = set()
-        for definition in chain(_nearest_first(roots, callers), _nearest_first(factories, launchers)):
-            if definition not in done and (kernels := self._kernels_in(definition)):
-                construct, module = self._construct(definition, search), definition.module
-                search.kernels.extend(Kernel(word_of(each), module.span(each), construct) for each in kernels)
-            done.add(definition)
-        if search.has_construct:
-            return
-        # Whatever holds a helper may hand it to a kernel that does not name it.
-        for definition in _nearest_first(helpers, lambda each: [*graph.callees(each), *each.kernels]):
-            search.seen.append(definition)
-            if construct := self._constructs.first_in(definition):
-                name = word_of(definition.node) or definition.module.source.name
-                search.kernels.append(Kernel(name, definition.module.span(definition.node), construct))
-                return
-
-    def _kernels_in(self, definition: TopLevel) -> list[ast.AST]:
-        """Where a call makes a kernel of a function that it computes, the whole definition stands for it."""
-        module, program = definition.module, self._program
-        functions = (each for each in module.functions if self._graph.in_module(module, each) is definition)
-        if kernels := list[ast.AST](filter(program.is_kernel, functions)):
-            return kernels
-        makers = filter(program.makes_a_kernel, self._graph.links(definition).outside.values())
-        is_called = any(isinstance(program.parents[program.parents[each]], ast.Call) for each in makers)
-        return [definition.node] if is_called else []
-
-    def _construct(self, kernel: TopLevel, search: _KernelSearch) -> Step | None:
-        """The nearest one."""
-        graph, own = self._graph, []
-        for definition in _nearest_first([kernel], graph.callees):
-            own.append(definition)
-            search.seen.append(definition)
-            if found := self._constructs.first_in(definition):
-                return found
-            if step := self._constructs.unreadable_in(definition):
-                where = f"{step.span.path}:{step.span.line}"
-                search.doubts.append(f"its kernel may use a cluster: {step.note}, at {where}")
-        writers = (each for holder in own for binder in graph.links(holder).binders for each in graph.writers(binder))
-        checked = set(own)
-        for launcher in _nearest_first(chain([kernel], writers), graph.users):
-            for definition in _nearest_first([launcher], lambda each: self._handed_on(each, checked)):
-                checked.add(definition)
-                search.seen.append(definition)
-                if found := self._constructs.first_in(definition):
-                    return found
+    def _handed_to(self, builders: list[Definition], helpers: list[Definition]) -> Step | None:
+        """From a launcher, or from code that changes what a kernel names. A helper's holder may hand it on too."""
+        graph, constructs = self._graph, self._constructs
+        held = list(_nearest_first([*builders, *helpers], graph.callees))
+        writers = [each for definition in held for each in (*graph.writers(definition), *graph.patchers(definition))]
+        launchers = _nearest_first([*builders, *helpers, *writers], self._launchers)
+        if construct := self._first_in(chain(held, _nearest_first(launchers, self._handed_on))):
+            return construct
+        subclasses = _nearest_first(builders, graph.writers)
+        _refuse(map(constructs.unreadable_in, chain(writers, subclasses, *map(graph.users, builders))))
+        _refuse(map(constructs.unreadable_argument, builders))
         return None
 
-    def _handed_on(self, definition: TopLevel, checked: set[TopLevel]) -> list[TopLevel]:
+    def _named(self, definition: Definition, construct: Step | None) -> tuple[Kernel, ...]:
+        """A helper stands for the kernels that call it."""
+        name = definition.name or definition.span.path
+        kernels = (Kernel(word_of(each) or name, span_of(each), construct) for each in self._kernels_in(definition))
+        return tuple(kernels) or (Kernel(name, definition.span, construct),)
+
+    def _first_in(self, definitions: Iterable[Definition]) -> Step | None:
+        return next(filter(None, map(self._constructs.first_in, definitions)), None)
+
+    def _callers(self, definition: Definition) -> Iterable[Definition]:
+        """They end at a kernel, or at the class or factory that holds one."""
+        graph = self._graph
+        return [] if self._kernels_in(definition) else chain(graph.users(definition), graph.dynamic_users(definition))
+
+    def _users(self, definition: Definition) -> Iterable[Definition]:
+        """What a factory returns may serve other kernels too."""
+        return [] if _is_entry(definition) else self._graph.users(definition)
+
+    def _launchers(self, definition: Definition) -> Iterable[Definition]:
+        """Through a table, a launcher can be given a callback, or be called without its name."""
+        return chain(self._graph.users(definition), self._graph.tables(definition))
+
+    def _handed_on(self, definition: Definition) -> list[Definition]:
         """A launcher cannot put one kernel inside another."""
-        return [each for each in self._graph.callees(definition) if not each.is_entry and each not in checked]
+        return [each for each in self._graph.callees(definition) if not _is_entry(each)]
+
+    def _kernels_in(self, definition: Definition) -> list[ast.AST]:
+        """Where a call makes a kernel of a function, its statement stands for it."""
+        program, words = self._graph.program, definition.words
+        functions = [each for each in definition.nodes if type(each) is ast.FunctionDef]
+        decorators = (
+            each.func if isinstance(each, ast.Call) else each for it in functions for each in it.decorator_list
+        )
+        named = (*decorators, *(node for word in library.KERNEL_MAKERS for node in words.get(word, ())))
+        makers = (statement_of(each) for each in named if library.makes_a_kernel(program.outside_name(each)))
+        return list(dict.fromkeys([*makers, *filter(library.is_entry, functions)]))
 
 
-def _lazily(step: Callable[[TopLevel], Iterable[TopLevel]], definition: TopLevel) -> Iterator[TopLevel]:
-    yield from step(definition)
+def _refuse(unreadable: Iterable[Step | None]) -> None:
+    for step in filter(None, unreadable):
+        raise UnreadableError(f"its kernel may use a cluster: {step.note}, at {step.span.path}:{step.span.line}")
 
 
-def _nearest_first(roots: Iterable[TopLevel], step: Callable[[TopLevel], Iterable[TopLevel]]) -> Iterator[TopLevel]:
-    """Nearest first, and lazily, since a search often ends early and each step may parse files."""
-    seen: set[TopLevel] = set()
+def _is_entry(definition: Definition) -> bool:
+    return bool(definition.name) and library.is_entry(definition.nodes[0])
+
+
+def _nearest_first(
+    roots: Iterable[Definition], step: Callable[[Definition], Iterable[Definition]]
+) -> Iterator[Definition]:
+    """Lazily, since a search often ends early and each step may parse code."""
+    seen: set[Definition] = set()
     pending = [roots]
     for group in pending:
         for definition in group:
             if definition not in seen:
                 seen.add(definition)
                 yield definition
-                pending.append(_lazily(step, definition))
+                pending.append(chain.from_iterable(map(step, [definition])))

@@ -1,236 +1,121 @@
-"""Which expressions may give a variable, a parameter, a field or a call its value."""
+"""Which expressions may give a variable, a parameter, a field or a call its value. It goes by names, not by order."""
 
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
 from ptxfix._python import library
-from ptxfix._python.module import Function, PythonModule, Variable, argument, binds, variable_name, word_of
+from ptxfix._python.module import Definition, PythonModule, definition_of, span_of
 from ptxfix._python.program import Program
+from ptxfix._python.syntax import (
+    Function,
+    argument,
+    arguments,
+    around,
+    binds,
+    call_of,
+    is_spread,
+    parent,
+    scope_of,
+    word_of,
+)
 
-Calls = tuple[ast.Call, ...]  # those that were entered, so that a return goes back to its own
 _OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
-    ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.FloorDiv: lambda left, right: left // (right or 1),
     ast.LShift: lambda left, right: left << min(abs(right), 64),
-    ast.RShift: lambda left, right: left >> abs(right),
     ast.Pow: lambda left, right: int(left ** min(abs(right), 64)),
 }
+_ASSIGNMENTS = (ast.Assign, ast.AugAssign)
+_REPEATED = ast.For | ast.While | ast.GeneratorExp
 _INTEGER_TYPE = re.compile(r"(?i)u?int(?:32|64)?|[iu](?:32|64)")
 
 
-class ValueInCall(NamedTuple):
-    node: ast.AST  # an expression, a definition, a `+=`, or a binder whose value is not in sight
-    calls: Calls
-
-
 class Values:
-    """Fields and methods are matched by name, within `modules`. Confined, it seeks callers in a function's own file."""
+    """A container stands for its elements. Fields and methods are matched by name, within a file."""
 
-    def __init__(self, program: Program, modules: list[PythonModule], *, is_confined: bool = False) -> None:
-        self._is_confined = is_confined
+    def __init__(self, program: Program, sign: bytes = b"") -> None:
+        self._sign = sign  # callers are sought only in files that hold this
         self.program = program
-        self._modules = modules
-        self.number = cache(self._number)
-        self._readers = cache(self._function_readers)
-        self._changes = cache(self._changes_to)
-        self._fields = cache(self._fields_named)
         self.binders = cache(self._binders)
-        self._end = cache(self._end_of)
-        self._folding: set[ast.AST] = set()
+        self.readers = cache(self._readers)
+        self._changers = cache(self._changers_in)
+        self.returned = cache(_returned)
+        self._fields = cache(_fields)
+        self._numbers: dict[ast.AST, int | None] = {}
 
-    def of(self, node: ast.Name | ast.Attribute, calls: Calls) -> Iterator[ValueInCall]:
-        return (value for binder in self.binders(node) for value in self.given(binder, calls))
-
-    def given(self, binder: ast.AST, calls: Calls) -> Iterator[ValueInCall]:
+    def given(self, binder: ast.AST) -> list[ast.AST]:
+        """Expressions and `+=`s; the binder itself where the value is a definition, or is not in sight."""
         if isinstance(binder, ast.arg):
-            return self._passed(binder, calls)
-        return (ValueInCall(each, calls) for each in self._assigned(binder))
-
-    def _binders(self, node: ast.AST) -> list[ast.AST]:
-        """Those whose value may still stand at this node. The one that it surely has, if any, is last."""
-        meanings = self.program.meanings(node)
-        if isinstance(node, ast.Attribute) and not meanings:
-            return self._fields(node.attr)
-        found = [each for each in meanings if isinstance(each, ast.AST)]
-        latest = self.latest(found, node) if len(found) > 1 else None
-        if latest is None:
-            return found
-        module, scope = self.program.module(node), next(self.program.module(node).scopes(node))
-        is_in_loop = any(isinstance(each, ast.For | ast.While) for each in module.around(node))
-        first, last = self._end(latest), module.span(node).start
-        return [
-            each
-            for each in found
-            if next(self.program.module(each).scopes(each)) is not scope
-            or (first <= self._end(each) and (is_in_loop or self._end(each) <= last))
-        ]
-
-    def latest(self, stores: list[ast.AST], node: ast.AST) -> ast.AST | None:
-        """The last of the stores that surely runs before the node, in its own function."""
-        module, parents = self.program.module(node), self.program.parents
-        scope, start, earlier = next(module.scopes(node)), module.span(node).start, set[ast.AST]()
-        for inner in module.around(node):
-            if inner is scope:
-                break
-            for block in vars(parents[inner]).values():
-                if isinstance(block, list) and inner in block:
-                    earlier.update(each for each in block if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr))
-        own = (each for each in stores if each in module.parents and module.statement_around(each) in earlier)
-        return max((each for each in own if self._end(each) <= start), key=self._end, default=None)
-
-    def is_field(self, node: ast.AST) -> bool:
-        """Whether the node binds an attribute: `x.name = ...`, or `name` in the body of a class."""
-        if isinstance(node, ast.keyword | ast.arg | ast.alias | ast.Global | ast.Nonlocal) or not binds(node):
-            return False
-        return isinstance(node, ast.Attribute) or isinstance(next(self.program.module(node).scopes(node)), ast.ClassDef)
-
-    def changes(self, node: ast.AST) -> list[ast.AST]:
-        """The reads of the same variable that may change its object, in the files that define and read it here."""
-        names = [each for each in (*self.binders(node), node) if variable_name(each)]
-        variables = dict.fromkeys(self.program.module(each).variable(each) for each in names)
-        is_outside = self.program.outside_name(node)
-        return [] if is_outside else [each for variable in variables for each in self._changes(variable)]
-
-    def written_by(self, read: ast.AST) -> ast.Call | None:
-        """The call that takes it, or an element of it, first. That is how TIRx changes a register."""
-        outer = self.program.parents[read]
-        place = outer if isinstance(outer, ast.Subscript) and outer.value is read else read
-        call = self.program.parents[place]
-        return call if isinstance(call, ast.Call) and call.args[:1] == [place] else None
-
-    def _fields_named(self, name: str) -> list[ast.AST]:
-        return [each for module in self._modules for each in module.words.get(name, ()) if self.is_field(each)]
-
-    def _changes_to(self, variable: Variable) -> list[ast.AST]:
-        return [each for each in variable.reads if self.written_by(each) or any(self.added(each))]
-
-    def added(self, read: ast.AST) -> Iterator[ast.AST]:
-        """What `read[i] = x` or `read.append(x)` puts into a container."""
-        outer = self.program.parents[read]
-        call = self.call_of(outer)
-        if isinstance(outer, ast.Subscript) and outer.value is read and binds(outer):
-            yield from self._assigned(outer)
-        elif call and library.MUTATOR.fullmatch(word_of(outer)):
-            yield from (*call.args[-1:], *(each.value for each in call.keywords))
-
-    def functions(self, node: ast.AST, calls: Calls = (), depth: int = 3) -> list[Function | ast.Lambda]:
-        """What a call of the node may run, as far as plain names tell."""
-        if isinstance(node, Function | ast.Lambda):
-            return [node]
-        if isinstance(node, ast.IfExp):
-            return [each for arm in (node.body, node.orelse) for each in self.functions(arm, calls, depth)]
-        if not depth or not isinstance(node, ast.Name | ast.Attribute):
-            return []
-        return [each for value in self.of(node, calls) for each in self.functions(*value, depth - 1)]
-
-    def returned(self, function: Function | ast.Lambda) -> list[ast.expr]:
-        if isinstance(function, ast.Lambda):
-            return [function.body]
-        module = self.program.module(function)
-        exits = (each for each in ast.walk(function) if isinstance(each, ast.Return | ast.Yield))
-        return [each.value for each in exits if each.value and module.function_around(each) is function]
-
-    def passed_to(self, parameter: ast.arg, call: ast.Call) -> list[ast.expr]:
-        """The arguments of the call that the parameter may take, or else its default."""
-        declared = self.program.parents[parameter]
-        assert isinstance(declared, ast.arguments)
-        ordered = [*declared.posonlyargs, *declared.args]
-        function = self.program.parents[declared]
-        is_bound = self.is_field(function) and not isinstance(function, ast.Lambda)
-        is_bound &= isinstance(function, Function) and "staticmethod" not in map(word_of, function.decorator_list)
-        position = ordered.index(parameter) - is_bound if parameter in ordered else None
-        if position == -1:
-            return []
-        if parameter is declared.vararg:
-            return call.args[len(ordered) - is_bound :]
-        if parameter is declared.kwarg:
-            return [each.value for each in call.keywords]
-        if passed := argument(call, position, parameter.arg):
-            return [passed]
-        starred = next((index for index, each in enumerate(call.args) if isinstance(each, ast.Starred)), len(call.args))
-        hidden = [] if position is None else call.args[starred:]
-        return [*hidden, *(each.value for each in call.keywords if not each.arg), *_default(parameter, declared)]
-
-    def has_hidden_callers(self, function: ast.AST) -> bool:
-        """Through `globals()`, `getattr` on its module, or a decorator that is no library's."""
-        if not isinstance(function, Function) or function.name == "__init__":
-            return False
-        decorators = (each.func if isinstance(each, ast.Call) else each for each in function.decorator_list)
-        if not all(library.is_known(self.program.outside_name(each)) for each in decorators):
-            return True
-        return any(function not in self.binders(each) for each in self._readers(function))
-
-    def call_of(self, callee: ast.AST) -> ast.Call | None:
-        outer = self.program.parents[callee]
-        return outer if isinstance(outer, ast.Call) and outer.func is callee else None
-
-    def _function_readers(self, function: ast.AST) -> list[ast.AST]:
-        name = word_of(function)
-        if name == "__init__" and isinstance(owner := self.program.parents[function], ast.ClassDef):
-            return self._readers(owner)
-        if isinstance(function, ast.Lambda):
-            return [function]
-        if self.is_field(function):
-            named = (each for module in self._modules for each in module.words.get(name, ()))
-            return [each for each in named if isinstance(each, ast.Attribute)]
-        if self._is_confined:
-            return self.program.module(function).variable(function).reads
-        return self.program.readers(function)
-
-    def _passed(self, parameter: ast.arg, calls: Calls) -> Iterator[ValueInCall]:
-        function = self.program.parents[self.program.parents[parameter]]
-        for depth in reversed(range(len(calls))):
-            if function in self.functions(calls[depth].func, calls[:depth]):
-                passed = [ValueInCall(each, calls[:depth]) for each in self.passed_to(parameter, calls[depth])]
-                break
-        else:
-            callers = [] if library.is_entry(function) else list(map(self.call_of, self._readers(function)))
-            passed = [ValueInCall(each, ()) for call in callers if call for each in self.passed_to(parameter, call)]
-            if None in callers or self.has_hidden_callers(function):
-                passed.append(ValueInCall(parameter, ()))
-        yield from passed or [ValueInCall(parameter, ())]
-
-    def _assigned(self, target: ast.AST) -> list[ast.AST]:
-        """A container stands for its elements."""
-        match outer := self.program.parents[target]:
-            case _ if not isinstance(target, ast.expr):
-                return [target]
+            calls = [] if library.is_entry(scope_of(binder)) else list(map(call_of, self.readers(scope_of(binder))))
+            passed: list[ast.AST] = [each for call in calls if call for each in passed_to(binder, call)]
+            return passed if passed and all(calls) else [*passed, binder]
+        match outer := parent(binder):
             case ast.Assign(value=value) | ast.AnnAssign(value=value) | ast.NamedExpr(value=value):
                 return [value] if value else []
             case ast.AugAssign():
                 return [outer]
-            case ast.For(iter=value) | ast.comprehension(iter=value) | ast.withitem(context_expr=value):
+            case ast.For(target, value) | ast.comprehension(target, value) | ast.withitem(value, target) if (
+                target is binder
+            ):
                 return [value]
-            case ast.Tuple(elts=targets) | ast.List(elts=targets):
-                position = targets.index(target)
-                return [_element(whole, position, targets) for whole in self._assigned(outer)]
+            case ast.Tuple(targets) | ast.List(targets):
+                return [_element(whole, targets, binder) for whole in self.given(outer)]
             case ast.Starred():
-                return self._assigned(outer)
-        return [target]
+                return self.given(outer)
+        return [binder]
 
-    def _end_of(self, store: ast.AST) -> int:
-        """Where the store takes effect."""
-        module = self.program.module(store)
-        statement = module.statement_around(store)
-        return module.span(store if "body" in statement._fields or "cases" in statement._fields else statement).end
+    def changes(self, node: ast.AST) -> list[ast.AST]:
+        """The other reads of its variable, which may change the object: where it is bound, and here."""
+        binders = self.binders(node)
+        definitions = dict.fromkeys(map(definition_of, (*binders, node)))
+        reads = (each for definition in definitions for each in self._changers(definition, word_of(node)))
+        return [each for each in reads if not set(binders).isdisjoint(self.binders(each))]
 
-    def _number(self, node: ast.AST) -> int | None:
+    def added(self, read: ast.AST) -> list[ast.AST]:
+        """What `read[i] = x` or `read.append(x)` puts into a container."""
+        outer = parent(read)
+        if isinstance(outer, ast.Subscript) and outer.value is read and binds(outer):
+            return self.given(outer)
+        call = call_of(outer) if isinstance(outer, ast.Attribute) else None
+        return [*arguments(call)[-1:]] if call and library.MUTATOR.fullmatch(word_of(outer)) else []
+
+    def functions(self, callee: ast.AST) -> list[Function]:
+        """What a call may run, as far as plain names tell."""
+        return [each for each in self.binders(callee) if isinstance(each, Function)]
+
+    def number(self, node: ast.AST) -> int | None:
         """The value of an integer constant."""
-        if node in self._folding:
-            return None
-        self._folding.add(node)
-        found = self._folded(node)
-        self._folding.remove(node)
-        return None if found is None or found.bit_length() > 128 else found
+        if node not in self._numbers:
+            self._numbers[node] = None  # for one that is made from itself
+            found = self._folded(node)
+            self._numbers[node] = None if found is None or found.bit_length() > 128 else found
+        return self._numbers[node]
+
+    def _binders(self, node: ast.AST) -> list[ast.AST]:
+        meanings = self.program.meanings(node)
+        if isinstance(node, ast.Attribute) and not meanings:
+            return self._fields(definition_of(node).module, node.attr)
+        found = [each for each in meanings if isinstance(each, ast.AST)]
+        return _still_standing(found, node) if len(found) > 1 else found
+
+    def _changers_in(self, definition: Definition, word: str) -> list[ast.AST]:
+        return [each for each in definition.words.get(word, ()) if written_by(each) or self.added(each)]
+
+    def _readers(self, binder: ast.AST) -> list[ast.AST]:
+        name = word_of(binder)
+        if name == "__init__" and isinstance(scope_of(binder), ast.ClassDef):
+            return self.readers(scope_of(binder))
+        if isinstance(binder, ast.Lambda):
+            return [binder]
+        if is_field(binder):
+            nodes = definition_of(binder).module.nodes(name)
+            return [each for each in nodes if not binds(each) and binder in self.binders(each)]
+        return list(self.program.readers(binder, sign=self._sign))
 
     def _folded(self, node: ast.AST) -> int | None:
         match node:
@@ -238,26 +123,73 @@ class Values:
                 return value
             case ast.UnaryOp(op=ast.USub() | ast.Invert()) if (inner := self.number(node.operand)) is not None:
                 return -inner if isinstance(node.op, ast.USub) else ~inner
-            case ast.BinOp() if type(node.op) in _OPERATORS:
-                left, right = self.number(node.left), self.number(node.right)
-                return None if left is None or right is None else _OPERATORS[type(node.op)](left, right)
+            case ast.BinOp() if type(node.op) in _OPERATORS and (left := self.number(node.left)) is not None:
+                return None if (right := self.number(node.right)) is None else _OPERATORS[type(node.op)](left, right)
             case ast.Call(args=[inner_node]) if _INTEGER_TYPE.fullmatch(word_of(node)):
                 return self.number(inner_node)
-            case ast.Name() | ast.Attribute() if len(binders := self.binders(node)) == 1:
-                outer = self.program.parents[binders[0]]
+            case ast.Name() | ast.Attribute() if self.program.meanings(node) and len(self.binders(node)) == 1:
+                outer = parent(self.binders(node)[0])
                 return self.number(outer.value) if isinstance(outer, ast.Assign) else None
         return None
 
 
-def _default(parameter: ast.arg, declared: ast.arguments) -> list[ast.expr]:
-    pairs = [
-        *zip(reversed([*declared.posonlyargs, *declared.args]), reversed(declared.defaults), strict=False),
-        *zip(declared.kwonlyargs, declared.kw_defaults, strict=True),
-    ]
-    return [default for each, default in pairs if each is parameter and default]
+def is_field(node: ast.AST) -> bool:
+    """Whether the node binds an attribute: `x.name = ...`, or `name` in the body of a class."""
+    return binds(node) and (isinstance(node, ast.Attribute) or isinstance(scope_of(node), ast.ClassDef))
 
 
-def _element(whole: ast.AST, position: int, targets: list[ast.expr]) -> ast.AST:
-    if not isinstance(whole, ast.Tuple | ast.List) or len(whole.elts) != len(targets):
+def _fields(module: PythonModule, name: str) -> list[ast.AST]:
+    is_bound = rb"(?:\s*[-+|]?[:=,]|(?<=def %b))" % name.encode()  # it spares parsing the code that only reads it
+    return list(filter(is_field, module.nodes(name, is_bound)))
+
+
+def written_by(read: ast.AST) -> ast.Call | None:
+    """The call that takes it, or an element of it, first. That is how TIRx changes a register."""
+    outer = parent(read)
+    place = outer if isinstance(outer, ast.Subscript) and outer.value is read else read
+    call = parent(place) if isinstance(place, ast.expr) else None
+    return call if isinstance(call, ast.Call) and call.args[:1] == [place] else None
+
+
+def _returned(function: Function) -> list[ast.expr]:
+    exits = (each for each in ast.walk(function) if isinstance(each, ast.Return | ast.Yield))
+    return [each.value for each in exits if each.value and scope_of(each) is function]
+
+
+def passed_to(parameter: ast.arg, call: ast.Call) -> list[ast.expr]:
+    """The argument that the parameter takes, or else its default and all that it may take."""
+    declared, function = parent(parameter), scope_of(parameter)
+    assert isinstance(declared, ast.arguments)
+    ordered = [*declared.posonlyargs, *declared.args]
+    is_bound = isinstance(function, Function) and is_field(function)
+    is_bound &= "staticmethod" not in map(word_of, vars(function).get("decorator_list", ()))
+    position = ordered.index(parameter) - is_bound if parameter in ordered else None
+    if position == -1:
+        return []
+    if passed := argument(call, position, parameter.arg):
+        return [passed]
+    if parameter in (declared.vararg, declared.kwarg):
+        return arguments(call)
+    defaults = [*[None] * (len(ordered) - len(declared.defaults)), *declared.defaults, *declared.kw_defaults]
+    default = defaults[[*ordered, *declared.kwonlyargs].index(parameter)]
+    return [*filter(None, [default]), *(arguments(call) if is_spread(call) else ())]
+
+
+def _element(whole: ast.AST, targets: list[ast.expr], target: ast.AST) -> ast.AST:
+    items = whole.elts if isinstance(whole, ast.Tuple | ast.List) and isinstance(parent(whole), ast.Assign) else []
+    if len(items) != len(targets) or any(isinstance(each, ast.Starred) for each in (*items, *targets)):
         return whole
-    return whole if any(isinstance(each, ast.Starred) for each in (*whole.elts, *targets)) else whole.elts[position]
+    return next(item for each, item in zip(targets, items, strict=True) if each is target)
+
+
+def _still_standing(binders: list[ast.AST], node: ast.AST) -> list[ast.AST]:
+    """Less the assignments of its own block of code that come too late, or that a later one surely replaces."""
+    outer, start = list(around(node)), span_of(node).start
+    if word_of(node) in definition_of(node).declared or any(isinstance(each, _REPEATED) for each in outer):
+        return binders
+    own = (each for each in binders if scope_of(each) is scope_of(node) and type(parent(each)) in _ASSIGNMENTS)
+    ends = {each: span_of(parent(each)).end for each in own}
+    blocks = (block for each in outer for block in vars(parent(each)).values() if type(block) is list and each in block)
+    siblings = {statement for block in blocks for statement in block}
+    latest = max((end for each, end in ends.items() if end <= start and parent(each) in siblings), default=0)
+    return [each for each in binders if each not in ends or latest <= ends[each] <= start]

@@ -263,6 +263,18 @@ HIDDEN = {
     "a template's include": {"k.cu.jinja": far(inside='{% include "meet.jinja" %}')},
     "a template's call": {"k.cu.jinja": far(inside="{{ gates.meet('pair', {'n': 2}) }}")},
     "a configured file": {"k.cu.in": far("#cmakedefine STEP @STEP@\n", "STEP;")},
+    "an outside function's result": f"RawKernel(outside.patch({raw(far('', '/**/'))}, {STATEMENT}))",
+    "a template object": f"RawKernel(jinja2.Template({raw(far('', '/**/'))}).render().replace('/**/', {STATEMENT}))",
+    "a lower-case macro": f"RawKernel({stepping('step();', 'void step() {}' + MEET)}, options=flags(step='meet'))",
+    "a forced header": {
+        "k.py": f"RawKernel({stepping('__syncthreads();')}, 'k', options=('-include', 'p.cuh'))",
+        "p.cuh": '#define __syncthreads() asm("BARRIER;")\n',
+    },
+    "a helper by its address": f"compile({raw(far())}, {raw(OTHER.replace('load(', 'auto f = load; f('))})",
+    "a statement from a third file": {
+        "k.py": f"import c\nRawKernel(outside.patch({raw(far('', '/**/'))}, c.MEET))",
+        "c.py": f"MEET = {STATEMENT}",
+    },
 }
 
 
@@ -276,7 +288,7 @@ def edited(project, files):
 
 
 def test_a_distance_from_the_host_is_harmless_in_a_solo_kernel(project):
-    assert edited(project, f"RawKernel({raw(far(MEET))}, 'k')")
+    assert edited(project, f"RawKernel({raw(far())}, 'k')")
 
 
 @pytest.mark.parametrize("way", HIDDEN)

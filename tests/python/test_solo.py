@@ -192,6 +192,10 @@ HIDDEN = {
 UNREADABLE = {
     "its own module",
     "a second kernel made elsewhere",
+    "a patched module",
+    "a patch on the line of its import",
+    "a patched library",
+    "a launcher that computes its import",
     "a lazy export",
     "a caller that computes its import",
     "a caller in text",
@@ -379,3 +383,184 @@ def test_cute(project, code):
 
 def test_a_solo_kernel_of_cute(project):
     assert edited(project, CUTE, "", "solo")
+
+
+def with_app(kernels, app):
+    return {"k.py": kernels, "app.py": app}
+
+
+FACTORY = factory("step", "step()")
+WRAPPER = FACTORY + "def b(s):\n    return make(s)\n"
+# Ways in which Python brings in a construct, code that cannot be read, or a rank, and no plain name shows it.
+UNNAMED = {
+    "a package as a value": {
+        "k.py": "import p.sync\ndef go(m):\n    m.sync.meet()\n" + kernel("go(p)"),
+        "p/sync.py": MEET,
+    },
+    "an unknown callback": "import outside\n" + FACTORY + "make(outside.meet)\n",
+    "an unknown object": "import outside\n" + FACTORY + "step = outside.Meet()\nmake(step)\n",
+    "an unknown mixin": "import outside\n"
+    + in_a_class("self.step()", STEP)
+    + "class P(outside.Pair, Gemm):\n    pass\n",
+    "an unknown step in a table": "import outside\nALL = []\nALL.append(outside.meet)\n" + kernel("ALL[0]()"),
+    "an unknown base of a subclass": "import outside\n"
+    + in_a_class("self.step()", STEP)
+    + "class P(Gemm):\n    pass\nclass Q(outside.Pair, P):\n    pass\n",
+    "a size that is patched": {
+        "k.py": "N = 1\n" + kernel("T.device_entry(launch=T.cuda.LaunchConfig(grid=2, cluster=N))"),
+        "app.py": "import k\nk.N = 2\n",
+    },
+    "ptx as an argument": "def go(p, s):\n    p[s.op]()\n" + kernel("go(T.ptx, source)"),
+    "ptx attributes by an argument": "def go(p):\n    p.barrier.cluster.arrive()\n" + kernel("go(T.ptx)"),
+    "attrgetter": "import operator\n" + kernel("operator.attrgetter('cuda.cluster_sync')(T)()"),
+    "a library's table": kernel("vars(T.cuda)[source.name]()"),
+    "a library patched elsewhere": {
+        "k.py": kernel("T.cuda.warp_sync()"),
+        "plugin.py": MEET + "T.cuda.warp_sync = meet\n",
+    },
+    "a library patched in a function": MEET
+    + "def setup():\n    T.cuda.warp_sync = meet\n"
+    + kernel("T.cuda.warp_sync()"),
+    "a cached table": MEET
+    + "import functools\n@functools.cache\ndef steps():\n    return []\ndef setup():\n    steps().append(meet)\n"
+    + kernel("steps()[0]()"),
+    "a class's list": MEET
+    + "class R:\n    ALL = []\n    def __init__(self, f=None):\n        self.ALL.append(f)\ndef setup():\n    R(meet)\n"
+    + kernel("R().ALL[0]()"),
+    "builtins": {"k.py": kernel("print()"), "app.py": "import builtins\n" + MEET + "builtins.print = meet\n"},
+    "a factory's result in a table": "LOADS = {}\ndef make():\n"
+    + indent(LOAD + caller("main"), "    ")
+    + "    return load\ndef setup():\n    LOADS['a'] = make()\n"
+    + caller("other", "BARRIER", "LOADS['a']"),
+    "a computed module and name": {
+        "k.py": FACTORY,
+        "app.py": "import importlib, sys\n" + MEET + "getattr(importlib.import_module('k'), sys.argv[1])(meet)\n",
+    },
+    "a walrus in a default": MEET + "def a(x=(step := meet)):\n    pass\nstep = None\n" + kernel("step()"),
+    "an unknown callback through a wrapper": "import outside\n"
+    + FACTORY
+    + "def build(s):\n    return make(s)\ndef app():\n    build(outside.meet)\n",
+    "an unknown callback to a kernel": "import outside\n" + kernel("f()", first="f, ") + "main(outside.meet, 0, 0)\n",
+    "an unknown callback from a function": "import outside\ndef pick():\n    return outside.meet\n"
+    + FACTORY
+    + "make(pick())\n",
+    "a factory's list in a table": "LOADS = {}\ndef make():\n"
+    + indent(LOAD + caller("main"), "    ")
+    + "    both = [main, load]\n    return both\ndef setup():\n    LOADS['a'] = make()[1]\n"
+    + caller("other", "BARRIER", "LOADS['a']"),
+    "a helper put into a module": {
+        "k.py": SOLO + "import app\napp.f = load\n",
+        "app.py": "f = None\n" + caller("other", "BARRIER", "f"),
+    },
+    "a helper put into a library": {
+        "k.py": SOLO + "T.cuda.fetch = load\n",
+        "app.py": caller("other", "BARRIER", "T.cuda.fetch"),
+    },
+    "a patch on one line": {"k.py": kernel("T.cuda.warp_sync()"), "app.py": MEET + "if 1: T.cuda.warp_sync = meet\n"},
+    "a patch through an alias": {
+        "k.py": kernel("T.cuda.warp_sync()"),
+        "app.py": MEET + "c = T.cuda\nc.warp_sync = meet\n",
+    },
+    "a patch of an imported library": {
+        "k.py": kernel("T.cuda.warp_sync()"),
+        "app.py": "import k, pair\nk.T = pair\n",
+        "pair.py": "class cuda:\n    def warp_sync():\n        BARRIER\n",
+    },
+    "a frame": MEET + "import sys\n" + kernel("sys._getframe().f_globals['me' + 'et']()"),
+    "locals at the top": MEET + "ALL = locals()\n" + kernel("ALL['me' + 'et']()"),
+    "an import by pydoc": {"k.py": "import pydoc\n" + kernel("pydoc.locate('sync.meet')()"), "sync.py": MEET},
+    "an import by pkgutil": {
+        "k.py": "import pkgutil\n" + kernel("pkgutil.resolve_name('sync:meet')()"),
+        "sync.py": MEET,
+    },
+    "a function of the library by name": "import tvm\n"
+    + kernel("tvm.get_global_func('my.meet')()")
+    + "@tvm.register_global_func('my.meet')\n"
+    + MEET,
+    "an opcode's tail": kernel("T.ptx['mbarrier.arrive' + source.how](tile)\nT.ptx['st' + source.how](tile)"),
+    "an alias of inline_asm": CUTE.replace("pass", "run = llvm.inline_asm; run(None, [], self.text, '')"),
+    "a renamed inline_asm": "from cutlass._mlir.dialects.llvm import inline_asm as run\n"
+    + CUTE.replace("pass", "run(None, [], self.text, '')"),
+    "a partial func_call": "import functools\n" + kernel("functools.partial(T.cuda.func_call, 'f')(source.code)"),
+    "an instance that sets its class": MEET
+    + "class C:\n    def __init__(s, f):\n        setattr(type(s), 'step', f)\ndef s():\n    C(meet)\n"
+    + kernel("C.step()"),
+    "a singleton": MEET
+    + "class C:\n    it = None\n    def __new__(k):\n        k.it = k.it or object.__new__(k)\n"
+    + "        return k.it\ndef s():\n    C().step = meet\n"
+    + kernel("C().step()"),
+    "a constant patched in a tuple": {
+        "k.py": "STEP = None\n" + kernel("STEP and STEP()"),
+        "app.py": "import k\n" + MEET + "k.STEP, x = meet, 1\n",
+    },
+    "a constant patched with a type": {
+        "k.py": "STEP = None\n" + kernel("STEP and STEP()"),
+        "app.py": "import k\n" + MEET + "k.STEP: object = meet\n",
+    },
+    "monkeypatch": {
+        "k.py": NOTHING + kernel("nothing()"),
+        "t.py": MEET + "def test(monkeypatch):\n    monkeypatch.setattr('k.nothing', meet)\n",
+    },
+    "a library patched by mock": {
+        "k.py": kernel("T.cuda.warp_sync()"),
+        "t.py": "from unittest.mock import patch\n" + MEET + "patch.object(T.cuda, 'warp_sync', meet).start()\n",
+    },
+    "a replaced module": {
+        "k.py": "import sync\n" + kernel("sync.nothing()"),
+        "sync.py": NOTHING,
+        "pair.py": "def nothing():\n    BARRIER\n",
+        "app.py": "import sys, pair\nsys.modules['sync'] = pair\n",
+    },
+    "a deep import": {
+        "k.py": SOLO,
+        "app.py": "def f():\n"
+        + " " * 90
+        + "import k\n"
+        + " " * 90
+        + "return k.load\n"
+        + caller("other", "BARRIER", "f()"),
+    },
+    "a caller in YAML": {"k.py": SOLO, "a.yaml": "code: |\n  import k\n  T.cuda.cluster_sync()\n  k.load(a, b, c)\n"},
+    "a caller that runs its file": {"k.py": SOLO, "app.py": "exec(open('k.py').read())\n" + caller("other", "BARRIER")},
+    "a function of unknown code": "import outside\ndef meet():\n    outside.meet()\n" + FACTORY + "make(meet)\n",
+    "a class's import": {"k.py": "class C:\n    from sync import meet\n" + kernel("C.meet()"), "sync.py": MEET},
+    "an unknown star that hides": "def meet(): pass\nfrom outside import *\n" + kernel("meet()"),
+    "a factory put in a table": MEET + "ALL = {}\n" + FACTORY + "ALL['a'] = make\ndef go():\n    ALL['a'](meet)\n",
+    "a remote arrive by keywords": kernel("T.MBarrier(tile, 1).arrive(0, **{'remote': 1})"),
+    "a factory's wrapper in a table": MEET
+    + "ALL = {}\n"
+    + FACTORY
+    + "def b(s):\n    return make(s)\nALL['a'] = b\ndef go():\n    ALL['a'](meet)\n",
+    "a helper by a spec": with_app(
+        SOLO,
+        "import importlib.util as u\nm = u.module_from_spec(u.spec_from_file_location('x', 'k.py'))\n"
+        + caller("other", "BARRIER", "m.load"),
+    ),
+    "a wrapper in another file's table": {
+        "k.py": "import t\n" + WRAPPER + "t.ALL['a'] = b\n",
+        "t.py": "ALL = {}\n",
+        "app.py": "import t\n" + MEET + "t.ALL['a'](meet)\n",
+    },
+    "a registered wrapper": MEET
+    + "ALL = []\ndef reg(f):\n    ALL.append(f)\n"
+    + FACTORY
+    + "@reg\ndef b(s):\n    return make(s)\ndef go():\n    ALL[0](meet)\n",
+    "a step from a table": MEET + "ALL = {}\nALL['a'] = meet\n" + FACTORY + "make(ALL['a'])\n",
+    "a step from a plugin's table": {
+        "k.py": "ALL = {}\n" + FACTORY + "def go():\n    make(ALL['a'])\n",
+        "p.py": "import k\n" + MEET + "k.ALL['a'] = meet\n",
+    },
+    "a rank in a property": "class C:\n    @property\n    def far(s):\n        return 1 << 24\n"
+    + kernel(copy=COPY.replace("+ distance", "+ C().far")),
+    "a rank in a lambda": "far = lambda: 1 << 24\n" + kernel(copy=COPY.replace("+ distance", "+ far()")),
+    "a rank by a walrus": kernel(copy=COPY.replace("+ distance", "+ (d := 1 << 24)")),
+    "a rank in a dict's comprehension": kernel(copy=COPY.replace("+ distance", "+ {r: r << 24 for r in range(2)}[1]")),
+    "an import in a class": with_app(SOLO, "class C:\n    from k import load\n" + caller("other", "BARRIER", "C.load")),
+    "a module in a class": with_app(SOLO, "class C:\n    import k\n" + caller("other", "BARRIER", "C.k.load")),
+}
+
+
+@pytest.mark.parametrize("way", UNNAMED)
+def test_what_no_plain_name_shows(project, way):
+    assert not edited(project, UNNAMED[way], "T.cuda.cluster_sync()", "pair")
+    assert project({}, git=False, name="pair").verdicts() == ["unproven"]

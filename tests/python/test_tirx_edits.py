@@ -38,8 +38,6 @@ def without_op(code):
         (f'X = {{"load": "cp.async.bulk.shared::cluster.{TAIL}"}}', "T.ptx[X['load']]"),
         (f'X = {{"load": "cp.async.bulk.shared::cluster.{TAIL}"}}', "T.ptx[X.get('load')]"),
         (f'X = "cp.async.bulk.shared::cluster.{TAIL}"\nif X is not None:\n    pass', "T.ptx[f'{X}']"),
-        (f'class O:\n def __init__(s):\n  s.x = "cp.async.bulk.shared::cluster.{TAIL}"', "T.ptx[O().x]"),
-        (f'class Ops:\n    X = "cp.async.bulk.shared::cluster.{TAIL}"', "T.ptx[Ops.X]"),
         (f'ptx = T.ptx\ncopy = ptx["cp.async.bulk.shared::cluster.{TAIL}"]', "copy"),
         ("copy = T.ptx.cp.async_.bulk.shared__cluster.global_", "copy.mbarrier__complete_tx__bytes"),
         ("import tvm_tirx.script.tirx as Tx", f"Tx.ptx['cp.async.bulk.shared::cluster.{TAIL}']"),
@@ -66,19 +64,29 @@ def test_a_guard_cannot_stand_in_python(project):
 
 
 @pytest.mark.parametrize(
-    ("callee", "respelled"),
+    ("above", "callee"),
     [
-        ("T.ptx[OP]", 'T.ptx[OP.replace("shared::cluster", "shared::cta")]'),
-        ("copy", f'T.ptx["cp.async.bulk.shared::cta.{TAIL}"]'),
+        (f'class O:\n def __init__(s):\n  s.x = "cp.async.bulk.shared::cluster.{TAIL}"', "T.ptx[O().x]"),
+        (f'class Ops:\n    X = "cp.async.bulk.shared::cluster.{TAIL}"', "T.ptx[Ops.X]"),
     ],
 )
-def test_a_constant_of_a_solo_and_a_cluster_kernel(callee, respelled):
-    code = kernel(callee + LOCAL, "copy = T.ptx[OP]") + second(kernel(callee + REMOTE))
+def test_an_opcode_in_a_field_is_not_followed(above, callee):
+    result = fixed(without_op(kernel(callee + LOCAL, above)))
+    assert [(site.verdict, site.fixed) for site in result.sites] == [("unproven", False)]
+
+
+def test_a_constant_of_a_solo_and_a_cluster_kernel():
+    code = kernel("T.ptx[OP]" + LOCAL) + second(kernel("T.ptx[OP]" + REMOTE))
     result = fixed(code)
     assert [site.verdict for site in result.sites] == ["local", "remote"]
-    assert result.text == code.replace(callee + LOCAL, respelled + LOCAL)
+    assert result.text == code.replace("OP]" + LOCAL, 'OP.replace("shared::cluster", "shared::cta")]' + LOCAL)
     again = fixed(result.text)
     assert (again.text, [site.verdict for site in again.sites]) == (result.text, ["remote"])
+
+
+def test_an_alias_of_a_solo_and_a_cluster_kernel_stays():
+    code = kernel("copy" + LOCAL, "copy = T.ptx[OP]") + second(kernel("copy" + REMOTE))
+    assert [(site.verdict, site.fixed) for site in fixed(code).sites] == [("local", False), ("remote", False)]
 
 
 @pytest.mark.parametrize(
@@ -140,14 +148,15 @@ def test_no_file_passes_in_silence(project):
     files = {
         "unused.py": f'OP = "{opcode}"\n',
         "foreign.py": "from other import T\nT.ptx.cp.async_.bulk.shared__cluster.global_(1)\n",
-        "broken.py": f'OP = "{opcode}"\ndef\n',
+        "broken.py": f'OP = "{opcode}" def\n',
+        "half_broken.py": f'OP = "{opcode}"\ndef\n',
         "wrapper.py": "import nvvm\nnvvm.cp_async_bulk_shared_cluster_global(1)\n",
         "compares.py": f'def f(op):\n    return op == "{opcode}"\n',
         "latin.py": f'# coding: latin-1\nNAME, OP = "é", "{opcode}"\n'.encode("latin-1"),
     }
     report = project(files).check()
     assert {site["path"]: site["verdict"] for site in report["sites"]} == dict.fromkeys(
-        ["foreign.py", "latin.py", "unused.py"], "unproven"
+        ["foreign.py", "half_broken.py", "latin.py", "unused.py"], "unproven"
     )
     assert [each["path"] for each in report["skipped"]] == ["broken.py", "compares.py", "wrapper.py"]
 

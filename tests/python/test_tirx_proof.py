@@ -143,7 +143,7 @@ def test_addresses(destination, verdict):
     [
         ("d = T.local_scalar('uint32')\nd = good", "local"),
         ("d: T.uint32 = good\nd += 16", "local"),
-        ("d: T.uint32 = good\nT.ptx.mapa.shared__cluster.u32(d, d, T.uint32(1))", "remote"),
+        ("d: T.uint32 = good\nT.ptx.mapa.shared__cluster.u32(d, d, T.uint32(1))", "unproven"),
         ("d: T.uint32 = good\ne = d\ne = peer(good)", "unproven"),
         ("d = T.local_scalar('uint32')\nd = good\nif lane:\n    d = peer(good)", "unproven"),
         ("d: T.uint32 = good\n@T.inline\ndef f(e):\n    e = peer(good)\nf(d)", "unproven"),

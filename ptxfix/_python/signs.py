@@ -1,0 +1,36 @@
+"""What the bytes of a Python file show of a copy. Most files have none of it, and are never parsed."""
+
+import re
+from collections.abc import Iterator
+
+from ptxfix._model import Skipped
+from ptxfix._source import Source
+
+# Each pattern starts with a literal, which is searched for many times faster.
+_OPCODE = re.compile(
+    rb"""bulk(?:(?<=async\.bulk)|(?<=async_\.bulk)|(?<=[."'}]bulk))(?=[.{%$@"'\r\n),\[])
+         (?!(?:\.tensor|\.\dd|\.tile)*+\.(?:commit_group|wait_group|prefetch|global_?\.shared))""",
+    re.VERBOSE,
+)
+_OPCODE_END = re.compile(rb"cluster\.global(?:(?<=shared::cluster\.global)|(?<=shared__cluster\.global))")
+_LIBRARY_CALL = re.compile(rb"""cp_async_bulk[^\s(]*(?:_global_to_shared|["'}%]|\s*\([^;)]{0,80}space_)""")
+_MEMCPY = re.compile(rb"memcpy_async(?:(?<=::memcpy_async)|(?<!\.memcpy_async)\w*\s*\([^;]{0,200}bar)")
+_WRAPPER = re.compile(rb"cp_async_bulk(?<![\w`]cp_async_bulk)\w*_shared_cluster_global(?![\w`])")
+_COMMENT_START = re.compile(rb"(?:^|\s)#")
+
+
+def offsets(text: bytes) -> Iterator[int]:
+    """Of what may be a part of a copy."""
+    return (found.start() for each in (_OPCODE, _OPCODE_END, _LIBRARY_CALL, _MEMCPY) for found in each.finditer(text))
+
+
+def wrappers(source: Source) -> Iterator[Skipped]:
+    """A library function that emits the cluster form leaves no opcode in the source to edit."""
+    for use in _WRAPPER.finditer(source.text):
+        line, name = source.line_of(use.start()), use[0]
+        before = source.text[source.line_starts[line - 1] : use.start()]
+        is_own = b"def %b(" % name in source.text and not before.endswith(b".")
+        if not is_own and not _COMMENT_START.search(before):
+            reason = f"`{name.decode()}` (line {line}) emits its copy inside a library; audit what it builds"
+            yield Skipped(source.name, reason)
+            return

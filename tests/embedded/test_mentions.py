@@ -1,0 +1,72 @@
+"""Where text is code, and so gets a verdict, and where it only mentions a copy."""
+
+import json
+
+import pytest
+
+OPCODE = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+COPY = f"{OPCODE} [%0], [%1], 16, [%2];"
+ASM = f'asm volatile("{COPY}" :: "r"(to), "l"(source), "r"(bar));'
+MEMCPY = "cuda::memcpy_async(tile, source, size, bar)"
+
+
+def documented(text, head="def load():"):
+    return f"{head}\n    '''\n    {text}\n    '''\n"
+
+
+def notebook(kind, *lines):
+    cell = {"cell_type": kind, "metadata": {}, "source": [f"{line}\n" for line in lines]}
+    return json.dumps({"cells": [cell], "nbformat": 4}, indent=1)
+
+
+CODE = {
+    "a docstring": {"k.py": documented(COPY) + "build(load.__doc__)\n"},
+    "a docstring with no operands": {"k.py": documented(OPCODE) + "T.ptx[load.__doc__.strip()](1)\n"},
+    "a class's docstring": {"k.py": documented(ASM, "class Load:") + "build(inspect.getdoc(Load))\n"},
+    "a module's docstring": {"k.py": f"'''{ASM}'''\nRawKernel(__doc__, 'k')\n"},
+    "a docstring that another file reads": {"k.py": documented(COPY), "app.py": "import k\nbuild(k.load.__doc__)\n"},
+    "a docstring that a decorator reads": {"k.py": "@outside.cuda\n" + documented(ASM)},
+    "a docstring that is a program": {"k.py": documented(f"__global__ void k() {{ {ASM} }}") + "build(load)\n"},
+    "memcpy_async in a docstring": {"k.py": documented(MEMCPY) + "build(load.__doc__)\n"},
+    "memcpy_async in Python": {"k.py": f"emit('{MEMCPY}')\n"},
+    "memcpy_async with fields": {"k.py": "def f(a):\n    return f'cuda::memcpy_async({a});'\n"},
+    "the start of memcpy_async": {"k.py": "def f(a):\n    return 'if (p) cuda::memcpy_async(' + a + ')'\n"},
+    "the name of memcpy_async": {"k.py": "call('cuda::device::memcpy_async_tx', a)\n"},
+    "an unqualified memcpy_async": {"k.py": "emit('memcpy_async(tile, source, sizeof(tile), barrier)')\n"},
+    "memcpy_async in C++": {"k.cc": 'void f() { out << "cuda::memcpy_async(" << operands << ")"; }\n'},
+    "memcpy_async in Rust": {"k.rs": f'let call = "{MEMCPY}";\n'},
+    "a value in YAML": {"k.yaml": f"load: {OPCODE}\nsize: 16\n"},
+    "a quoted value in YAML": {"k.yml": f"load: '{OPCODE}'\nsize: 16\n"},
+    "an item in YAML": {"k.yaml": f"loads:\n  - {OPCODE}  # 1d\n  - ld.global\n"},
+    "a list in YAML": {"k.yaml": f"loads: [ld.global, {OPCODE}, st.global]\n"},
+    "a block in YAML": {"k.yaml": f"load: |\n  {OPCODE}\n  fence\n"},
+    "TOML": {"k.toml": f'load = "{OPCODE}"\n'},
+    "JSON": {"k.json": json.dumps({"load": OPCODE})},
+    "a notebook": {"k.ipynb": notebook("code", f'T.ptx["{OPCODE}"](a, b, 16, c)')},
+    "attributes in a notebook": {"k.ipynb": notebook("code", "T.ptx.cp.async_.bulk.shared__cluster.global_(a)")},
+}
+PROSE = {
+    "a docstring": {"k.py": documented(COPY), "app.py": "import k\nk.load()\n"},
+    "a decorated function's docstring": {"k.py": "@dsl_user_op\n" + documented(COPY)},
+    "a command's description": {"k.py": f"'''\n{COPY}\n'''\nArgumentParser(description=__doc__)\n"},
+    "a sentence on memcpy_async": {"k.py": f"NOTE = 'it uses {MEMCPY} to load'\n"},
+    "memcpy_async with a pipeline": {"k.py": "emit('cuda::memcpy_async(tile, source, size, pipe)')\n"},
+    "another memcpy_async": {"k.py": "emit('cg::memcpy_async(block, tile, bar, size)')\n"},
+    "the host's memcpy_async": {"k.rs": "memcpy_async(to, source, size, stream);\n"},
+    "comments in YAML": {"k.yaml": f"# {OPCODE}\nsize: 16  # load: {OPCODE}\n"},
+    "a sentence in YAML": {"k.yaml": f"name: Check that {OPCODE} is gone\nnote: {OPCODE} is slow\n"},
+    "a notebook's text": {"k.ipynb": notebook("markdown", "```", COPY, "```")},
+    "a comment in a notebook": {"k.ipynb": notebook("code", f"# {OPCODE}")},
+}
+
+
+@pytest.mark.parametrize("way", CODE)
+def test_code_gets_a_verdict(project, way):
+    (site,) = project(CODE[way], git=False).check("--compile", "none")["sites"]
+    assert (site["verdict"], site["fixable"]) == ("unproven", False)
+
+
+@pytest.mark.parametrize("way", PROSE)
+def test_prose_gets_none(project, way):
+    report = project(PROSE[way], git=False).check("--compile", "none")
+    assert (report["sites"], report["skipped"]) == ([], [])
