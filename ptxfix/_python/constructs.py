@@ -51,7 +51,11 @@ class ConstructFinder:
         own = (
             each for each in builder.nodes if type(each) is ast.arg and top in (scope_of(each), parent(scope_of(each)))
         )
-        named = (each for each in closure(own, sources) if is_global(each) and type(parent(each)) is not ast.Attribute)
+        named = (
+            each
+            for each in closure(set[ast.AST](own), sources)
+            if is_global(each) and type(parent(each)) is not ast.Attribute
+        )
         for node in sorted(named, key=lambda each: span_of(each)[1:]):
             if (name := values.program.outside_name(node)) and not library.is_known(name) and not _is_harmless(node):
                 return _unread(name, node)

@@ -133,6 +133,8 @@ class _File:
                 Use(Fate.UNREAD, seed, (text,))
             ]
         except UnreadableError as error:
+            if str(error).startswith(f"{self._source.name} "):
+                raise  # the file itself does not parse
             return [Use(Fate.LOST, seed, (text,), why=str(error))]
 
     def _code(self, use: Use, text: Text) -> CudaString:

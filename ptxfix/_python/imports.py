@@ -165,7 +165,8 @@ class Imports:
         for file in self.files.values():
             text = file.text  # the two quick looks spare most of a large tree's bytes the patterns
             stores = _STORE.findall(text) if b".=" in text.translate(None, _WORDS) else []
-            for word in {*stores, *(_PATCH.findall(text) if b"setattr(" in text or b"patch" in text else ())}:
+            patches = _PATCH.findall(text) if file in self.index.dynamic or b"setattr(" in text else []
+            for word in {*stores, *patches}:
                 found[word.decode()].append(file)
         return found
 

@@ -12,6 +12,8 @@ _OPCODE = re.compile(
          (?!(?:\.tensor|\.\dd|\.tile)*+\.(?:commit_group|wait_group|prefetch|global_?\.shared))""",
     re.VERBOSE,
 )
+_LONE_WORD = (b'"bulk"', b"'bulk'")  # it is common, and makes an opcode only with the word before it
+_OTHER_WORD = re.compile(rb"""async(?<=[."']async)_?["'.,]""")
 _OPCODE_END = re.compile(rb"cluster\.global(?:(?<=shared::cluster\.global)|(?<=shared__cluster\.global))")
 _LIBRARY_CALL = re.compile(rb"""cp_async_bulk[^\s(]*(?:_global_to_shared|["'}%]|\s*\([^;)]{0,80}space_)""")
 _MEMCPY = re.compile(rb"memcpy_async(?:(?<=::memcpy_async)|(?<!\.memcpy_async)\w*\s*\([^;]{0,200}bar)")
@@ -21,7 +23,9 @@ _COMMENT_START = re.compile(rb"(?:^|\s)#")
 
 def offsets(text: bytes) -> Iterator[int]:
     """Of what may be a part of a copy."""
-    return (found.start() for each in (_OPCODE, _OPCODE_END, _LIBRARY_CALL, _MEMCPY) for found in each.finditer(text))
+    found = (each for pattern in (_OPCODE, _OPCODE_END, _LIBRARY_CALL, _MEMCPY) for each in pattern.finditer(text))
+    starts = (each.start() for each in found)
+    return (at for at in starts if text[at - 1 : at + 5] not in _LONE_WORD or _OTHER_WORD.search(text))
 
 
 def wrappers(source: Source) -> Iterator[Skipped]:

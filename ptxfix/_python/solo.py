@@ -18,7 +18,7 @@ from ptxfix._python.constructs import ConstructFinder
 from ptxfix._python.graph import Graph
 from ptxfix._python.module import Definition, UnreadableError, definition_of, span_of
 from ptxfix._python.strings import Strings
-from ptxfix._python.syntax import statement_of, word_of
+from ptxfix._python.syntax import Function, statement_of, word_of
 
 _SAMPLE = re.compile(
     r"(?:^|/)(?:tests?|examples?|samples?|bench(?:es|marks?)?)/|(?:^|/)(?:test|bench)_[^/]*$|_test\.py$"
@@ -74,8 +74,10 @@ class KernelFinder:
         launchers = _nearest_first([*builders, *helpers, *writers], self._launchers)
         if construct := self._first_in(chain(held, _nearest_first(launchers, self._handed_on))):
             return construct
+        # A factory gets code only as an argument. An object or a kernel also gets it in ways that are not followed.
+        objects = [each for each in builders if _is_entry(each) or not isinstance(each.nodes[0], Function)]
         subclasses = _nearest_first(builders, graph.writers)
-        _refuse(map(constructs.unreadable_in, chain(writers, subclasses, *map(graph.users, builders))))
+        _refuse(map(constructs.unreadable_in, chain(writers, subclasses, *map(graph.users, objects))))
         _refuse(map(constructs.unreadable_argument, builders))
         return None
 

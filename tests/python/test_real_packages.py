@@ -1,6 +1,7 @@
 """The Python kernels of pinned packages."""
 
 import ast
+import re
 import shutil
 from pathlib import Path
 
@@ -38,6 +39,8 @@ def test_tirx_kernels():
 def test_a_peer_at_each_link_of_a_real_chain():
     code = (unpacked("tirx-kernels") / "tirx_kernels/ported/deepep/combine.py").read_text()
     code = code.replace("txl.cta_id_in_cluster([cluster])", "pass").replace("clusterCtaIdx.x", "")  # solo, then
+    # The file is alone here, and what its launcher passes from a missing module could be a callback.
+    code = re.sub(r"from (?:\.|tirx_kernels\.runner|deep_ep)[\w.]* import", "from torch import", code)
     peer = "txl.cuda.sm100_2sm_leader_smem_addr"
     mutations = {
         "tok_off = warp * COMBINE_TOKEN_SMEM": "tok_off = warp * COMBINE_TOKEN_SMEM + (1 << 24)",

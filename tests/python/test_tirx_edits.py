@@ -148,15 +148,14 @@ def test_no_file_passes_in_silence(project):
     files = {
         "unused.py": f'OP = "{opcode}"\n',
         "foreign.py": "from other import T\nT.ptx.cp.async_.bulk.shared__cluster.global_(1)\n",
-        "broken.py": f'OP = "{opcode}" def\n',
-        "half_broken.py": f'OP = "{opcode}"\ndef\n',
+        "broken.py": f'OP = "{opcode}"\ndef\n',
         "wrapper.py": "import nvvm\nnvvm.cp_async_bulk_shared_cluster_global(1)\n",
         "compares.py": f'def f(op):\n    return op == "{opcode}"\n',
         "latin.py": f'# coding: latin-1\nNAME, OP = "é", "{opcode}"\n'.encode("latin-1"),
     }
     report = project(files).check()
     assert {site["path"]: site["verdict"] for site in report["sites"]} == dict.fromkeys(
-        ["foreign.py", "half_broken.py", "latin.py", "unused.py"], "unproven"
+        ["foreign.py", "latin.py", "unused.py"], "unproven"
     )
     assert [each["path"] for each in report["skipped"]] == ["broken.py", "compares.py", "wrapper.py"]
 
