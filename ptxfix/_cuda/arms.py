@@ -91,7 +91,9 @@ class Arms:
 
         def is_about_the_chip(arm: Arm) -> bool:
             tokens = (each for other in arm.group[: arm.group.index(arm) + 1] for each in other.directive.tokens)
-            return all(each.kind is not TokenKind.WORD or _OF_THE_COMPILER.fullmatch(each.text) for each in tokens)
+            names = [each.text for each in tokens if each.kind is TokenKind.WORD]
+            is_redefined = any(self._defines.definers(each, arm.directive.file.source) for each in names)
+            return all(map(_OF_THE_COMPILER.fullmatch, names)) and not is_redefined
 
         arms = filter(is_about_the_chip, arm.with_ancestors())
         return any(all(self._is_taken(each, target) is False for target in self._targets) for each in arms)

@@ -12,7 +12,6 @@ from ptxfix._cuda.lexer import Token, TokenKind, offsets_of, words_of
 from ptxfix._cuda.preprocessor import PASTES, Preprocessor
 from ptxfix._source import Source, Span, readable
 
-_SPLICE = re.compile(rb"\\[ \t]*\r?\n")
 PASTED_BY_A_LIBRARY = re.compile(rb"CAT[A-Z\d_]*\(\s*(\w+)")
 _PARENTHESIS = re.compile(rb"[()]")
 _OPENS_ARGUMENTS = re.compile(rb"[\s\\]*+\(")
@@ -72,8 +71,6 @@ class Definition:
     @cached_property
     def written_words(self) -> set[bytes]:
         words = words_of(self.code)
-        if b"\\" in self.code:
-            words |= words_of(_SPLICE.sub(b"", self.code))
         macro = self.directive and self.preprocessor.defines.macro(self.directive)
         return words - {each.encode("latin-1") for each in macro.parameters or ()} if macro else words
 
@@ -82,8 +79,9 @@ class Definition:
         """With those that its macros paste together. Raises LimitError."""
         if self.directive or PASTES not in self.from_macros:
             return self.written_words
-        tokens = (each for use in self.uses_of(PASTES) for each in self.expanded(use))
-        return self.written_words | {token.text.encode("latin-1") for variant in tokens for token in variant}
+        tokens = (token for use in self.uses_of(PASTES) for variant in self.expanded(use) for token in variant)
+        made = {word for token in tokens for word in (token.text, *token.hidden)}  # a pasted macro is gone by now
+        return self.written_words | {word.encode("latin-1") for word in made}
 
     @cached_property
     def open_starts(self) -> tuple[bytes, ...]:

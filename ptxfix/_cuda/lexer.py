@@ -24,12 +24,14 @@ _DIGRAPH = re.compile(b"|".join(_DIGRAPHS))
 _HAS_DIGRAPHS = re.compile(rb"%(?::|(?<=<%))")
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
 _SPLICE = r"\\[ \t]*\r?\n"
+_SPLIT_TOKEN = re.compile(rf"\\(?<=[\w*/]\\)[ \t]*\r?\n[\w*/]+(?:{_SPLICE}[\w*/]+)*".encode())
+_STAR_IN_A_HEADER_NAME = re.compile(rb"(include[ (]*<[\w./-]*)/\*")
 _TOKEN = re.compile(
     rf"""(?:\s|{_SPLICE}|\xef\xbb\xbf)*+(?:
         (?P<string>(?:u8|[uUL])?R?"\x01*+"?)
       | (?P<character>(?:u8|[uUL])?'\x01*+'?)
-      | (?P<word>[A-Za-z_$\x80-\xff](?:[\w$\x80-\xff]++|{_SPLICE}(?=\w))*+)
-      | (?P<number>\.?\d(?:[eEpP][-+]|[\w.']|{_SPLICE}(?=\w))*+)
+      | (?P<word>[A-Za-z_$\x80-\xff][\w$\x80-\xff]*+)
+      | (?P<number>\.?\d(?:[eEpP][-+]|[\w.'])*+)
       | (?P<mark><<=|>>=|\.\.\.|->\*|<=>|::|->|\+\+|--|<<|>>|[-+*/%&|^<>=!]=|&&|\|\||\#\#|\.\*|.)
     )""".encode("latin-1"),
     re.VERBOSE | re.DOTALL,
@@ -90,8 +92,14 @@ class Character(NamedTuple):
 
 def mask(text: bytes) -> bytes:
     """The text, at the same offsets, with comments blanked and with `\\x01` inside literals."""
-    masked = _NOT_CODE.sub(_masked, _LONE_RETURN.sub(b"\n", text) if b"\r" in text else text)
-    return without_digraphs(masked)
+    text = _LONE_RETURN.sub(b"\n", text) if b"\r" in text else text
+    text = _STAR_IN_A_HEADER_NAME.sub(rb"\1/_", _SPLIT_TOKEN.sub(_rejoined, text))
+    return without_digraphs(_NOT_CODE.sub(_masked, text))
+
+
+def _rejoined(found: re.Match[bytes]) -> bytes:
+    """The rest of a word, or of a comment's mark, moves up before the line's end."""
+    return re.sub(_SPLICE.encode(), b"", found[0]) + b"".join(re.findall(_SPLICE.encode(), found[0]))
 
 
 def without_digraphs(text: bytes) -> bytes:
@@ -130,8 +138,6 @@ def tokenize(source: Source, masked: bytes, start: int, end: int) -> list[Token]
         if masked[first] in _WHITE_SPACE:
             break
         spelled, kind = _decoded((text if group <= _LAST_LITERAL else masked)[first:last]), _KINDS[group - 1]
-        if "\\" in spelled and kind in (TokenKind.WORD, TokenKind.NUMBER):
-            spelled = re.sub(_SPLICE, "", spelled)
         tokens.append(Token(spelled, kind, _new_span((source, first, last)), first > found.start()))
     return tokens
 

@@ -115,6 +115,7 @@ def _uncalled(tree: Tree, call: Call) -> Iterator[Skipped]:
     """The name alone, for a macro to call."""
     source = call.file.source
     is_theirs = lookup.is_in_namespace(tree, call, "experimental" if call.is_experimental else "ptx")
+    is_theirs |= bool(call.file.directive_at(call.span.start)) and not lookup.is_the_programs_own(tree, call)
     if is_theirs and _is_live(tree, call) and not _is_libcudacxx(source):
         yield Skipped(source.name, f"line {call.span.line} hands `{call.name.text}` on, which is not followed")
 

@@ -36,6 +36,8 @@ def _from_experimental(call: Call) -> tuple[Edit, ...]:
     if len(call.arguments) != (3 + int(rank[1]) if rank else 4) or not all(call.arguments) or call.has_arms:
         return ()
     destination, _, *coordinates, barrier = call.arguments
+    if any(each[0].text == "{" or each[-1].text in ("...", "__VA_ARGS__") for each in call.arguments):
+        return ()  # these cannot stand in a cast
     edits = [
         Edit(call.span, b"::cuda::ptx::cp_async_bulk_tensor" if rank else b"::cuda::ptx::cp_async_bulk"),
         _before(destination, b"::cuda::ptx::space_shared, ::cuda::ptx::space_global, "),

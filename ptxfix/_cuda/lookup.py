@@ -12,11 +12,11 @@ def is_in_namespace(tree: Tree, call: Call, namespace: str) -> bool:
     name, space = (re.escape(each.encode("latin-1")) for each in (call.name.text, namespace))
     if call.qualifier == namespace:
         return True
+    pattern = rb"using\s+(?:namespace[\w:\s]*\b%b\s*;|[\w:\s,]*\b%b\s*::\s*%b\b)" % (space, space, name)
     if call.qualifier:
         alias = re.escape(call.qualifier.encode("latin-1"))
-        pattern = rb"(?:namespace\s+%b\s*=|define\s+%b)[\w:\s]*\b%b\b" % (alias, alias, space)
-    else:
-        pattern = rb"using\s+(?:namespace[\w:\s]*\b%b\s*;|[\w:\s,]*\b%b\s*::\s*%b\b)" % (space, space, name)
+        renamed = rb"(?:namespace\s+%b\s*=|define\s+%b)[\w:\s]*\b%b\b" % (alias, alias, space)
+        pattern = rb"%b|namespace\s+(?:\w+::)*%b\s*\{(?s:.*?)%b" % (renamed, alias, pattern)
     files = (each for each in tree.includes.near(call.file.source) if not tree.is_library(each))
     return any(namespace.encode() in each.text and re.search(pattern, each.text) for each in files)
 

@@ -13,14 +13,18 @@ from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
 _TEMPLATE_OF_CPP = re.compile(r"\.(?:cuh?|h|hh|hpp|inl|inc)\.\w+$")
-_WRITES = re.compile(rb"\b(?:sed|cp|mv|ln|perl|patch|awk|tee|configure_file|WRITE|APPEND|COPY\w*)\b|\s>")
+_WRITES = re.compile(
+    rb"\b(?:sed|cp|mv|ln|rsync|perl|patch|awk|tee|configure_file|WRITE|APPEND|OUTPUT|(?i:copy)\w*)\b|\s>"
+)
+_STATEMENT = re.compile(rb".+(?:\n[ \t].*)*")  # a line with those indented under it, as a rule or a CMake command is
 _PYTHON_WRITES = re.compile(rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\bshutil\.(?:copy|move)""")
 _EDITORS = (b"sed", b"perl", b"awk")
-_MOVERS = (b"cp", b"mv", b"ln", b"cat", b"-include", b"--pre-include", b"configure_file", b"COPY_FILE")
+_COPIERS = (b"cp", b"mv", b"ln", b"rsync", b"-E copy", b"-E copy_if_different", b"COPY_FILE")
+_MOVERS = (*_COPIERS, b"cat", b"-include", b"--pre-include", b"configure_file")
 _VARIABLE = re.compile(rb"\$[({][^)}]*[)}]|\$[\w@<^*]+|\{\w*\}|%")
 _WILDCARD = re.compile(rb"[\w.*-]*\*[\w.*-]*")
 _FILE_NAME = re.compile(rb"[\w-]+\.\w+")
-_LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|relocatable|declare_device|\w*SEPARABLE_COMPILATION")
+_LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|declare_device|\w*(?:[rR]elocatable|SEPARABLE_COMPILATION)\w*")
 _JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on")
 _CHANGES_THE_LANGUAGE = re.compile(rb"""-Xcicc[ ="',]+--|-f(?:un)?signed-char""")
 
@@ -36,10 +40,14 @@ class Scripts:
         """Those that a build may force into any unit, copy over another, or join to another."""
         includes = self._includes
         names = Counter(each.path.name for each in includes.sources)
+        is_one_written = any(re.search(rb"\.(?:cuh|h|hpp)\b", line) for _, line in self._commands(_COPIERS))
         named = (
             each
             for each in self._unused_headers
-            if names[each.path.name] != 1 or includes.is_named_by_a_macro(each) or any(self._naming(each))
+            if is_one_written
+            or names[each.path.name] != 1
+            or includes.is_named_by_a_macro(each)
+            or any(self._naming(each))
         )
         is_joined = any(self._matching(_JOINS_UNITS, b"UNITY_BUILD", b"CMAKE_UNITY_BUILD", b"unity"))
         loose = (each for each in includes.sources if not self.is_library(each) and not includes.is_included(each))
@@ -83,11 +91,13 @@ class Scripts:
             lines = [line for line in script.text.splitlines() if name in line]
             if self._workspace.kind(script) is FileKind.PYTHON:
                 yield from [script] * any(map(_PYTHON_WRITES.search, [script.text] if is_header(source) else lines))
-            for line in filter(_WRITES.search, lines):
+                continue
+            statements = [each for each in _STATEMENT.findall(script.text) if name in each]
+            for writing in filter(_WRITES.search, statements if is_header(source) else lines):
                 yield script
-                yield from (each for file in _FILE_NAME.findall(line) for each in self._programs.get(file, ()))
+                yield from (each for file in _FILE_NAME.findall(writing) for each in self._programs.get(file, ()))
         yield from (script for script, wildcard in self._edited if fnmatchcase(name, wildcard))
-        yield from (each for each in self._applied_patches if re.search(rb"\+\+\+ .*%b" % re.escape(name), each.text))
+        yield from (each for each in self.applied_patches if re.search(rb"\+\+\+ .*%b" % re.escape(name), each.text))
 
     @cached_property
     def words(self) -> WordIndex:
@@ -141,7 +151,7 @@ class Scripts:
         return found
 
     @cached_property
-    def _applied_patches(self) -> list[Source]:
+    def applied_patches(self) -> list[Source]:
         """A script spells the name, the folder or a wildcard of each. Others are diffs that someone saved."""
 
         def spellings(patch: Source) -> tuple[str, ...]:

@@ -44,7 +44,7 @@ _ONE_CTA = re.compile(rb"__cluster_dims__\s*\(\s*1u?\s*(?:,\s*1u?\s*)*\)")
 _SIZE = re.compile(
     rb"""\b__block_size__\b(?!\s*\(\s*\([^()]*\)\s*(?:,\s*\(\s*1\s*,\s*1\s*,\s*1\s*\)\s*)?\))
        | (?:\[\[|__attribute__)[^;{]*?\b(?:cluster_dims|block_size)\s*\(
-       | \bcluster_dims\s*\((?![^;{]*;)""",
+       | \bcluster_dims\b(?![^{]*\})""",
     re.VERBOSE,
 )
 _PLAIN_TEMPLATE = re.compile(rb'\s*\(\s*(?:"\x01*+"\s*)++[:)]')
@@ -87,7 +87,8 @@ def _harmless_words(_: re.Pattern[bytes]) -> set[bytes]:
 def constructs_in(tree: Tree, definition: Definition, names: re.Pattern[bytes]) -> Iterator[Step]:
     """`names` finds a library's names for constructs. Raises LimitError."""
     yield from _named(tree, definition, names)
-    yield from _in_literals(definition) if definition.kind is Kind.MACRO else _in_asm(definition)
+    yield from _in_asm(definition) if definition.kind is not Kind.MACRO else ()
+    yield from _in_literals(definition) if definition.holds_device_code else ()
     if not definition.words.isdisjoint(
         (b"cp_async_bulk", b"cp_async_bulk_tensor", b"cp_async_bulk_tensor_tile_gather4")
     ):
@@ -114,7 +115,7 @@ def _named(tree: Tree, definition: Definition, names: re.Pattern[bytes]) -> Iter
 
 
 def _in_literals(definition: Definition) -> Iterator[Step]:
-    """A macro's strings may be pieces of an opcode, in code that is not in sight."""
+    """A string may be a piece of an opcode, for an `asm` that is not in sight."""
     for run in _LITERALS.finditer(definition.code):
         if found := _search(OPCODE, _joined(definition, *run.span())):
             yield Step(_at(definition, *run.span()), _named_opcode(found[0]))

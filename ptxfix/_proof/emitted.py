@@ -58,6 +58,11 @@ class Emitted:
                 lines = tuple(own or self.lines(found.frames))
                 self.instances += [Instance(found, root, lines) for root in self.module.roots_of(found.routine)]
 
+    @property
+    def cluster_operands(self) -> int:
+        """How often any instruction names the cluster's state space."""
+        return self._ptx.count(CLUSTER)
+
     def line_of(self, found: ModuleCopy) -> int:
         """In the PTX itself."""
         return self._ptx.count("\n", 0, found.copy.instruction.opcode_start) + 1

@@ -14,8 +14,9 @@ from ptxfix._proof.sight import Sight
 from ptxfix._proof.solo import Callees
 from ptxfix._source import Span
 
-_MAY_EXPORT = re.compile(rb"__device__(?<!static __device__)(?<!inline __device__)(?![^(\n]*(?:(?<!no)inline|static))")
-_MARKS_AN_EXPORT = re.compile(rb"#\s*define\s+(\w+)(?![^\n]*(?:(?<!no)inline|static))[^\n]*__device__")
+_INTERNAL = rb"\b(?:static|inline|__forceinline__|__inline__)\b"
+_MAY_EXPORT = re.compile(rb"__device__(?<!static __device__)(?<!inline __device__)(?![^(\n]*%b)" % _INTERNAL)
+_MARKS_AN_EXPORT = re.compile(rb"#\s*define\s+(\w+)(?![^\n]*%b)[^\n]*__device__" % _INTERNAL)
 
 
 class _Export(NamedTuple):

@@ -83,6 +83,10 @@ def from_place(tree: Tree, source: Source, reach: Reach, callers: Sequence[Sourc
         for unread in workspace.unread_mentioning(name):
             yield Objection(Weight.DOUBT, f"{unread.path} may call it, and {unread.reason}")
             return
+        added = re.compile(rb"\n\+[^+\n]*\b%b\b" % re.escape(name)) if tree.scripts.applied_patches else None
+        for patch in (each for each in tree.scripts.applied_patches if added and added.search(each.text)):
+            yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which may add a caller")
+            return
     if not is_header(source):
         return
     for folder, url in workspace.missing_submodules.items() if callable_from_outside else ():

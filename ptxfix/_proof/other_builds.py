@@ -15,11 +15,11 @@ from ptxfix._source import Source, Span, readable
 _OF_THE_TOOLCHAIN = re.compile(
     rb"__CUDA_ARCH\w*|__CUDACC_\w+|__cplusplus|__cpp_\w+|__GNUC\w+|__cccl_\w+|__nvvm_reflect|[A-Z\d_]+_VER(?:SION)?\w*"
 )
-_EFFECT = re.compile(
-    rb"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=|\b(?!sizeof|printf|assert|if\b)(?![A-Z\d_]+\b)\w+\s*(?:<[^;]*>\s*)?\("
-)
+_EFFECT = re.compile(rb"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=|\b(?!sizeof|printf|assert|if\b)\w+\s*(?:<[^;]*>\s*)?\(")
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
+# A plain `char` is unsigned on an Arm host, as that of the GB10 is.
+_OF_THE_HOST = re.compile(rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)|__(?:FILE|DATE|TIME\w*)__(?!\s*[,)])")
 _PACKING = re.compile(rb"#\s*pragma\s+pack")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"static_assert[^;]*;|#\s*(?:error|warning|pragma\b(?!\s+pack))[^\n]*")
 _ONLY_PRINTS = re.compile(rb"(?:[\s{};]++|(?:if\s*+\([^;{}]*?\)[\s{]*+)?(?:printf|assert)\s*+\([^;]*+;)*+")
@@ -35,6 +35,9 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
             yield Step(definition.title, "a file that a build may put in")
         yield from _around(definition)
         yield from _spelled_by_a_script(facts, definition)
+        if definition.holds_device_code and (found := _OF_THE_HOST.search(definition.code)):
+            place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
+            yield Step(place, f"`{readable(found[0]).split()[0]}`, which depends on the host,")
         files.add(definition.source)
         if (
             not definition.is_host_function

@@ -11,6 +11,7 @@ from ptxfix._source import Span
 NOTE = "a call through a pointer"
 _POINTER_TYPE = re.compile(  # first of all, `R (*name)(`
     rb"""\((?<![=(,;]\ \()\s*+(?:[\w:]+::\s*+)?[*&][\s*&]*+(?:const\s*+)?\w*+\s*+(?:\[[^\]]*\]\s*+)*\)\s*+\(
+       | decltype\s*+\(\s*+(?:&[\w:\s]++\)|[\w:\s]++\)\s*+\*) | __device__\s++(?:const\s++)?auto\b[^(=;]*+=
        | ::\s*+\* | \.\*(?<![^\w]\d\.\*)(?<![^\w]\d\d\.\*) | ->\*                                        # to a member
        | <(?<!std::function<)\s*+void\s*+\( | nvstd\s*+:: | (?:function_ref|add_pointer_t)\s*+<[^;<>]*\(
        | using\s++\w++\s*+=\s*+(?:(?!decltype|__attr)[\w:]++[\s*&]*+)++\(               # a function's type

@@ -69,7 +69,7 @@ class Reach:
         if links.is_defined_for_others(definition):
             for user in tree.mentioning(name, tree.files_with(name)):
                 declared = self._facts.prototypes(user)
-                if name in declared or (declared and user.kind is Kind.CLASS):
+                if name in declared or (declared and user.kind is Kind.CLASS) or tree.scripts.link_device_code:
                     yield user, includes.roots(user.source)
 
     def _may_use(self, user: Definition, used: Definition, name: bytes) -> bool:

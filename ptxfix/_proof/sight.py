@@ -13,6 +13,7 @@ from ptxfix._proof.constructs import construct_in_text, may_hold_constructs
 from ptxfix._proof.facts import Facts
 from ptxfix._source import Source
 
+_CUTLASS = re.compile(r"(?:^|/)(?:cute|cutlass)/")
 _JOINS_PIECES = KEYWORDS | {PASTES}
 
 
@@ -58,12 +59,10 @@ class Sight:
         return self._switched_off(files, names) or self._added_to_a_library(files)
 
     def _added_to_a_library(self, files: frozenset[Source]) -> Step | None:
-        """A fork or a later release has names that `library.toml` lacks. So read the headers that are included."""
+        """A fork or a later release of CUTLASS has names that `library.toml` lacks."""
         tree, names = self._tree, self._tree.library.constructs(())
-        included = (
-            target for each in tree.own(files) for include in tree.includes.of(each) for target in include.targets
-        )
-        for header in filter(tree.is_library, dict.fromkeys(included)):
+        headers = (each for each in files if tree.is_library(each) and _CUTLASS.search(each.name))
+        for header in sorted(headers, key=lambda each: each.name):
             reached = list(self._in_file(header, names))
             for definition, step in reached:
                 if any(not files.isdisjoint(tree.words.holding(name)) for name in definition.names):
@@ -83,6 +82,10 @@ class Sight:
 
     def _holders_in(self, source: Source, names: re.Pattern[bytes]) -> list[tuple[Definition, Step]]:
         tree, words = self._tree, words_of(source.text)
-        may_join = b"asm" in source.text or _JOINS_PIECES & tree.preprocessor.brought_by(words, source)
+        may_join = not tree.is_library(source) and (
+            b"asm" in source.text
+            or b"\\\n" in source.text
+            or _JOINS_PIECES & tree.preprocessor.brought_by(words, source)
+        )
         definitions = tree.definitions(source) if may_join or may_hold_constructs(words, source.text, names) else ()
         return [(each, steps[0]) for each in definitions if (steps := self.facts.constructs(each, names))]

@@ -11,7 +11,11 @@ from ptxfix._source import Source, Span
 
 NOTE = "a use of the name with no `#include` that leads to it"
 _DECLARES = re.compile(
-    rb"(?:(?!/[/*])[^\n\"])*(?:\bvoid|\bauto|\bstruct|\bclass|\btypename|\busing|#\s*define)[ \t&*]+"
+    rb"""(?:(?!/[/*])[^\n"])*
+         (?: (?:__device__|__global__|[A-Z_]{4})[\w\ ]*\ (?:void|auto)
+           | \b(?:struct|class|typename|using) | \#\s*define )
+         [\ \t&*]+""",
+    re.VERBOSE,
 )
 
 
@@ -40,6 +44,7 @@ def _plainly_declares(source: Source, name: bytes) -> bool:
 
 def _may_declare(definition: Definition, name: bytes, user: Definition) -> bool:
     is_an_instance = definition.kind is Kind.FUNCTION and name + b"<" in definition.head
-    return (name in definition.names and not is_an_instance) or (
+    is_out_of_reach = definition.is_host_function and not user.is_host_function
+    return (name in definition.names and not is_an_instance and not is_out_of_reach) or (
         definition.kind is Kind.CLASS and definition is not user
     )

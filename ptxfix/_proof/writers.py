@@ -22,7 +22,8 @@ _PYTHON_STRING = re.compile(
 )
 _CPP_STRING = re.compile(rb'"\x01*+"')
 _ASM_OR_INCLUDE = re.compile(rb"\b(?:asm|__asm__|__asm)\b[^;]*;|#[ \t]*(?:include|error|warning|pragma)[^\n]*")
-_CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule")
+_COMPILES = re.compile(rb"RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule")
+_CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % _COMPILES.pattern)
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
@@ -77,6 +78,9 @@ class Writers:
         for source in sorted(self._tree.includes.above(header), key=lambda each: each.name):
             for span in self._holding_file_name(os.fsencode(source.path.name)):
                 if is_header(source) or _CHANGES_OR_COMPILES.search(span.source.text):
+                    yield Writer(span, is_code=False)
+            for span in self._holding_file_name(b"*" + os.fsencode(source.path.suffix)):
+                if _COMPILES.search(span.source.text):
                     yield Writer(span, is_code=False)
 
     def working_with(self, writer: Source) -> list[Source]:

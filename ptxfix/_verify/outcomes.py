@@ -104,6 +104,8 @@ def _build_faults(
         rejected = trial.after.rejected
         if rejected & own or not any(rejected.intersection(trial.instances(other)) for other in search.subjects):
             yield say("{} no longer builds: {}", trial.name, trial.breaks)
+    if subject.site.basis is Basis.PROOF and not trial.is_probe and _changes_more(search, trial):
+        yield say("the edit changes an instruction in {} that was not judged", trial.name)
     if trial.after.failure or not own:
         return
     emitted = trial.after.emitted
@@ -117,6 +119,16 @@ def _build_faults(
     for other, sameness in sorted(trial.others.items()) if keeps_other_targets else ():
         if sameness is Sameness.DIFFERENT:
             yield say("the code of {} for {} changed", trial.name, Discreet(other))
+
+
+def _changes_more(search: UnitSearch, trial: Trial) -> bool:
+    """Whether more instructions lost the cluster form than the edited copies account for."""
+    if trial.before.failure or trial.after.failure:
+        return False
+    edited = {
+        each.found for subject in search.subjects for each in trial.instances(subject) if not each.is_cluster_form
+    }
+    return trial.before.emitted.cluster_operands - trial.after.emitted.cluster_operands > len(edited)
 
 
 def _shortfall(search: UnitSearch, subject: Subject, real: Sequence[Trial], showing: Sequence[Trial]) -> Discreet:

@@ -11,7 +11,7 @@ from ptxfix._build.options import BuildOptions
 from ptxfix._cuda.includes import Includes
 from ptxfix._discreet import Discreet, say
 from ptxfix._limits import FRUITLESS_UNITS, PROOF_UNITS, TRIED_UNITS
-from ptxfix._model import Basis, Options
+from ptxfix._model import Basis, Options, Verdict
 from ptxfix._source import Source
 from ptxfix._verify.change import Changeset, Subject
 from ptxfix._verify.excerpt import caller_spells, excerpt
@@ -78,6 +78,7 @@ class UnitSearch:
         if self.options.all_units or self.options.units:
             every = {unit for units in self.units.values() for unit in units}
             self._build_files({unit: [each for each in self.subjects if unit in self.units[each]] for unit in every})
+        self._build_files(self._few_includers())
         self._cover()
         self._build_files(dict.fromkeys(self._units_of_other_changes(), ()))
         left = [each for each in self.subjects if not each.fault and not self._is_settled(each)]
@@ -133,6 +134,19 @@ class UnitSearch:
             return unit.path != path, unit.path not in callers, not has_kernel, unit.size, unit.path
 
         return [unit.path for unit in sorted(units, key=rank)]
+
+    def _few_includers(self) -> dict[Path, list[Subject]]:
+        """All the units of a proved copy, where they are few. The PTX then checks all that the source said."""
+        wanted: dict[Path, list[Subject]] = {}
+        for subject in () if self.options.units else self.subjects:
+            path, site, likely = subject.revision.old.path, subject.site, self.units[subject]
+            if site.verdict is Verdict.LOCAL and not (subject.fault or subject.is_made or is_ptx(path)):
+                others = [each.path for each in self._includers(path) if each.path not in likely]
+                if len(likely) + len(others) <= PROOF_UNITS:
+                    self.units[subject] = likely + others
+                    for unit in filter(self._is_cuda, self.units[subject]):
+                        wanted.setdefault(unit, []).extend([subject] * (unit in likely))
+        return wanted
 
     def _cover(self) -> None:
         while True:

@@ -45,6 +45,7 @@ def test_check_with_nvcc_speaks_for_no_build_but_its_own(name, tmp_path):
     "use",
     [
         "#define CALL cuda::ptx::cp_async_bulk\nCALL(",
+        "#define CALL cp_async_bulk\ncuda::ptx::CALL(",
         "#define ELECTED(f, ...) if (threadIdx.x == 0) f(__VA_ARGS__)\nELECTED(cuda::ptx::cp_async_bulk, ",
     ],
 )
@@ -71,3 +72,25 @@ def test_a_tag_that_a_using_declaration_brings_in_is_replaced_by_a_qualified_one
     call = "cuda::ptx::cp_async_bulk(space_cluster, cuda::ptx::space_global, smem, src, 16, &bar);"
     plan = planned({"k.cu": with_parts(f"using cuda::ptx::space_cluster;\n@KERNEL\n{call}\n}}").encode()})
     assert b"(::cuda::ptx::space_shared, " in plan.changes[0].new_data
+
+
+@pytest.mark.parametrize("coordinate", ["{}", "c..."])
+def test_a_coordinate_that_cannot_be_cast_gets_no_edit(coordinate):
+    call = f"cuda::device::experimental::cp_async_bulk_tensor_1d_global_to_shared(smem, src, {coordinate}, bar);"
+    (site,) = planned({"k.cu": with_parts(f"@KERNEL\n{call}\n}}").encode()}).sites
+    assert (site.verdict, site.edits) == ("local", ())
+
+
+def test_a_macro_that_a_pasted_name_uses_for_a_peer_is_edited_only_where_it_is_local():
+    copy = '"cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 16, [%2];"'
+    code = f"""@INCLUDES @PEER @U32
+#define COPY_bulk(d) asm volatile({copy} :: "r"(u32(d)), "l"(src), "r"(u32(&bar)))
+#define COPY(kind, d) COPY_##kind(d)
+@KERNEL
+  COPY(bulk, peer(smem));
+}}
+__global__ void alone(const void* src) {{ __shared__ int4 own; __shared__ uint64_t bar; COPY_bulk(&own); }}
+"""
+    plan = planned({"k.cu": with_parts(code).encode()})
+    assert [site.verdict for site in plan.sites] == ["remote", "local"]
+    assert all(edit.span.line > plan.sites[0].span.line for edit in plan.sites[1].edits)

@@ -11,6 +11,7 @@ from ptxfix._limits import PROOF_UNITS
 from ptxfix._model import Basis, Guard, Unproven, Verdict
 from ptxfix._report import evidence as report
 from ptxfix._report.sections import as_markdown, as_text
+from ptxfix._source import Edit, Span
 from ptxfix._verify.evidence import Count, Fault, Outcome, Ownership, Sameness
 from ptxfix._verify.plans import verify
 from tests.verify.programs import COPY, HELPER, OPCODE, REMOTE_CALL, kernel, library, planned, verified, with_text
@@ -224,3 +225,23 @@ def test_a_small_set_of_units_unless_all_are_asked_for(project):
     sample, whole = (verified(plan, all_units=each)[1] for each in (False, True))
     assert ([unit.name for unit in sample.units], sample.is_complete) == (["k.cu"], False)
     assert (whole.edits[0].units, whole.is_complete) == (("k.cu", "longer.cu", "longest.cu"), True)
+
+
+def test_a_cluster_kernel_that_the_source_overlooked_in_another_unit_stops_the_edit(project):
+    made = project(library())
+    plan = planned(made)
+    made.write({"later.cu": '#include "load.cuh"\n// the larger unit\n' + kernel(REMOTE_CALL, "pair")})
+    kept, evidence = verified(plan)
+    assert (evidence.edits[0].fault, kept.fixes) == (Fault.WRONG, ())
+    assert "later.cu" in disclosed(evidence.edits[0].reason)
+
+
+def test_an_edit_that_changes_another_instruction_too_fails(project):
+    arrive = 'asm volatile("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" :: "r"(n));'
+    made = project(library() | {"k.cu": '#include "load.cuh"\n' + kernel() + kernel(arrive, "other")})
+    plan = planned(made)
+    (site,), source = plan.fixes, plan.fixes[0].kernels[0].span.source
+    start = source.text.index(b"cluster.b64")
+    wider = replace(site, edits=(*site.edits, Edit(Span(source, start, start + len("cluster")), b"cta")))
+    _, evidence = verified(replace(plan, sites=(wider,), options=replace(plan.options, guard=Guard.NONE)))
+    assert "was not judged" in evidence.edits[0].reason
