@@ -16,7 +16,7 @@ _SUFFIXES = {"cuda": "cu", "python": "py"}
 
 
 @dataclass(frozen=True)
-class Site:
+class ResultSite:
     """One bulk copy, at its place in the text that was given."""
 
     line: int
@@ -28,10 +28,13 @@ class Site:
     fixed: bool
 
 
+Site = ResultSite  # its public name; inside the package, a site is the model's
+
+
 @dataclass(frozen=True)
 class Result:
     text: str
-    sites: tuple[Site, ...]
+    sites: tuple[ResultSite, ...]
     skipped: tuple[str, ...]  # why parts of the text were not understood
 
 
@@ -84,7 +87,9 @@ def _fixed(text: str, name: str, options: Options, build: BuildOptions | None = 
     except PtxfixError as error:
         raise ValueError(str(error)) from error
     sites = (
-        Site(each.span.line, each.span.column, each.rule, each.verdict.value, each.reason, each.opcode, each.fixable)
+        ResultSite(
+            each.span.line, each.span.column, each.rule, each.verdict.value, each.reason, each.opcode, each.fixable
+        )
         for each in plan.sites
     )
     new_text = plan.changes[0].new_data.decode(errors="surrogatepass") if plan.changes else text

@@ -11,13 +11,15 @@ from ptxfix._source import Span
 NOTE = "a call through a pointer"
 _POINTER_TYPE = re.compile(  # first of all, `R (*name)(`
     rb"""\((?<![=(,;]\ \()\s*+(?:[\w:]+::\s*+)?[*&][\s*&]*+(?:const\s*+)?\w*+\s*+(?:\[[^\]]*\]\s*+)*\)\s*+\(
-       | decltype\s*+\(\s*+(?:&[\w:\s]++\)|[\w:\s]++\)\s*+\*) | __device__\s++(?:const\s++)?auto\b[^(=;]*+=
        | ::\s*+\* | \.\*(?<![^\w]\d\.\*)(?<![^\w]\d\d\.\*) | ->\*                                        # to a member
        | <(?<!std::function<)\s*+void\s*+\( | nvstd\s*+:: | (?:function_ref|add_pointer_t)\s*+<[^;<>]*\(
        | using\s++\w++\s*+=\s*+(?:(?!decltype|__attr)[\w:]++[\s*&]*+)++\(               # a function's type
        | typedef\s++(?:(?!decltype|__attr|__align|alignas)[\w:]++[\s*&]*+)++\(
     """,
     re.VERBOSE,
+)
+_DEDUCED = re.compile(
+    rb"decltype\s*+\(\s*+(?:&[\w:\s]++\)|[\w:\s]++\)\s*+\*)|__device__\s++(?:const\s++)?auto\b[^(=;]*+="
 )
 _TEMPLATE_PARAMETERS = re.compile(rb"template\s*+" + rb"<(?:[^<>]++|" * 6 + rb"<[^<>]*+>" + rb")*+>" * 6)
 _ADDRESS_OF_A_MEMBER = rb"&(?<![\w)\]&] &)(?<![\w&]&)\s*+%b\b[^;(){}]*::"
@@ -34,6 +36,8 @@ def pointer_type(definition: Definition) -> Span | None:
     if definition.says("virtual") and (definition.says("__device__") or _UNDER_A_MACRO.search(definition.code)):
         return definition.mention(b"virtual") or definition.title
     code = definition.code
+    if definition.holds_device_code and (deduced := _DEDUCED.search(code)):
+        return _at(definition, *deduced.span())
     if not _POINTER_TYPE.search(code) or (definition.kind is Kind.FUNCTION and not definition.holds_device_code):
         return None
     code = _TEMPLATE_PARAMETERS.sub(lambda each: b" " * len(each[0]), code)  # these are settled when it is built

@@ -35,8 +35,6 @@ class ConstructFinder:
         values, top = self._strings.values, builder.nodes[0]
 
         def sources(node: ast.AST) -> set[ast.AST]:
-            if isinstance(node, ast.Subscript) and any(type(each) is ast.arg for each in values.binders(node.value)):
-                return set()  # one item of a record, which may hold a reference library beside it
             if functions := values.functions(node):  # all that they name, but not what their other callers pass
                 return {it for each in functions for it in ast.walk(each) if is_global(it)}
             binders = [node] if type(node) is ast.arg else values.binders(node)

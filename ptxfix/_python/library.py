@@ -10,7 +10,11 @@ from typing import NamedTuple
 from ptxfix._python.syntax import Function, argument, word_of
 
 _LANGUAGES = frozenset({"tvm", "tvm_tirx", "cutlass", "triton"})
-_HOST_PACKAGES = frozenset({"cuda", "cupy", "ml_dtypes", "numpy", "pytest", "torch", "tvm_ffi", "typing_extensions"})
+# None has a function that a Python kernel can run. The last three launch kernels that are written in C++.
+_HOST_PACKAGES = frozenset({
+    "cuda", "cupy", "ml_dtypes", "numpy", "pytest", "torch", "tvm_ffi", "typing_extensions",
+    "deep_ep", "deep_gemm", "flash_mla",
+})  # fmt: skip
 _LINKS_CODE = re.compile(r".*\.(?:ffi|\w*extern\w*)$")
 _RUNS_TEXT = re.compile(
     r"builtins\.(?:eval|exec|__import__)|importlib\.(?!metadata)|runpy|pydoc|pkgutil|pickle\.load|gc\.get"

@@ -398,6 +398,9 @@ UNNAMED = {
         "p/sync.py": MEET,
     },
     "an unknown callback": "import outside\n" + FACTORY + "make(outside.meet)\n",
+    "an unknown callback in a record": "import outside\n"
+    + FACTORY
+    + 'def b(o):\n    make(o["step"])\nb({"step": outside.meet})\n',
     "an unknown object": "import outside\n" + FACTORY + "step = outside.Meet()\nmake(step)\n",
     "an unknown mixin": "import outside\n"
     + in_a_class("self.step()", STEP)

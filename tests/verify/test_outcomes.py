@@ -12,6 +12,7 @@ from ptxfix._model import Basis, Guard, Unproven, Verdict
 from ptxfix._report import evidence as report
 from ptxfix._report.sections import as_markdown, as_text
 from ptxfix._source import Edit, Span
+from ptxfix._verify import search
 from ptxfix._verify.evidence import Count, Fault, Outcome, Ownership, Sameness
 from ptxfix._verify.plans import verify
 from tests.verify.programs import COPY, HELPER, OPCODE, REMOTE_CALL, kernel, library, planned, verified, with_text
@@ -161,7 +162,8 @@ def test_a_template_that_no_unit_instantiates_is_verified_in_a_unit_from_elsewhe
     assert verified(planned(made), units=(elsewhere.root / "one.cu",))[1].edits[0].outcome is Outcome.UNIT
 
 
-def test_units_that_fail_alike_are_not_all_tried(project):
+def test_many_units_that_fail_alike_are_not_all_tried(project, monkeypatch):
+    monkeypatch.setattr(search, "PROOF_UNITS", 3)
     units = {f"{name}.cu": '#include "load.cuh"\n#include "bad.h"\n' + kernel(name=name) for name in "abcd"}
     made = project({"load.cuh": HELPER, "bad.h": "at::Tensor f();\n", **units})
     assert [unit for unit, _ in verified(planned(made), arch="sm_120")[1].not_built] == ["a.cu", "b.cu"]
@@ -219,7 +221,8 @@ def test_what_is_left_is_named_and_no_saving_is_claimed(project):
     assert "no memory is saved yet" in " ".join(as_text(report.described(evidence)).split())
 
 
-def test_a_small_set_of_units_unless_all_are_asked_for(project):
+def test_a_few_of_many_units_unless_all_are_asked_for(project, monkeypatch):
+    monkeypatch.setattr(search, "PROOF_UNITS", 3)
     more = {f"{name}.cu": '#include "load.cuh"\n' + kernel(name=name) for name in ("longer", "longest")}
     plan = planned(project(library(**more, **{"a.cu": '#include "load.cuh"\n'})))
     sample, whole = (verified(plan, all_units=each)[1] for each in (False, True))
