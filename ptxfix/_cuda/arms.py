@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from ptxfix._cuda import conditions
+from ptxfix._cuda.build_flags import BuildFlags
 from ptxfix._cuda.defines import Defines, is_restored
 from ptxfix._cuda.files import Arm, Directive, File
 from ptxfix._cuda.includes import Includes
@@ -28,10 +29,16 @@ Truth = bool | None  # None is "it depends on the build"
 
 class Arms:
     def __init__(
-        self, defines: Defines, targets: Sequence[Target], given: Mapping[str, Macro], scripts: Scripts
+        self,
+        defines: Defines,
+        targets: Sequence[Target],
+        given: Mapping[str, Macro],
+        scripts: Scripts,
+        flags: BuildFlags,
     ) -> None:
         """`given` are the user's `-D`."""
         self._scripts = scripts
+        self._forced = {name for name in flags.values if name.startswith("__CUDA_ARCH_FEAT")}
         self._defines = defines
         self._includes = defines.includes
         self._targets = targets
@@ -175,7 +182,7 @@ class Arms:
         return not any(self._scripts.may_set(name, arm.directive.file.source) for name in names)
 
     def _builtin(self, name: str, where: Directive, target: Target) -> Known | None:
-        known = target.macro(name)
+        known = Known(None, 1) if name in self._forced else target.macro(name)
         if known and name in VERSION_HEADERS and not self._has_header(name, where.file.source):
             arm = where.file.arm_at(where.end)
             return known if arm and is_ptxfix_guard(arm) else known._replace(is_defined=None)

@@ -12,7 +12,7 @@ from ptxfix._cuda.lexer import Token, TokenKind, offsets_of, words_of
 from ptxfix._cuda.preprocessor import PASTES, Preprocessor
 from ptxfix._source import Source, Span, readable
 
-PASTED_BY_A_LIBRARY = re.compile(rb"CAT[A-Z\d_]*\(\s*(\w+)")
+PASTED_BY_A_LIBRARY = re.compile(rb"C(?:AT[A-Z\d_]*|(?<=\d_C))\(\s*([A-Za-z_]\w*)")  # or by `UINT32_C`
 _PARENTHESIS = re.compile(rb"[()]")
 _OPENS_ARGUMENTS = re.compile(rb"[\s\\]*+\(")
 _MAY_BE_DEVICE_CODE = ("__device__", "__global__", "constexpr", "device", "global")
@@ -111,7 +111,7 @@ class Definition:
 
     @cached_property
     def _pasted_parts(self) -> set[bytes]:
-        if self.directive or (PASTES not in self.from_macros and b"CAT" not in self.code):
+        if self.directive or (PASTES not in self.from_macros and not PASTED_BY_A_LIBRARY.search(self.code)):
             return set()
         return {*self.written_words, *(each.encode("latin-1") for each in self.from_macros)}
 
@@ -123,7 +123,7 @@ class Definition:
 
     @cached_property
     def is_kernel(self) -> bool:
-        is_marked = self.head_says("__global__") or (self.head_says("global") and self.head_says("__attribute__"))
+        is_marked = self.head_says("__global__") or (self.head_says("global") and _has_attributes(self))
         return is_marked and self.kind is not Kind.MACRO
 
     @cached_property
@@ -213,6 +213,10 @@ class Definition:
 
     def _from_macros_in(self, words: set[bytes]) -> frozenset[str]:
         return self.preprocessor.brought_by(words, self.source)
+
+
+def _has_attributes(definition: Definition) -> bool:
+    return definition.head_says("__attribute__") or b"[[" in definition.head
 
 
 @lru_cache(maxsize=256)

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptxfix._closure import closure
+from ptxfix._cuda.lexer import without_digraphs
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
+_BLANKS = rb"(?:[ \t]|\\\r?\n|/\*(?s:.*?)\*/)*+"
 # A generator writes its includes in strings, where a quote may be escaped.
 _INCLUDE = re.compile(
-    rb'#[ \t]*(?:include(?:_next)?|import)(?:[ \t]|\\\r?\n|/\*.*?\*/)*(?:\\?"([^"\n]+?)\\?"|<([^>\n]+)>|\b(\w[^\n]*))'
+    rb"#%b(?:include(?:_next)?|import)%b" % (_BLANKS, _BLANKS) + rb'(?:\\?"([^"\n]+?)\\?"|<([^>\n]+)>|\b(\w[^\n]*))'
 )
 _IS_COMPUTED = re.compile(rb"\w+\s*(?:\(|/[/*]|$)")
 _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
@@ -75,7 +77,7 @@ class Includes:
             folder = os.path.dirname(source.path)  # noqa: PTH120
             forced = () if is_header(source) else self._forced
             found = self._of[source] = [Include(-1, name, self._resolve(name, folder)) for name in forced]
-            for each in _INCLUDE.finditer(source.text):
+            for each in _INCLUDE.finditer(without_digraphs(source.text)):
                 if not each[3]:
                     name = os.fsdecode(each[1] or each[2])
                     found.append(Include(each.start(), name, self._resolve(name, folder if each[1] else None)))
@@ -87,13 +89,6 @@ class Includes:
         """By C++, and not only by a string or a flag."""
         includers = (each for each in self._includers.get(source, ()) if self.is_cpp(each))
         return any(source in include.targets and include.offset >= 0 for each in includers for include in self.of(each))
-
-    def is_named_by_a_macro(self, source: Source) -> bool:
-        return os.fsencode(source.path.name) in self._macro_files
-
-    @cached_property
-    def _macro_files(self) -> set[bytes]:
-        return {name.rpartition(b"/")[2] for names in self._file_macros.values() for name in names}
 
     def is_configured(self, source: Source) -> bool:
         """Whether the build fills it in, or writes it anew from a template."""

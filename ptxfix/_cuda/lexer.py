@@ -15,6 +15,7 @@ _NOT_CODE = re.compile(
        | "(?<=R")([^\s()\\"]{0,16})\(.*?(?:\)\1"|\Z)
        | "(?:[^"\\\n]++|\\\r\n|\\.)*+"
        | '(?<![\da-fA-F]')(?:[^'\\\n]|\\.){1,12}'
+       | '(?<![\da-fA-F]')[^\n]*/\*[^\n]*  # a quote that is never closed hides the rest of its line
     """
     % rb"(?<![\x81-\xfe])",  # in Shift-JIS and GBK, a backslash can be half of a character
     re.VERBOSE | re.DOTALL,

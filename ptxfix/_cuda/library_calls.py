@@ -16,7 +16,7 @@ from ptxfix._source import Source, Span
 (_COPY,) = bulk_copies("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
 _UNICAST = re.compile(rb"shared::cluster\.global(?![\w.:]*multicast)")
 _IS_PIPELINE = re.compile(rb"make_pipeline|\bpipeline\s*<")
-_IS_A_SIZE = re.compile(r"sizeof|aligned_size_t|^\d")
+_IS_A_SIZE = re.compile(r"^(?:[\w :]*(?:sizeof|aligned_size_t)|\d|\w+ \* sizeof)")
 _ON_THE_HOST = ("host", "seq", "omp", "tbb", "cpp")
 
 
@@ -78,11 +78,11 @@ class LibraryCalls:
 def _has_barrier(call: Call) -> bool:
     """Only then does `memcpy_async` make a bulk copy: not with a pipeline, nor in cooperative groups' form."""
     if len(call.arguments) < 4 or not call.arguments[-1]:
-        return False
+        return any(each.text in ("...", "__VA_ARGS__") for each in call.tokens)
     last = " ".join(each.text for each in call.arguments[-1])
     if not last.isidentifier():
         return not _IS_A_SIZE.search(last) or "[" in last
     declaration = rb"[^;{}(),]*[\w>&*]\s*\b%b\b\s*(?:[;,)\[({]|=[^;]*)" % re.escape(last.encode("latin-1"))
     lines = (each for each in call.file.masked[: call.span.start].split(b";") if last.encode("latin-1") in each)
-    declarations = b" ".join(found for line in lines for found in re.findall(declaration, line + b";"))
-    return _IS_PIPELINE.search(declarations) is None or b"barrier" in declarations
+    declarations = [found for line in lines for found in re.findall(declaration, line + b";")]
+    return not declarations or not all(map(_IS_PIPELINE.search, declarations))

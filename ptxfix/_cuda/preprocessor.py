@@ -48,7 +48,7 @@ class Preprocessor:
         self._given = {macro.name: macro for macro in _macros_in("".join(lines))}
         self._fallbacks = {macro.name: macro for macro in _macros_in(fallbacks)}
         self.defines = Defines(includes)
-        self.arms = Arms(self.defines, targets, self._given, scripts)
+        self.arms = Arms(self.defines, targets, self._given, scripts, flags)
         self._from_flags = cache(lambda name: _macros_in(flags.definitions(name)))
         self._everywhere = {name.encode() for name in (*self._given, *self._fallbacks, *flags.values)}
         self.forget()

@@ -61,7 +61,7 @@ class Tree:
 
     @cached_property
     def scripts(self) -> Scripts:
-        return Scripts(self.workspace, self.includes, self.is_library)
+        return Scripts(self.includes, self.is_library)
 
     @cached_property
     def preprocessor(self) -> Preprocessor:

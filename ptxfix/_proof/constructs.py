@@ -44,7 +44,7 @@ _ONE_CTA = re.compile(rb"__cluster_dims__\s*\(\s*1u?\s*(?:,\s*1u?\s*)*\)")
 _SIZE = re.compile(
     rb"""\b__block_size__\b(?!\s*\(\s*\([^()]*\)\s*(?:,\s*\(\s*1\s*,\s*1\s*,\s*1\s*\)\s*)?\))
        | (?:\[\[|__attribute__)[^;{]*?\b(?:cluster_dims|block_size)\s*\(
-       | \bcluster_dims\b(?![^{]*\})""",
+       | \bcluster_dims\b(?![^{]*\}) | \bblock_size\s*\(\s*\(""",
     re.VERBOSE,
 )
 _PLAIN_TEMPLATE = re.compile(rb'\s*\(\s*(?:"\x01*+"\s*)++[:)]')
@@ -103,6 +103,8 @@ def _named(tree: Tree, definition: Definition, names: re.Pattern[bytes]) -> Iter
     may_declare_a_size = b"__block_size__" in words or may_have_attributes
     if may_declare_a_size and (size := _SIZE.search(code)):
         yield Step(_at(definition, *size.span()), "a declared cluster size")
+    if not {b"cluster_dims", b"block_size"}.isdisjoint(words - definition.written_words) and definition.is_kernel:
+        yield Step(definition.title, "a cluster size that a macro puts together")
     if not _has_name(words, names):
         return
     code = _ONE_CTA.sub(lambda found: b" " * len(found[0]), code)
@@ -160,7 +162,9 @@ def _search(opcodes: re.Pattern[bytes], ptx: bytes) -> re.Match[bytes] | None:
 def _in_libcudacxx_calls(tree: Tree, definition: Definition) -> Iterator[Step]:
     for call in calls_in(definition.file, libcudacxx.CALL, definition.start, definition.end):
         is_live = definition.code[call.span.start - definition.start] != ord(" ")
-        if is_live and call.arguments and libcudacxx.may_load(tree, call) and not libcudacxx.is_plainly_unicast(call):
+        if is_live and not call.arguments and call.qualifier == "ptx":
+            yield Step(call.span, "a copy that is handed on")
+        elif is_live and call.arguments and libcudacxx.may_load(tree, call) and not libcudacxx.is_plainly_unicast(call):
             yield Step(call.span, "a copy to a peer")
 
 

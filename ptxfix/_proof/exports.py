@@ -15,6 +15,7 @@ from ptxfix._proof.solo import Callees
 from ptxfix._source import Span
 
 _INTERNAL = rb"\b(?:static|inline|__forceinline__|__inline__)\b"
+_SHARED_HEADERS = (".h", ".hpp", ".cuh")
 _MAY_EXPORT = re.compile(rb"__device__(?<!static __device__)(?<!inline __device__)(?![^(\n]*%b)" % _INTERNAL)
 _MARKS_AN_EXPORT = re.compile(rb"#\s*define\s+(\w+)(?![^\n]*%b)[^\n]*__device__" % _INTERNAL)
 
@@ -31,6 +32,7 @@ class Exports:
     def __init__(self, sight: Sight) -> None:
         self._sight = sight
         self._tree = sight.facts.tree
+        self._entered: list[Span] = []
         self._construct_in = cache(self._first_construct)
 
     def construct_for(self, callees: Callees) -> Step | None:
@@ -48,8 +50,13 @@ class Exports:
     def _first_construct(self, place: Span) -> Step | None:
         tree = self._tree
         function = tree.definition_at(place) or tree.whole(place.source)
-        files = tree.includes.below(frozenset([place.source])) | {place.source}
-        return Callees.of_kernel(self._sight, function, files).first
+        if place in self._entered:  # functions that call each other
+            return None
+        self._entered.append(place)
+        callees = Callees.of_kernel(self._sight, function, tree.includes.near(place.source) | {place.source})
+        construct = callees.first or self.construct_for(callees)
+        self._entered.pop()
+        return construct
 
     @cached_property
     def _exports(self) -> list[_Export]:
@@ -59,17 +66,28 @@ class Exports:
 
     def _functions(self) -> Iterator[Definition]:
         tree = self._tree
-        units = (each for each in tree.includes.sources if not is_header(each))
+        changes = self._sight.facts.changes
+        sources = tree.own(frozenset(tree.includes.sources) | changes.spare_files)
         headers = (each for each in tree.words.holding(b"__device__") if is_header(each))
         macros = {name for each in headers for name in _MARKS_AN_EXPORT.findall(each.text)}
         marked = {each for name in macros for each in tree.words.holding(name)}
-        for source in (*units, *sorted(tree.scripts.spare_files, key=lambda each: each.name)):
-            for each in tree.definitions(source) if source in marked or _MAY_EXPORT.search(source.text) else ():
+        for source in (
+            each for each in sources if not each.name.endswith(_SHARED_HEADERS) or each in changes.spare_files
+        ):
+            for each in tree.definitions(source) if source in marked or _may_export(source.text) else ():
                 is_a_function = each.kind is Kind.FUNCTION or (each.kind is Kind.LOOSE and UNSPELLED not in each.names)
-                if is_a_function and each.says("__device__") and links.is_defined_for_others(each):
+                if (
+                    is_a_function
+                    and (each.says("__device__") or each.head_says("device"))
+                    and links.is_defined_for_others(each)
+                ):
                     yield each
 
     def _is_taken(self, function: Definition) -> bool:
         users = self._tree.definitions(function.source)
         named = ((user, name) for name in function.names for user in users if name in user.written_words)
         return any(self._sight.facts.address_taken(user, function, name) for user, name in named)
+
+
+def _may_export(text: bytes) -> bool:
+    return bool(_MAY_EXPORT.search(text) or links.INSTANTIATION.search(text)) or b"((device))" in text

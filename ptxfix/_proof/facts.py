@@ -10,6 +10,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays
 from ptxfix._proof.constructs import construct_in_text, constructs_in
+from ptxfix._proof.file_changes import FileChanges
 from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span
 
@@ -20,11 +21,11 @@ class Facts:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.writers = Writers(tree)
+        self.changes = FileChanges(tree)
         self.construct_names = cache(self._construct_names)
         self.missing_include = cache(self._missing_include)
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
-        self._rewriting_one = cache(lambda source: list(tree.scripts.rewriting(source)))
         self.switched_off = cache(self._switched_off)
         self.sees_templates = cache(self._sees_templates)
         self._values_of = cache(self._values_in_scripts)
@@ -43,14 +44,12 @@ class Facts:
         self.given_values = cache(self._given_values)
         self.holders = cache(self._holders)
 
-    def rewriting(self, files: frozenset[Source]) -> list[Source]:
-        """The scripts that may change one of these files."""
-        return list(dict.fromkeys(script for each in self.tree.own(files) for script in self._rewriting_one(each)))
-
     def _given_values(self, definition: Definition) -> set[bytes]:
-        """The words that a script may give as the value of a word in capitals that no header defines."""
+        """The words that a script may give as the value of what looks like a macro, and that no header defines."""
         words = definition.written_words - definition.macro_names if definition.holds_device_code else set()
-        return {each for word in words if len(word) > 2 and word.isupper() for each in self._values_of(word)}
+        tested = {each.text.encode("latin-1") for arm in definition.arms for each in arm.directive.tokens}
+        macros = (word for word in words if word in tested or (len(word) > 2 and word.isupper()))
+        return {each for word in macros for each in self._values_of(word)}
 
     def _values_in_scripts(self, name: bytes) -> set[bytes]:
         setting = rb"""%b(?:=|["'][,:]\s*["'])(.*)""" % re.escape(name)

@@ -16,6 +16,7 @@ IMPLIED = frozenset(
 )
 _LIBRARY_NAMESPACES = frozenset({b"std", b"cuda", b"cute", b"cutlass", b"cub", b"thrust", b"cooperative_groups"})
 _OF_A_LIBRARY = re.compile(rb"\b(?:struct|class)\s+(?:::\s*)?(?:%b)\s*::" % b"|".join(sorted(_LIBRARY_NAMESPACES)))
+INSTANTIATION = re.compile(rb"\ntemplate +(?:struct|class|__device__)\b")
 _INTERNAL = ("static", "inline", "__forceinline__", "__inline__", "constexpr")
 _LOCAL_PROTOTYPE = re.compile(
     rb"(?:__device__|extern|friend)\b(?!\s*__shared__)[^;{}()=]*?(\w+)\s*+\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+;"
@@ -80,6 +81,8 @@ def _is_external(definition: Definition) -> bool:
         return False
     if definition.kind is Kind.OBJECT:
         return definition.says("__device__") or definition.says("__constant__")
+    if definition.head_says("template") and INSTANTIATION.search(definition.source.text):
+        return not definition.head_says("static")
     if is_header(definition.source) and definition.kind is Kind.FUNCTION and definition.body:
         return not any(map(definition.head_says, _INTERNAL))
     return definition.kind is not Kind.FUNCTION or definition.head_words.isdisjoint(map(str.encode, _INTERNAL))

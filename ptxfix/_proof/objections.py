@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ptxfix._cuda.includes import is_header
-from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Objection, Weight
 from ptxfix._model import Chain, Kernel, Step
+from ptxfix._proof.facts import Facts
 from ptxfix._proof.reach import Reach
 from ptxfix._proof.trace.values import Base, Mark, Trail, Value
 from ptxfix._source import Source
@@ -73,9 +73,9 @@ def from_flag(kernel: Kernel, place: Step) -> Objection:
     return Objection(Weight.DOUBT, reason, (Chain("destination", (place,)),), _GIVE_THE_FLAG)
 
 
-def from_place(tree: Tree, source: Source, reach: Reach, callers: Sequence[Source]) -> Iterator[Objection]:
+def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Source]) -> Iterator[Objection]:
     """Callers that are not here, or that cannot be read."""
-    workspace = tree.workspace
+    tree, workspace, patches = facts.tree, facts.tree.workspace, facts.changes.applied_patches
     callable_from_outside = [each for each in reach.definitions if not each.is_only_a_kernel]
     for name in sorted(
         {name for each in callable_from_outside for name in each.names} | {source.path.name.encode(errors="replace")}
@@ -83,12 +83,13 @@ def from_place(tree: Tree, source: Source, reach: Reach, callers: Sequence[Sourc
         for unread in workspace.unread_mentioning(name):
             yield Objection(Weight.DOUBT, f"{unread.path} may call it, and {unread.reason}")
             return
-        added = re.compile(rb"\n\+[^+\n]*\b%b\b" % re.escape(name)) if tree.scripts.applied_patches else None
-        for patch in (each for each in tree.scripts.applied_patches if added and added.search(each.text)):
+        for patch in (each for each in patches if re.search(rb"\n\+[^+\n]*\b%b\b" % re.escape(name), each.text)):
             yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which may add a caller")
             return
     if not is_header(source):
         return
+    for script in facts.changes.cutting_prose:
+        yield Objection(Weight.DOUBT, f"{script.name} makes code out of prose, which is not read for callers")
     for folder, url in workspace.missing_submodules.items() if callable_from_outside else ():
         if not tree.library.is_known_dependency(url):
             reason = f"the submodule {folder} may include its header, and is not checked out"

@@ -30,7 +30,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     """The places in all that a kernel reaches, and in all that picks its template arguments."""
     tree, files = facts.tree, set[Source]()
     for definition in callees.everything():
-        is_spare = definition.source in tree.scripts.spare_files and definition.source not in callees.files
+        is_spare = definition.source in facts.changes.spare_files and definition.source not in callees.files
         if is_spare and definition.names != {UNSPELLED}:
             yield Step(definition.title, "a file that a build may put in")
         yield from _around(definition)
@@ -49,7 +49,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
             yield from _overridable(definition, definition.written_words)
     for source in tree.own(callees.files):
         yield from _in_directives(tree, source, files)
-    for script in facts.rewriting(callees.files):
+    for script in facts.changes.rewriting(callees.files):
         yield Step(Span(script, 0, 0), "a script that rewrites a file of its unit")
     for script in tree.scripts.changing_the_language:
         yield Step(Span(script, 0, 0), "a flag that changes the language")
@@ -92,13 +92,19 @@ def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
 
 
 def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator[Step]:
+    def matters(header: Source) -> bool:
+        return header in reached or (not tree.is_library(header) and _PACKING.search(header.text) is not None)
+
     file = tree.file(source)
     for found in _PACKING.finditer(file.masked):
         if (arm := file.arm_at(found.start())) and any(map(tree.preprocessor.arms.varies, arm.with_ancestors())):
             yield Step(arm.directive.span, _AN_ARM)
     for include in tree.includes.of(source):
         is_unread = not include.targets and not tree.library.is_known(include.name)
-        if include.offset >= 0 and (is_unread or reached & tree.includes.below(frozenset(include.targets))):
+        is_reached = any(map(matters, tree.includes.below(frozenset(include.targets))))
+        if include.offset < 0 and is_reached and not any(map(tree.includes.is_included, include.targets)):
+            yield Step(Span(include.targets[0], 0, 0), "a header that a flag puts in")
+        elif include.offset >= 0 and (is_unread or is_reached):
             place, arm = Span(source, include.offset, include.offset + len("#include")), file.arm_at(include.offset)
             if len(include.targets) > 1 or any(map(tree.includes.is_configured, include.targets)):
                 yield Step(place, "a header that the build picks or writes")
@@ -111,4 +117,5 @@ def _only_reports(arm: Arm) -> bool:
     code = _SAYS_NOTHING_TO_A_KERNEL.sub(b"", file.masked[arm.directive.end : arm.end])
     before = file.without_directives()[: arm.directive.start].rstrip() if code.strip() else b""
     is_a_statement = not before or before.endswith((b";", b"{", b"}"))  # and not the body of an `if`
-    return is_a_statement and _ONLY_PRINTS.fullmatch(code) is not None and not _EFFECT.search(code)
+    is_nested = not code.lstrip().startswith(b"}") and code.rfind(b"{") <= code.rfind(b"}")
+    return is_a_statement and is_nested and _ONLY_PRINTS.fullmatch(code) is not None and not _EFFECT.search(code)

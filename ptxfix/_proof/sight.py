@@ -5,6 +5,7 @@ from functools import cache, cached_property
 
 from ptxfix._cuda.asm import KEYWORDS
 from ptxfix._cuda.definition import Definition
+from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._model import Step
@@ -13,7 +14,7 @@ from ptxfix._proof.constructs import construct_in_text, may_hold_constructs
 from ptxfix._proof.facts import Facts
 from ptxfix._source import Source
 
-_CUTLASS = re.compile(r"(?:^|/)(?:cute|cutlass)/")
+_TEMPLATES = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
 _JOINS_PIECES = KEYWORDS | {PASTES}
 
 
@@ -34,7 +35,7 @@ class Sight:
         tree = self._tree
         sources = [each for each in tree.includes.sources if not tree.is_library(each)]
         names = self.facts.construct_names(frozenset(sources))
-        sources = sorted({*sources, *tree.scripts.spare_files}, key=lambda each: each.size)
+        sources = sorted({*sources, *self.facts.changes.spare_files}, key=lambda each: each.size)
         likely = (each for each in sources if may_hold_constructs(words_of(each.text), each.text, names))
         return any(self._in_file(each, names) for files in (likely, sources) for each in files)
 
@@ -59,16 +60,17 @@ class Sight:
         return self._switched_off(files, names) or self._added_to_a_library(files)
 
     def _added_to_a_library(self, files: frozenset[Source]) -> Step | None:
-        """A fork or a later release of CUTLASS has names that `library.toml` lacks."""
+        """A fork or a later release of a library has names that `library.toml` lacks."""
         tree, names = self._tree, self._tree.library.constructs(())
-        headers = (each for each in files if tree.is_library(each) and _CUTLASS.search(each.name))
+        headers = (each for each in files if tree.is_library(each) and _TEMPLATES.search(each.name))
         for header in sorted(headers, key=lambda each: each.name):
             reached = list(self._in_file(header, names))
             for definition, step in reached:
                 if any(not files.isdisjoint(tree.words.holding(name)) for name in definition.names):
                     return step
+                within = files if definition.kind is Kind.MACRO else frozenset([definition.source])
                 users = (
-                    each for each in tree.definitions(header) if not definition.names.isdisjoint(each.written_words)
+                    each for name in definition.names for each in tree.mentioning(name, within, is_a_librarys=True)
                 )
                 reached += [(each, step) for each in users if each not in dict(reached)]
         return None

@@ -157,10 +157,10 @@ class Callees:
         while self._pending or files is not self.files:
             if files is not self.files:  # at first, and when a call leads into another unit
                 files, self.words, known = self.files, set(), self.words
-                tree.index(files | tree.scripts.spare_files)
+                tree.index(files | facts.changes.spare_files)
                 self._add(each for source in tree.own(files) for each in facts.unnamed(source))
                 self._link(known | links.IMPLIED)
-                for script in facts.rewriting(files):
+                for script in facts.changes.rewriting(files):
                     yield from self._reach_words(script, is_whole=False)
                 continue
             definition = self._pending.popleft()
@@ -181,12 +181,16 @@ class Callees:
             yield from self._included(definition)
             for name in facts.prototypes(definition):
                 self._link_across_units(name, definition)
+                for module in (
+                    each for each in tree.scripts.spelling(name) if tree.workspace.kind(each) is FileKind.PTX
+                ):
+                    yield from self._reach_words(module, is_whole=True)
 
     def _link(self, words: set[bytes] | frozenset[bytes]) -> None:
         new = words - self.words
         self.words |= new
         index, flags = self._tree.index(), self._tree.flag_macros
-        files, spare = self.files, self._tree.scripts.spare_files
+        files, spare = self.files, self._facts.changes.spare_files
         named = (each for word in sorted(index.keys() & new) for each in index[word])
         found = (each for each in named if each.source in files or (each.source in spare and _is_for_kernels(each)))
         self._add(each for each in found if not each.is_only_a_kernel or (self._enters_kernels and each.is_template))

@@ -78,7 +78,7 @@ class Study:
                     break  # no build can settle it, whatever the other kernels are
         else:
             callers = [each.span.source for each in kernels.values()]
-            found += objections.from_place(tree, source, reach, callers) if reach else ()
+            found += objections.from_place(self._facts, source, reach, callers) if reach else ()
         facts = tuple(str(each) for each in outside.facts_used if not each.is_shipped)
         return Reading(tuple(kernels.values()), objections.weightiest(found), objections.chains(traced), facts)
 

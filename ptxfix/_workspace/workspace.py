@@ -69,9 +69,9 @@ class Workspace:
         for source in sources:
             if source.name.endswith(_PATCHES):
                 workspace.patches.append(source)
-                continue
-            kind = by_content(by_name(source.path.name), source.text) or FileKind.OTHER
-            workspace._keep(os.path.normpath(source.path), source.name, Code(source, kind))
+            elif (hint := by_name(source.path.name)) is not Hint.NO_CODE:
+                kind = by_content(hint, source.text) or FileKind.OTHER
+                workspace._keep(os.path.normpath(source.path), source.name, Code(source, kind))
         workspace._list_sources()
         return workspace
 

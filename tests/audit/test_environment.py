@@ -31,7 +31,7 @@ def test_names_the_distribution_and_runs_none_of_it(site, library, audit, cli, t
     found = audit("--env", tmp_path / "env/bin/python")
     assert (found.exit_code, found.kernels, found.skipped) == (1, BEFORE, {})
     assert (found.values("origin"), found.values("file")) == ({"ops 1.2"}, {f"{site}/ops/a, b.so"})
-    text = cli("--env", tmp_path / "env").stdout
+    text = " ".join(cli("--env", tmp_path / "env").stdout.split())
     assert "2 distributions" in text and "ops 1.2: 5 of 7 kernels" in text
     assert not (tmp_path / "ran").exists()
 

@@ -94,3 +94,25 @@ __global__ void alone(const void* src) {{ __shared__ int4 own; __shared__ uint64
     plan = planned({"k.cu": with_parts(code).encode()})
     assert [site.verdict for site in plan.sites] == ["remote", "local"]
     assert all(edit.span.line > plan.sites[0].span.line for edit in plan.sites[1].edits)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "barrier-by-a-flag-in-tox-ini",
+        "braces-under-a-flag",
+        "char-on-an-arm-host",
+        "constant-that-a-benchmark-rewrites",
+        "constant-that-cmake-generates",
+        "mapping-where-char-is-unsigned",
+        "mask-that-sed-changes-in-a-variable-file",
+        "packing-by-a-header-under-a-flag",
+        "print-under-a-flag-takes-the-if",
+        "second-enumerator-that-a-sweep-rewrites",
+        "rank-stepped-in-a-print-that-a-workflow-turns-on",
+        "header-that-rsync-replaces-in-a-cluster-kernel",
+    ],
+)
+def test_what_differs_between_builds_is_not_left_to_one_build(name):
+    (site,) = planned(PROGRAMS[name].data).sites
+    assert "may change it" in site.reason

@@ -1,0 +1,121 @@
+"""How a build may change which code a unit reads: by writing a file, by a patch, or by putting in another file."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, cached_property
+
+from ptxfix._cuda.includes import is_header
+from ptxfix._cuda.tree import Tree
+from ptxfix._source import Source
+from ptxfix._workspace import FileKind
+
+_STATEMENT = re.compile(rb".+(?:\n[ \t].*)*")  # a line with those indented under it, as a rule or a CMake command is
+_WRITES = re.compile(
+    rb"\b(?:sed|cp|mv|ln|rsync|perl|patch|awk|tee|configure_file|READ|WRITE|APPEND|OUTPUT|(?i:copy)\w*)\b|\s>"
+)
+_PYTHON_WRITES = re.compile(
+    rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\b(?:shutil\.(?:copy|move)|os\.(?:replace|rename))"""
+)
+_CPP_SUFFIX = rb"\.(?:cuh?|h|hpp|inl)\b"
+_EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % _CPP_SUFFIX, re.MULTILINE)
+_MOVES_A_FILE = re.compile(rb"\b(?:cp|mv|ln|rsync|copy\w*|COPY_FILE)[ (].*%b" % _CPP_SUFFIX)
+_PICKS_A_FILE = re.compile(rb"(?:=|-include) *[\w./-]+%b" % _CPP_SUFFIX)
+_CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % _CPP_SUFFIX)
+_PYTHON_MOVES = re.compile(rb"(?:shutil\.(?:copy|move)|os\.(?:replace|rename)).*%b" % _CPP_SUFFIX)
+_JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on|\bcat .*\.cu\b")
+_FILE_NAME = re.compile(rb"[\w-]+\.\w+")
+
+
+class FileChanges:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._rewriting_one = cache(lambda source: list(self._scripts_that_write(source)))
+
+    @cached_property
+    def _build_files(self) -> list[Source]:
+        """The scripts that are neither Python nor templates of C++."""
+        tree = self._tree
+        texts = (each for each in tree.includes.texts if tree.workspace.kind(each) in (FileKind.BUILD, FileKind.OTHER))
+        own = (each for each in texts if not tree.is_library(each) and each not in tree.scripts.unused_headers)
+        return [each for each in own if b"__global__" not in each.text and not each.name.endswith(".json")]
+
+    @cached_property
+    def spare_files(self) -> frozenset[Source]:
+        """Those that a build may force into any unit, copy over another, or join to another."""
+        tree, texts = self._tree, [each.text for each in self._build_files]
+        lines = [each for text in texts for pattern in (_MOVES_A_FILE, _PICKS_A_FILE) for each in pattern.findall(text)]
+        picked = {os.fsdecode(name) for line in lines for name in _FILE_NAME.findall(line)}
+        counts = Counter(each.path.name for each in tree.includes.sources)
+        may_join, may_move = (any(map(each.search, texts)) for each in (_JOINS_UNITS, _MOVES_A_FILE))
+
+        def is_spare(source: Source) -> bool:
+            name = source.path.name
+            if source in tree.scripts.unused_headers:
+                return may_move or counts[name] != 1 or self._is_wanted(source)
+            return name in picked or (may_move and counts[name] > 1) if is_header(source) else may_join
+
+        return frozenset(filter(is_spare, tree.own(tree.scripts.unused_headers.union(tree.includes.sources))))
+
+    def _is_wanted(self, header: Source) -> bool:
+        """By a macro, a script or an `#include` that leads nowhere; or in place of one of the toolkit's."""
+        tree, name = self._tree, os.fsencode(header.path.name)
+        holders = (*tree.words.holding_phrase(name), *tree.scripts.words.holding_phrase(name))
+        by_text = (each for each in holders if each is not header)
+        is_named = any(
+            not tree.includes.is_cpp(each) or name + b'"' in each.text or name + b">" in each.text for each in by_text
+        )
+        return is_named or tree.library.is_toolkit(header.path.name) or self._python_moves_a_file
+
+    @cached_property
+    def _python_moves_a_file(self) -> bool:
+        scripts = (each for word in (b"shutil", b"rename", b"replace") for each in self._tree.scripts.spelling(word))
+        return any(_PYTHON_MOVES.search(each.text) for each in dict.fromkeys(scripts))
+
+    @cached_property
+    def applied_patches(self) -> list[Source]:
+        """A script spells the name, the folder or a wildcard of each. Others are diffs that someone saved."""
+
+        def is_spelled(patch: Source) -> bool:
+            spellings = (patch.path.name, f"*{patch.path.suffix}", *patch.name.split("/")[-2:-1])
+            return any(os.fsencode(each) in script.text for each in spellings for script in scripts)
+
+        words = (b"patch", b"patches", b"apply", b"am")
+        scripts = [each for word in words for each in self._tree.scripts.spelling(word)]
+        return list(filter(is_spelled, self._tree.workspace.patches))
+
+    @cached_property
+    def cutting_prose(self) -> list[Source]:
+        """Prose is not read, but a build may cut a unit out of it."""
+        return [each for each in self._build_files if _CUTS_A_PAGE.search(each.text)]
+
+    def rewriting(self, files: frozenset[Source]) -> list[Source]:
+        """The scripts and patches that may change one of these files, and the programs that they run to do so."""
+        by_name = (script for each in self._tree.own(files) for script in self._rewriting_one(each))
+        return list(dict.fromkeys([*by_name, *self._editing_any_file]))
+
+    @cached_property
+    def _editing_any_file(self) -> list[Source]:
+        """By a wildcard or a variable."""
+        scripts = (
+            each for each in self._build_files if any(word in each.text for word in (b"sed ", b"perl ", b"awk "))
+        )
+        return [each for each in scripts if _EDITS_ANY_FILE.search(each.text.replace(b"\\\n", b" "))]
+
+    def _scripts_that_write(self, source: Source) -> Iterator[Source]:
+        """Every build names its units, so for those the sign of writing must stand on the same line."""
+        tree, name = self._tree, os.fsencode(source.path.name)
+        for script in (each for each in tree.scripts.words.holding_phrase(name) if not tree.includes.is_cpp(each)):
+            is_python = tree.workspace.kind(script) is FileKind.PYTHON
+            statements = [script.text] if is_python else _STATEMENT.findall(script.text)
+            parts = statements if is_header(source) else script.text.splitlines()
+            for part in (each for each in parts if name in each):
+                if (_PYTHON_WRITES if is_python else _WRITES).search(part):
+                    yield script
+                    yield from () if is_python else self._programs_named(part)
+        yield from (each for each in self.applied_patches if re.search(rb"\+\+\+ .*%b" % re.escape(name), each.text))
+
+    def _programs_named(self, statement: bytes) -> Iterator[Source]:
+        names = set(map(os.fsdecode, _FILE_NAME.findall(statement)))
+        return (each for each in self._tree.includes.texts if each.path.name in names)
