@@ -20,7 +20,7 @@ _PYTHON_WRITES = re.compile(
 )
 _CPP_SUFFIX = rb"\.(?:cuh?|h|hpp|inl)\b"
 _EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % _CPP_SUFFIX, re.MULTILINE)
-_MOVES_A_FILE = re.compile(rb"\b(?:cp|mv|ln|rsync|copy\w*|COPY_FILE)[ (].*%b" % _CPP_SUFFIX)
+_MOVES_A_FILE = re.compile(rb"(?:\b(?:cp|mv|ln|rsync|copy\w*|COPY_FILE)[ (]|-include \S*\$).*%b" % _CPP_SUFFIX)
 _PICKS_A_FILE = re.compile(rb"(?:=|-include) *[\w./-]+%b" % _CPP_SUFFIX)
 _CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % _CPP_SUFFIX)
 _PYTHON_MOVES = re.compile(rb"(?:shutil\.(?:copy|move)|os\.(?:replace|rename)).*%b" % _CPP_SUFFIX)
