@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
@@ -26,11 +26,13 @@ _CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % _CPP_SU
 _PYTHON_MOVES = re.compile(rb"(?:shutil\.(?:copy|move)|os\.(?:replace|rename)).*%b" % _CPP_SUFFIX)
 _JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on|\bcat .*\.cu\b")
 _FILE_NAME = re.compile(rb"[\w-]+\.\w+")
+_KEPT_SETS = 64
 
 
 class FileChanges:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
+        self.spare_for = lru_cache(_KEPT_SETS)(self._spare_for)
         self._rewriting_one = cache(lambda source: list(self._scripts_that_write(source)))
 
     @cached_property
@@ -45,8 +47,6 @@ class FileChanges:
     def spare_files(self) -> frozenset[Source]:
         """Those that a build may force into any unit, copy over another, or join to another."""
         tree, texts = self._tree, [each.text for each in self._build_files]
-        lines = [each for text in texts for pattern in (_MOVES_A_FILE, _PICKS_A_FILE) for each in pattern.findall(text)]
-        picked = {os.fsdecode(name) for line in lines for name in _FILE_NAME.findall(line)}
         counts = Counter(each.path.name for each in tree.includes.sources)
         may_join, may_move = (any(map(each.search, texts)) for each in (_JOINS_UNITS, _MOVES_A_FILE))
 
@@ -54,9 +54,22 @@ class FileChanges:
             name = source.path.name
             if source in tree.scripts.unused_headers:
                 return may_move or counts[name] != 1 or self._is_wanted(source)
-            return name in picked or (may_move and counts[name] > 1) if is_header(source) else may_join
+            return name in self._picked or (may_move and counts[name] > 1) if is_header(source) else may_join
 
         return frozenset(filter(is_spare, tree.own(tree.scripts.unused_headers.union(tree.includes.sources))))
+
+    def _spare_for(self, files: frozenset[Source]) -> frozenset[Source]:
+        """A header that some unit includes is copied only over one of its own name, unless a script picks it."""
+        unused, names = self._tree.scripts.unused_headers, {each.path.name for each in files} | self._picked
+        return frozenset(
+            each for each in self.spare_files if each in unused or not is_header(each) or each.path.name in names
+        )
+
+    @cached_property
+    def _picked(self) -> set[str]:
+        patterns = (_MOVES_A_FILE, _PICKS_A_FILE)
+        lines = (line for each in self._build_files for pattern in patterns for line in pattern.findall(each.text))
+        return {os.fsdecode(name) for line in lines for name in _FILE_NAME.findall(line)}
 
     def _is_wanted(self, header: Source) -> bool:
         """By a macro, a script or an `#include` that leads nowhere; or in place of one of the toolkit's."""

@@ -157,7 +157,7 @@ class Callees:
         while self._pending or files is not self.files:
             if files is not self.files:  # at first, and when a call leads into another unit
                 files, self.words, known = self.files, set(), self.words
-                tree.index(files | facts.changes.spare_files)
+                tree.index(files | facts.changes.spare_for(files))
                 self._add(each for source in tree.own(files) for each in facts.unnamed(source))
                 self._link(known | links.IMPLIED)
                 for script in facts.changes.rewriting(files):
@@ -190,7 +190,7 @@ class Callees:
         new = words - self.words
         self.words |= new
         index, flags = self._tree.index(), self._tree.flag_macros
-        files, spare = self.files, self._facts.changes.spare_files
+        files, spare = self.files, self._facts.changes.spare_for(self.files)
         named = (each for word in sorted(index.keys() & new) for each in index[word])
         found = (each for each in named if each.source in files or (each.source in spare and _is_for_kernels(each)))
         self._add(each for each in found if not each.is_only_a_kernel or (self._enters_kernels and each.is_template))

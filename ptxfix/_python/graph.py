@@ -27,12 +27,21 @@ class Graph:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.links = cache(self._links)
+        self._users: dict[Definition, list[Definition]] = {}
 
     def callees(self, definition: Definition) -> list[Definition]:
         return self.links(definition).callees
 
     def users(self, definition: Definition) -> Iterator[Definition]:
-        return (definition_of(each) for binder in definition.binders for each in self.program.readers(binder))
+        """A search may stop early, so they are kept only once all have been found."""
+        if definition in self._users:
+            yield from self._users[definition]
+            return
+        found: dict[Definition, None] = {}
+        for user in (definition_of(each) for binder in definition.binders for each in self.program.readers(binder)):
+            found[user] = None
+            yield user
+        self._users[definition] = list(found)
 
     def dynamic_users(self, definition: Definition) -> Iterator[Definition]:
         return (definition_of(each) for binder in definition.binders for each in self.program.dynamic_readers(binder))
