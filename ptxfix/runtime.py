@@ -1,7 +1,7 @@
 """Fail a test when the code under it makes the driver raise the CUDA context's stack limit.
 
 That is how a bulk copy into `.shared::cluster` takes its memory on sm_12x. A large stack frame does the same on any
-GPU. Needs `pip install 'ptxfix[runtime]'`.
+GPU. Needs the `runtime` extra.
 """
 
 import importlib
@@ -202,7 +202,7 @@ def _driver() -> Any:
     try:
         cuda = importlib.import_module("cuda.bindings.driver")
     except ImportError as error:
-        raise Unavailable(f"cuda-bindings is not installed ({error}): pip install 'ptxfix[runtime]'") from None
+        raise Unavailable(f"cuda-bindings is not installed ({error}): pip install cuda-bindings") from None
     try:
         (status,) = cuda.cuInit(0)
     except (RuntimeError, OSError) as error:

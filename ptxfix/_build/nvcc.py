@@ -46,7 +46,7 @@ def find_nvcc(named: Path | None) -> Nvcc:
 
 
 def no_working_nvcc(cause: str) -> NoCompilerError:
-    cure = say("install one with `pip install 'ptxfix[nvcc]'`, or name one with --nvcc")
+    cure = say("install one with `pip install '.[nvcc]'` in a clone of ptxfix, or name one with --nvcc")
     return NoCompilerError(say("there is no working nvcc{}: {}", withheld(f" ({cause})"), cure))
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from ptxfix._caching import cached_within
 from ptxfix._cuda.lexer import Token, mask, tokenize
-from ptxfix._source import Source, Span
+from ptxfix._source import Source, Span, readable
 
 _DIRECTIVE = re.compile(rb"#(?:[ \t]|\\\r?\n)*(\w*)((?:[^\n\\]++|\\[ \t]*\r?\n|\\)*+)")
 COPIED_BYTES = 24 * 2**20  # of each kind of working copy of a file's text
@@ -56,6 +56,13 @@ class Arm:
     @property
     def parent(self) -> "Arm | None":
         return self.directive.arm
+
+    @property
+    def condition(self) -> str:
+        """For people. That of an `#else` is its `#if`'s."""
+        directive = self.directive if self.directive.tokens else self.group[0].directive
+        end = directive.tokens[-1].span.end if directive.tokens else directive.end
+        return " ".join(readable(directive.file.source.text[directive.start : end]).replace("\\", "").split())
 
     def with_ancestors(self) -> Iterator["Arm"]:
         arm: Arm | None = self

@@ -13,7 +13,7 @@ from ptxfix._cuda.asm import Asm
 from ptxfix._cuda.definition import Definition, end_of_arguments, word_at
 from ptxfix._cuda.files import Arm
 from ptxfix._cuda.lexer import TokenKind, mask, spelling, tokenize
-from ptxfix._source import Source, Span
+from ptxfix._source import Source, Span, readable
 
 SHARED = b"register"  # what `__shared__` is spelled as for the parser
 _CUDA_WORD = re.compile(
@@ -36,7 +36,7 @@ class Syntax:
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        self.varying: list[Span] = []  # the macro uses that another build may expand in another way
+        self.varying: dict[Span, str] = {}  # the uses that another build may expand otherwise, and by which macro
         self._starts: list[int] = []
         self._places: list[tuple[Span, bool]] = []  # and whether the text there is the file's own
         self._pieces: list[tuple[bytes, bytes]] = []
@@ -108,9 +108,10 @@ class Syntax:
         preprocessor = self.definition.preprocessor
         variants = self.definition.expanded(use)
         names = {name for tokens in variants for token in tokens for name in token.hidden}
-        macros = ((name, preprocessor.definitions(word_at(use, name))) for name in names)
-        if len(variants) > 1 or any(preprocessor.may_override(*each) for each in macros):
-            self.varying.append(use)
+        macros = {name: preprocessor.definitions(word_at(use, name)) for name in sorted(names)}
+        overridable = [name for name, each in macros.items() if preprocessor.may_override(name, each)]
+        if len(variants) > 1 or overridable:
+            self.varying[use] = overridable[0] if overridable else readable(use.text).partition("(")[0].strip()
         for token in max(variants, key=len, default=()):
             text = b" %b " % spelling(token)
             is_literal = token.kind in (TokenKind.STRING, TokenKind.CHARACTER)

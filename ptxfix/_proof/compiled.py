@@ -11,7 +11,7 @@ from ptxfix._build.builds import Builds, Built, open_builds
 from ptxfix._build.flags import macro_name
 from ptxfix._build.nvcc import NoCompilerError
 from ptxfix._build.options import OTHER_TARGETS, BuildOptions, Progress
-from ptxfix._discreet import Discreet, say
+from ptxfix._discreet import Discreet, disclosed, say
 from ptxfix._limits import PROOF_UNITS
 from ptxfix._model import Chain, Compiler, Guard, Kernel, Options, Proof, Question, Step, Verdict
 from ptxfix._proof import variants
@@ -42,10 +42,15 @@ def _answers(
     workspace: Workspace, options: Options, build: BuildOptions, progress: Progress, questions: Sequence[Question]
 ) -> list[Proof]:
     answers = {} if build.prove_with_nvcc else _too_costly(questions)
+    root = workspace.project if workspace.is_on_disk else None
     if pending := {number: each for number, each in enumerate(questions) if number not in answers}:
         try:
-            with open_builds(workspace.project if workspace.is_on_disk else None, options, build, progress) as builds:
+            with open_builds(root, options, build, progress) as builds:
                 answers |= _PtxProver(builds, workspace, options, build, pending).answers()
+            proved = {number: each for number, each in pending.items() if answers[number].verdict is Verdict.LOCAL}
+            if proved and options.defines:  # the edit also holds in the builds that are not given these
+                with open_builds(root, replace(options, defines=()), build, progress) as builds:
+                    answers |= _PtxProver(builds, workspace, options, build, proved).objections()
         except NoCompilerError as error:
             reason = "its PTX would settle that, and there is no working nvcc"
             answers |= dict.fromkeys(pending, Proof(Verdict.UNPROVEN, reason, advice=error.cause))
@@ -95,6 +100,20 @@ class _PtxProver:
         units = sorted({unit for units in self._units.values() for unit in units})
         self._builds.each(self._prove_in, units, lambda unit: f"proving in {self._name(unit).private}")
         return {number: self._answer(number) for number in self._questions}
+
+    def objections(self) -> dict[int, Proof]:
+        """From whichever configurations build with none of the user's macros."""
+        builds, found = self._builds, {}
+        for unit in sorted({unit for units in self._units.values() for unit in units}):
+            target = builds.main_target(unit)
+            for built in builds.build_all(unit, target, self._tree).builds or [builds.build(unit, target, self._tree)]:
+                emitted = Emitted(built.ptx, builds.real)
+                for number in (number for number, units in self._units.items() if unit in units):
+                    if fault := self._verdict(emitted, self._questions[number], unit).fault:
+                        faces = fault.reason, disclosed(fault.reason)
+                        reason = Discreet(*(f"without the macros that were given, {each}" for each in faces))
+                        found[number] = Proof(Verdict.UNPROVEN, reason, fault.chains)
+        return found
 
     def _prove_in(self, unit: Path) -> None:
         numbers = [number for number, units in self._units.items() if unit in units]

@@ -17,9 +17,11 @@ _FOR_TRYING = re.compile(
     r"(?:^|[/_.-])(?:(?:unit_?)?tests?|testing|examples?|bench(?:mark)?s?|demos?)(?:[/_.-])", re.IGNORECASE
 )
 _YOUR_CHOICE = "if no caller passes a peer's address, use --unproven trap or assume"
-_GIVE_THE_FLAG = "give the macro with -D, to prove the copy for that value"
+_GIVE_THE_FLAG = "give that macro with -D, or in the `defines` setting, to prove the copy with and without it"
 IN_A_LIBRARY = Objection(
-    Weight.DOUBT, "it is in a library's header, whose real callers are elsewhere", advice=_YOUR_CHOICE
+    Weight.DOUBT,
+    "it is in a library's header, whose real callers are elsewhere",
+    advice=_YOUR_CHOICE,
 )
 _SUSPICIONS = {
     Mark.MAYBE_PEER: "a peer's address may reach the {}",
@@ -27,8 +29,8 @@ _SUSPICIONS = {
     Mark.UNREADABLE: "code that cannot be read has a say in the {}",
 }
 _NO_OWN_BASE = {
-    Base.NUMBER: "a plain number stands for the {}",
-    Base.OUTSIDE: "an address from outside the kernel stands for the {}",
+    Base.NUMBER: "a plain number is given as the {}",
+    Base.OUTSIDE: "an address from outside the kernel is given as the {}",
 }
 
 
@@ -63,7 +65,8 @@ def from_trace(traced: Mapping[str, Value]) -> Iterator[Objection]:
 
 def from_flags(traced: Mapping[str, Value]) -> Iterator[Objection]:
     """For a copy that needs the compiler."""
-    return _on(Weight.DOUBT, "the {} may differ from build to build", _marked(traced, Mark.FLAG), _GIVE_THE_FLAG)
+    for each in _on(Weight.DOUBT, "the {} may differ from build to build", _marked(traced, Mark.FLAG), _GIVE_THE_FLAG):
+        yield replace(each, reason=f"{each.reason}: it {each.chains[0].steps[-1].note}")
 
 
 def from_flag(kernel: Kernel, place: Step) -> Objection:
@@ -95,7 +98,8 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
             reason = f"the submodule {folder} may include its header, and is not checked out"
             yield Objection(Weight.DOUBT, reason, advice="run `git submodule update --init`")
     if all(is_for_trying(each, workspace.root) for each in callers) and not is_for_trying(source, workspace.root):
-        yield IN_A_LIBRARY
+        users = "only tests, examples or benchmarks reach" if callers else "no kernel reaches"
+        yield replace(IN_A_LIBRARY, reason=f"it is in a header and {users} it, so its users may be elsewhere")
 
 
 def _marked(traced: Mapping[str, Value], mark: Mark) -> dict[str, Trail | None]:

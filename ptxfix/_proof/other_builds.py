@@ -23,7 +23,6 @@ _OF_THE_HOST = re.compile(rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)|__
 _PACKING = re.compile(rb"#\s*pragma\s+pack")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"static_assert[^;]*;|#\s*(?:error|warning|pragma\b(?!\s+pack))[^\n]*")
 _ONLY_PRINTS = re.compile(rb"(?:[\s{};]++|(?:if\s*+\([^;{}]*?\)[\s{]*+)?(?:printf|assert)\s*+\([^;]*+;)*+")
-_AN_ARM = "an `#if` that a build decides"
 
 
 def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
@@ -77,7 +76,7 @@ def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]
 
 def _deciding(definition: Definition, arms: Iterable[Arm]) -> Iterator[Step]:
     varies = definition.preprocessor.arms.varies
-    return (Step(arm.directive.span, _AN_ARM) for arm in arms if varies(arm) and not _only_reports(arm))
+    return (_decided_by_a_build(arm) for arm in arms if varies(arm) and not _only_reports(arm))
 
 
 def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
@@ -98,7 +97,7 @@ def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator
     file = tree.file(source)
     for found in _PACKING.finditer(file.masked):
         if (arm := file.arm_at(found.start())) and any(map(tree.preprocessor.arms.varies, arm.with_ancestors())):
-            yield Step(arm.directive.span, _AN_ARM)
+            yield _decided_by_a_build(arm)
     for include in tree.includes.of(source):
         is_unread = not include.targets and not tree.library.is_known(include.name)
         is_reached = any(map(matters, tree.includes.below(frozenset(include.targets))))
@@ -109,7 +108,11 @@ def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator
             if len(include.targets) > 1 or any(map(tree.includes.is_configured, include.targets)):
                 yield Step(place, "a header that the build picks or writes")
             elif arm and any(map(tree.preprocessor.arms.varies, arm.with_ancestors())):
-                yield Step(arm.directive.span, _AN_ARM)
+                yield _decided_by_a_build(arm)
+
+
+def _decided_by_a_build(arm: Arm) -> Step:
+    return Step(arm.directive.span, f"`{arm.condition}`, which a build decides,")
 
 
 def _only_reports(arm: Arm) -> bool:

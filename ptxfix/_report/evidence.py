@@ -67,7 +67,7 @@ def _notes(edit: EditResult) -> list[str]:
 def _facts(unit: UnitResult) -> Iterator[str]:
     before, after = unit.affected.before, unit.affected.after
     was = "the old code does not build" if before is None else f"{before:,} before"
-    yield f"kernels that make the syscall: {was}, {after:,} after, of {unit.kernels:,}"
+    yield f"kernels that make the call: {was}, {after:,} after, of {unit.kernels:,}"
     for each in unit.families:
         counts = {"kernels": each.kernels, "registers": each.registers, "stack": each.stack}
         changes = ", ".join(f"{what} {arrow(count, 'to')}" for what, count in counts.items() if count)
@@ -95,10 +95,10 @@ def _remains(evidence: Evidence) -> Iterator[Section]:
             "Left in these builds. One such copy costs the whole reservation, so no memory is saved yet:", here
         )
     elif any(unit.affected.after for unit in evidence.units):
-        yield Section("Some kernels still make the syscall, so no memory is saved yet.")
+        yield Section("Some kernels still make the call, so no memory is saved yet.")
     elif any(not unit.is_probe for unit in evidence.units):
         sample = "" if evidence.is_complete else " They are a sample; --verify-all builds every unit."
-        yield Section(f"No kernel in these builds makes the syscall any more.{sample}")
+        yield Section(f"No kernel in these builds makes the call any more.{sample}")
     if unbuilt := [_leftover(each) for each in evidence.left if not each.kernels]:
         listed = capped(unbuilt, _MOST_LISTED, "{} more, which `ptxfix check --verbose` lists")
         yield Section("Left elsewhere. A process that launches a kernel with one of these still pays in full:", listed)

@@ -90,7 +90,7 @@ class Description:
         if rest := len(fixes) - len(shown):
             yield f"For want of room, the proof of {counted(rest, 'more site')} is left to `ptxfix explain`."
         yield "## Evidence"
-        yield from self._compiled(self._evidence) if self._evidence else ["None: nothing was compiled."]
+        yield from self._compiled(self._evidence) if self._evidence else ["None: the change was not compiled."]
         yield "## What is left"
         yield from self._left()
         yield "## What was not checked"
@@ -100,7 +100,10 @@ class Description:
         yield "## To reproduce"
         yield from self._reproduction()
         yield "## To keep it fixed"
-        yield "This step in CI fails on a new `.shared::cluster` copy, and on a caller that passes a fixed one a peer:"
+        yield (
+            "This step in CI fails on a new `.shared::cluster` copy, and where it shows that a caller passes a fixed "
+            "one a peer. It warns if a fix can no longer be proved:"
+        )
         yield block(_clipped(self._commands.check), "sh")
         yield "On an sm_12x card, in a process that has launched nothing yet, this tests for the reservation itself:"
         yield block(_STACK_TEST, "cpp")

@@ -206,7 +206,7 @@ def _census(plan: Plan) -> Iterator[str]:
         exempt = sum(site.exemption is not None for site in own)
         yield f"{counted(len(own), 'site')}: {verdicts}{f'; {exempt:,} not ours to edit' if exempt else ''}."
     elif not theirs:
-        yield "No bulk copy into .shared::cluster stands in the files that were read."
+        yield "No bulk copy into .shared::cluster stands in the files that were checked."
     if theirs:
         names = printable(some(site.origin or site.span.path for site in theirs))
         reached = sum(still_costs(site) and bool(site.kernels) for site in theirs)

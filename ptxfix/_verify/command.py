@@ -41,7 +41,7 @@ def with_command(
         return _judged(evidence, keys, Outcome.PROBE, reason)
     evidence = replace(evidence, units=(*evidence.units, _measured(before, after, builds)))
     if now >= was or (now and not evidence.left):
-        return _judged(evidence, keys, Outcome.FAILED, say("kernels that {} builds still make the syscall", _NAME))
+        return _judged(evidence, keys, Outcome.FAILED, say("kernels that {} builds still make the call", _NAME))
     if len(keys) > 1:
         warning = say("the binaries of {} do not show which of the {} edits in Python they hold", _NAME, len(keys))
         evidence = replace(evidence, warnings=(*evidence.warnings, warning))

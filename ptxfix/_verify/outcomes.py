@@ -112,10 +112,10 @@ def _build_faults(
     unchanged = {each for each in own if each.is_cluster_form}
     explained = (each for site in staying if unchanged for each in emitted.at(search.change.places(site)))
     if unchanged == own or unchanged.difference(explained):
-        yield say("on {} the copy still has the cluster form, so the syscall stays", target)
+        yield say("on {} the copy still has the cluster form, so the call stays", target)
     excused = {each.root.name for each in emitted.instances if each.is_cluster_form}
     if {each.root.name for each in own} & (trial.after.affected - excused):
-        yield say("{} still makes the syscall on {}, though no other copy explains it", trial.name, target)
+        yield say("{} still makes the call on {}, though no other copy explains it", trial.name, target)
     for other, sameness in sorted(trial.others.items()) if keeps_other_targets else ():
         if sameness is Sameness.DIFFERENT:
             yield say("the code of {} for {} changed", trial.name, Discreet(other))

@@ -22,6 +22,19 @@ def configurations(project, tmp_path):
     return read
 
 
+@pytest.mark.parametrize(
+    ("command", "is_linked"),
+    [
+        ("set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)", True),
+        ("set_target_properties(k PROPERTIES CUDA_SEPARABLE_COMPILATION TRUE)", True),
+        ("set(CMAKE_CUDA_SEPARABLE_COMPILATION OFF)", False),
+    ],
+)
+def test_cmakes_separable_compilation_is_rdc(configurations, command, is_linked):
+    (found,) = configurations({"CMakeLists.txt": command}).known
+    assert ("-rdc=true" in found.flags.switches) == is_linked
+
+
 def macros(found):
     return [" ".join(sorted(filter(None, each.flags.macros.values()))) for each in found.known]
 

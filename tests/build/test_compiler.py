@@ -30,7 +30,7 @@ def test_with_no_working_nvcc_nothing_is_written(project, wrapped_nvcc, script):
     before = made.snapshot()
     result = made.run("apply", "--nvcc", wrapped_nvcc(script))
     assert (result.exit_code, made.snapshot()) == (2, before)
-    assert "ptxfix[nvcc]" in result.stderr
+    assert "'.[nvcc]'" in result.stderr
     assert "--no-verify" in result.stderr
 
 

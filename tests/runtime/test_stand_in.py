@@ -116,7 +116,7 @@ def test_a_script_that_checks_its_own_function(driver, tmp_path):
 
 def test_without_cuda_bindings_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    with pytest.raises(runtime.Unavailable, match=r"ptxfix\[runtime\]"), runtime.stack_limit_unchanged():
+    with pytest.raises(runtime.Unavailable, match="pip install cuda-bindings"), runtime.stack_limit_unchanged():
         pass
 
 

@@ -46,6 +46,38 @@ def test_every_command_proves_a_cluster_kernel(project):
     assert "shared::cta.global" in made.git("show", "HEAD")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("makefile", "usual", "verdict"),
+    [
+        ("", "0", "local"),
+        ("", "1", "unproven"),
+        ("all:\n\tnvcc -DMAPS=1 k.cu\n", "0", "unproven"),
+        ("all:\n\tnvcc -DMAPS=$(shell cat choice) k.cu\n", "1", "unproven"),
+    ],
+    ids=["local-both-ways", "remote-by-default", "remote-by-the-makefile", "remote-where-the-makefile-computes"],
+)
+def test_a_given_macro_does_not_speak_for_the_builds_without_it(project, makefile, usual, verdict):
+    body = f"if (MAPS) {{ {REMOTE_CALL} }} else {{ load(buf, src, &bar); }}"
+    code = f"#ifndef MAPS\n#define MAPS {usual}\n#endif\n{HELPER}{kernel(body, name=PAIR)}"
+    (site,) = project({"k.cu": code, "Makefile": makefile}).check("-D", "MAPS=0")["sites"]
+    assert site["verdict"] == verdict
+    assert ("without the macros that were given" in site["reason"]) == (verdict == "unproven")
+
+
+@pytest.mark.parametrize(
+    ("above", "body", "words"),
+    [
+        ("#ifndef SLOT\n#define SLOT 0\n#endif\n#define AT (SLOT * 16)\n", "load(buf + AT, src, &bar);", "`SLOT`"),
+        ("", "load(buf + SLOT, src, &bar);", "`SLOT`"),
+        ("", "load(buf, src, &bar);\n#ifdef TWICE // why\nload(buf, src, &bar);\n#endif\n", "`#ifdef TWICE`"),
+    ],
+)
+def test_the_macro_that_stops_a_proof_is_named(project, above, body, words):
+    (site,) = project({"k.cu": above + HELPER + kernel(body, name=PAIR)}).check()["sites"]
+    assert (words in site["reason"], "-D" in site["advice"]) == (True, True), site
+
+
 @pytest.mark.parametrize("command", [["check"], ["apply", "--no-verify"]])
 @pytest.mark.slow
 def test_a_setting_that_edits_unproved_sites_is_named_first(project, command):

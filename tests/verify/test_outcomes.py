@@ -45,7 +45,7 @@ def test_an_edit_is_verified_in_a_real_unit(project):
 @pytest.mark.parametrize(
     ("new", "reason"),
     [
-        (f"{GUARD}(void)0;\n#endif\nasm volatile", "the syscall stays"),
+        (f"{GUARD}(void)0;\n#endif\nasm volatile", "the call stays"),
         (f"{GUARD}no such code;\n#endif\nasm volatile", "no longer builds"),
         (f"{GUARD}{COPY.replace('::cluster', '::cta')} return;\n#else\n__trap();\n#endif\nasm volatile", "changed"),
     ],

@@ -7,6 +7,7 @@ from pathlib import Path
 from ptxfix._build.files.script import UNKNOWN, Choice, Script
 
 _TOKEN = re.compile(r'#\[(=*)\[.*?\]\1\]|#[^\n]*|"(?:[^"\\]|\\.)*"|[()]|(?:[^\s()"#\\]|\\.|"[^"\n]*")+', re.DOTALL)
+_SEPARABLE = re.compile(r"CUDA_SEPARABLE_COMPILATION (?i:ON|TRUE|YES|1)\b")
 _KEYWORDS = {"PUBLIC", "PRIVATE", "INTERFACE", "SYSTEM", "BEFORE", "AFTER"}
 _DEFINITIONS = {"add_compile_definitions": 0, "target_compile_definitions": 1}  # where the list starts
 _FOLDERS = {"include_directories": 0, "target_include_directories": 1, "cuda_include_directories": 0}
@@ -33,6 +34,8 @@ class CMakeReader:
                 re.sub(r"\$\{(\w+)\}", lambda found: self._folders.get(found[1], found[0]), each) for each in words
             ]
             self._command(name, placed, folder)
+            if _SEPARABLE.search(" ".join(words)):
+                self._script.add(["-rdc=true"], folder)
         del self._script.arms[depth:]
 
     def _command(self, name: str, words: list[str], folder: Path) -> None:

@@ -18,7 +18,7 @@ def under_conditions(
 ) -> Value:
     """An `#if` around the use too does not count."""
     if arm := context.syntax.varying_arm(node, use):
-        return value.marked(Mark.FLAG, Step(arm.directive.span, "depends on an `#if` that a build decides"))
+        return value.marked(Mark.FLAG, Step(arm.directive.span, f"depends on `{arm.condition}`, which a build decides"))
     if Mark.PEER in value.marks:
         conditions = filter(None, (each.child_by_field_name("condition") for each in ancestors(node)))
         if any(_may_be_constant(functions, each, context) for each in conditions) or _follows_a_constant_return(node):

@@ -52,8 +52,8 @@ class Trace(Tracer):
             value = values.unknown(context.step(node, "is as far as the trace goes"))
         finally:
             self._nesting -= 1
-        if context.syntax.varying and context.syntax.place(node) in context.syntax.varying:
-            return value.marked(Mark.FLAG, context.step(node, "depends on a macro that a build may override"))
+        if context.syntax.varying and (macro := context.syntax.varying.get(context.syntax.place(node))):
+            return value.marked(Mark.FLAG, context.step(node, f"depends on `{macro}`, which a build may set"))
         return value
 
     def _expression(self, node: Node, context: Context, depth: int) -> Value:

@@ -77,7 +77,7 @@ def _outer_name(trace: Tracer, node: Node, context: Context, depth: int) -> Valu
     if value.base is not Base.NOTHING or value.marks:
         return value
     if name.isupper() and len(name) > 2:
-        return NUMBER.marked(Mark.FLAG, context.step(node, "is a macro that no file defines"))
+        return NUMBER.marked(Mark.FLAG, context.step(node, f"depends on `{readable(name)}`, which no file defines"))
     return values.unknown(context.step(node, "is not followed"))
 
 
