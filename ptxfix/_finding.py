@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from ptxfix._model import Chain, Exemption, Kernel, Language, Proof, Site
 from ptxfix._ptx.bulk import BulkCopy
@@ -20,10 +20,11 @@ class Spelling:
     is_self_guarded: bool = False  # the file says which targets it is for, so it needs no guard
 
 
-class Weight(Enum):
+class Weight(IntEnum):
     """How much an objection counts."""
 
     SUSPICION = auto()  # the site is unproven, unless nvcc's PTX shows every kernel local
+    POSSIBILITY = auto()  # of a peer's address. PTX can confirm it, but another build may keep what one leaves out
     DOUBT = auto()  # no build can settle it: it rests on a macro, or on code that is not in sight
     CERTAINTY = auto()  # a peer's address reaches an operand
 

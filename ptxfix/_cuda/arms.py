@@ -38,7 +38,7 @@ class Arms:
     ) -> None:
         """`given` are the user's `-D`."""
         self._scripts = scripts
-        self._forced = {name for name in flags.values if name.startswith("__CUDA_ARCH_FEAT")}
+        self._flags = flags
         self._defines = defines
         self._includes = defines.includes
         self._targets = targets
@@ -175,14 +175,18 @@ class Arms:
         return None if value is None else bool(value)
 
     def _is_include_guard(self, arm: Arm) -> bool:
-        """One that a flag may set is a switch like any other."""
+        """One that a flag or another file may set is a switch like any other."""
         if not _is_guard(arm, self._includes, self._scripts.is_library(arm.directive.file.source)):
             return False
-        names = (each.text.encode("latin-1") for each in arm.directive.tokens if each.text != "defined")
-        return not any(self._scripts.may_set(name, arm.directive.file.source) for name in names)
+        source = arm.directive.file.source
+        name = next(each.text for each in reversed(arm.directive.tokens) if each.kind is TokenKind.WORD)
+        is_shared = not self._scripts.is_library(source) and self._defines.definers(name, source) - {source}
+        return not is_shared and not self._scripts.may_set(name.encode("latin-1"), source)
 
     def _builtin(self, name: str, where: Directive, target: Target) -> Known | None:
-        known = Known(None, 1) if name in self._forced else target.macro(name)
+        known = target.macro(name)
+        if known and name in self._flags.values and not known.is_defined:
+            known = Known(None, 1)
         if known and name in VERSION_HEADERS and not self._has_header(name, where.file.source):
             arm = where.file.arm_at(where.end)
             return known if arm and is_ptxfix_guard(arm) else known._replace(is_defined=None)
@@ -191,8 +195,11 @@ class Arms:
     def _every_unit_has_header(self, name: str, source: Source) -> bool:
         includes = self._includes
         units = (includes.below(frozenset([root])) for root in includes.roots(source))
-        headers = ((each.name for file in files for each in includes.of(file)) for files in units)
-        return all(any(each.startswith(VERSION_HEADERS[name]) for each in unit) for unit in headers)
+        return all(any(self._always_includes(file, VERSION_HEADERS[name]) for file in files) for files in units)
+
+    def _always_includes(self, source: Source, headers: tuple[str, ...]) -> bool:
+        offsets = (each.offset for each in self._includes.of(source) if each.name.startswith(headers))
+        return any(self.is_always_taken(self._defines.file(source).arm_at(each)) for each in offsets)
 
     def _known(self, name: str, where: Directive, target: Target) -> tuple[Truth, Sequence[Macro]]:
         """Whether a macro is defined at a directive in one build, and as what."""

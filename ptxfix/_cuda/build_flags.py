@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind, Workspace
@@ -21,7 +21,7 @@ _PLAIN = re.compile(rb'[\w:.<>+-]+|"[^"$%{]*"')
 
 
 class BuildFlags:
-    def __init__(self, workspace: Workspace, sources: Iterable[Source]) -> None:
+    def __init__(self, workspace: Workspace, sources: Sequence[Source]) -> None:
         self.values: dict[str, list[Span]] = {}  # by macro; a span is empty for a flag with no value
         self.forced: list[str] = []
         for source in sources:
@@ -29,6 +29,7 @@ class BuildFlags:
                 source, is_cpp=workspace.kind(source) is FileKind.CUDA and bool(source.path.suffix)
             ):
                 self.values.setdefault(name, []).append(value)
+        for source in (*sources, *workspace.instructions):
             if b"-include" in source.text:
                 text = source.text.replace(b"--pre-include", b" -include")
                 self.forced += [

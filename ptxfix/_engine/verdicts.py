@@ -108,7 +108,9 @@ class Judge:
         judged = replace(judged, site=_with_proof(site, verdict.from_source(found)))
         if not (may_compile or self._options.every_cta_copy) or site.exemption is Exemption.SUPPRESSED:
             return judged
-        if (kernels := verdict.for_the_compiler(found)) or judged.rule.action is not Action.REJECT_PEER:
+        is_suspected = found.objection and found.objection.weight is Weight.POSSIBILITY
+        wants_a_peer = is_suspected or judged.rule.action is Action.REJECT_PEER
+        if (kernels := verdict.for_the_compiler(found)) or not wants_a_peer:
             return replace(judged, to_compile=kernels)
         return replace(judged, to_compile=verdict.to_search_for_a_peer(found), may_be_proved=False)
 

@@ -21,7 +21,7 @@ from ptxfix._model import Options
 from ptxfix._temporary import temporary_folder
 from ptxfix._workspace.kinds import Hint, by_name
 from ptxfix._workspace.scope import Scope
-from ptxfix._workspace.walk import ENVIRONMENT_MARKS, TOOL_FOLDERS
+from ptxfix._workspace.walk import TOOL_FOLDERS, not_the_projects
 
 
 class Replica:
@@ -73,10 +73,10 @@ class Replica:
 
         def ignored(name: str, entries: list[str]) -> list[str]:
             folder = Path(name)
-            if folder == self._top or (folder != source and not ENVIRONMENT_MARKS.isdisjoint(entries)):
+            if folder == self._top:
                 return entries
             checkouts.extend([folder] if git_dir(folder) else [])
-            return list(TOOL_FOLDERS)
+            return list(TOOL_FOLDERS if folder == source else not_the_projects(entries))
 
         shutil.copytree(source, self._twin(source), True, ignored, _copy_or_link, dirs_exist_ok=True)
         for top in checkouts:

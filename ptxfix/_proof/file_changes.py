@@ -11,18 +11,24 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 
-_STATEMENT = re.compile(rb".+(?:\n[ \t].*)*")  # a line with those indented under it, as a rule or a CMake command is
+_CPP_SUFFIX = rb"\.(?:cuh?|h|hpp|inl)\b"
+_MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
+# An editor of text, another script, a file that is opened to be written, or one of C++ that is moved or put out.
 _WRITES = re.compile(
-    rb"\b(?:sed|cp|mv|ln|rsync|perl|patch|awk|tee|configure_file|READ|WRITE|APPEND|OUTPUT|(?i:copy)\w*)\b|\s>"
+    rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|tee|envsubst)\b(?!\.)) | \bpatch\ +[-<$] | \.(?:py|sh|pl|rb|js|lua)\b
+       | \bconfigure_file\b | \bfile\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME) | \bOUTPUT\b | open\(.*["']>
+       | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
+    % (_MOVER, _CPP_SUFFIX),
+    re.VERBOSE | re.MULTILINE,
 )
 _PYTHON_WRITES = re.compile(
     rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\b(?:shutil\.(?:copy|move)|os\.(?:replace|rename))"""
 )
-_CPP_SUFFIX = rb"\.(?:cuh?|h|hpp|inl)\b"
 _EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % _CPP_SUFFIX, re.MULTILINE)
-_MOVES_A_FILE = re.compile(rb"(?:\b(?:cp|mv|ln|rsync|copy\w*|COPY_FILE)[ (]|-include \S*\$).*%b" % _CPP_SUFFIX)
+_MOVES_A_FILE = re.compile(rb"(?:%b[ (]|-include \S*\$).*%b" % (_MOVER, _CPP_SUFFIX))
 _PICKS_A_FILE = re.compile(rb"(?:=|-include) *[\w./-]+%b" % _CPP_SUFFIX)
-_CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % _CPP_SUFFIX)
+_PROSE_SUFFIX = rb"\.(?:md|rst|org|html|tex|orig|bak)\b"
+_CUTS_A_PAGE = re.compile(rb"%b .*> *\S+%b|-x[ =]+cu\b.*%b" % (_PROSE_SUFFIX, _CPP_SUFFIX, _PROSE_SUFFIX))
 _PYTHON_MOVES = re.compile(rb"(?:shutil\.(?:copy|move)|os\.(?:replace|rename)).*%b" % _CPP_SUFFIX)
 _JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on|\bcat .*\.cu\b")
 _FILE_NAME = re.compile(rb"[\w-]+\.\w+")
@@ -33,6 +39,7 @@ class FileChanges:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self.spare_for = lru_cache(_KEPT_SETS)(self._spare_for)
+        self._as_a_writer = cache(self._with_its_programs)
         self._rewriting_one = cache(lambda source: list(self._scripts_that_write(source)))
 
     @cached_property
@@ -117,18 +124,17 @@ class FileChanges:
         return [each for each in scripts if _EDITS_ANY_FILE.search(each.text.replace(b"\\\n", b" "))]
 
     def _scripts_that_write(self, source: Source) -> Iterator[Source]:
-        """Every build names its units, so for those the sign of writing must stand on the same line."""
+        """Those that name it, and anywhere show a sign of writing."""
         tree, name = self._tree, os.fsencode(source.path.name)
         for script in (each for each in tree.scripts.words.holding_phrase(name) if not tree.includes.is_cpp(each)):
-            is_python = tree.workspace.kind(script) is FileKind.PYTHON
-            statements = [script.text] if is_python else _STATEMENT.findall(script.text)
-            parts = statements if is_header(source) else script.text.splitlines()
-            for part in (each for each in parts if name in each):
-                if (_PYTHON_WRITES if is_python else _WRITES).search(part):
-                    yield script
-                    yield from () if is_python else self._programs_named(part)
+            yield from self._as_a_writer(script)
         yield from (each for each in self.applied_patches if re.search(rb"\+\+\+ .*%b" % re.escape(name), each.text))
 
-    def _programs_named(self, statement: bytes) -> Iterator[Source]:
-        names = set(map(os.fsdecode, _FILE_NAME.findall(statement)))
-        return (each for each in self._tree.includes.texts if each.path.name in names)
+    def _with_its_programs(self, script: Source) -> list[Source]:
+        """Nothing, if it writes no file."""
+        if self._tree.workspace.kind(script) is FileKind.PYTHON:
+            return [script] if _PYTHON_WRITES.search(script.text) else []
+        if not _WRITES.search(script.text):
+            return []
+        names = set(map(os.fsdecode, _FILE_NAME.findall(script.text)))
+        return [script, *(each for each in self._tree.includes.texts if each.path.name in names)]

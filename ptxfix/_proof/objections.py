@@ -23,10 +23,9 @@ IN_A_LIBRARY = Objection(
     "it is in a library's header, whose real callers are elsewhere",
     advice=_YOUR_CHOICE,
 )
-_SUSPICIONS = {
+_POSSIBILITIES = {
     Mark.MAYBE_PEER: "a peer's address may reach the {}",
     Mark.RANK: "a number that can change the rank reaches the {}",
-    Mark.UNREADABLE: "code that cannot be read has a say in the {}",
 }
 _NO_OWN_BASE = {
     Base.NUMBER: "a plain number is given as the {}",
@@ -43,9 +42,10 @@ def is_for_trying(source: Source, root: Path) -> bool:
 
 def weightiest(found: Sequence[Objection]) -> Objection | None:
     """A suspicion that no build may settle keeps its own words and chains, which say more."""
-    objection = max(found, key=lambda each: each.weight.value, default=None)
-    if objection and objection.weight is Weight.DOUBT and found[0].weight is Weight.SUSPICION:
-        return replace(objection, reason=f"{found[0].reason}; {objection.reason}", chains=found[0].chains)
+    objection = max(found, key=lambda each: each.weight, default=None)
+    if objection and objection.weight is Weight.DOUBT and found[0].weight < Weight.DOUBT:
+        advice = found[0].advice or objection.advice
+        return Objection(Weight.DOUBT, f"{found[0].reason}; {objection.reason}", found[0].chains, advice)
     return objection
 
 
@@ -55,8 +55,9 @@ def chains(traced: Mapping[str, Value]) -> tuple[Chain, ...]:
 
 def from_trace(traced: Mapping[str, Value]) -> Iterator[Objection]:
     yield from _on(Weight.CERTAINTY, "a peer's address reaches the {}", _marked(traced, Mark.PEER))
-    for mark, words in _SUSPICIONS.items():
-        yield from _on(Weight.SUSPICION, words, _marked(traced, mark))
+    for mark, words in _POSSIBILITIES.items():
+        yield from _on(Weight.POSSIBILITY, words, _marked(traced, mark), _YOUR_CHOICE)
+    yield from _on(Weight.SUSPICION, "code that cannot be read has a say in the {}", _marked(traced, Mark.UNREADABLE))
     for base, words in _NO_OWN_BASE.items():
         yield from _on(
             Weight.SUSPICION, words, {name: each.trail for name, each in traced.items() if each.base is base}

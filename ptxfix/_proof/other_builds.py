@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from ptxfix._cuda.definition import Definition, word_at
 from ptxfix._cuda.files import Arm
 from ptxfix._cuda.heads import UNSPELLED, Kind
+from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof.facts import Facts
@@ -15,14 +17,23 @@ from ptxfix._source import Source, Span, readable
 _OF_THE_TOOLCHAIN = re.compile(
     rb"__CUDA_ARCH\w*|__CUDACC_\w+|__cplusplus|__cpp_\w+|__GNUC\w+|__cccl_\w+|__nvvm_reflect|[A-Z\d_]+_VER(?:SION)?\w*"
 )
-_EFFECT = re.compile(rb"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=|\b(?!sizeof|printf|assert|if\b)\w+\s*(?:<[^;]*>\s*)?\(")
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is.
 _OF_THE_HOST = re.compile(rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)|__(?:FILE|DATE|TIME\w*)__(?!\s*[,)])")
-_PACKING = re.compile(rb"#\s*pragma\s+pack")
-_SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"static_assert[^;]*;|#\s*(?:error|warning|pragma\b(?!\s+pack))[^\n]*")
-_ONLY_PRINTS = re.compile(rb"(?:[\s{};]++|(?:if\s*+\([^;{}]*?\)[\s{]*+)?(?:printf|assert)\s*+\([^;]*+;)*+")
+_HARMLESS_PRAGMAS = rb"once|unroll|message|warning|omp|nv_diag|(?:GCC|clang) diagnostic"
+# What changes the meaning of code that does not name it.
+_REACHES_BEYOND = re.compile(
+    rb"(?<!using )\bnamespace\b|static_assert|_Pragma|__COUNTER__"
+    rb"|#\s*(?:undef|pragma\b(?!\s*(?:%b)))" % _HARMLESS_PRAGMAS
+)
+_PACKING = re.compile(rb"(?i)pragma\W+pack")
+_RENUMBERS = re.compile(rb"(?m)^[ \t]*#[ \t]*(?:line\b|\d)")
+_SOLE_ARGUMENT = re.compile(rb"\(\s*([A-Z][A-Z\d_]{2,})\s*\)")
+_SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"#\s*(?:error|warning|pragma\s+(?:%b))[^\n]*" % _HARMLESS_PRAGMAS)
+_PRINTS = rb"""(?:printf\s*\(\s*"\x01*"(?:[\s,.\w]|"\x01*")*\)\s*;\s*)++"""
+_FOR_ONE_THREAD = rb"if\s*\((?:[\s\d=!<>&|]|(?:thread|block)Idx\.[xyz])+\)\s*"
+_ONLY_PRINTS = re.compile(rb"\s*+(?:(?:%b)?(?:%b|\{\s*%b\}\s*))*+" % (_FOR_ONE_THREAD, _PRINTS, _PRINTS))
 
 
 def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
@@ -37,6 +48,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         if definition.holds_device_code and (found := _OF_THE_HOST.search(definition.code)):
             place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
             yield Step(place, f"`{readable(found[0]).split()[0]}`, which depends on the host,")
+        yield from _tested_by_expansion(definition)
         files.add(definition.source)
         if (
             not definition.is_host_function
@@ -48,6 +60,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
             yield from _overridable(definition, definition.written_words)
     for source in tree.own(callees.files):
         yield from _in_directives(tree, source, files)
+        yield from _between_definitions(tree, source)
     for script in facts.changes.rewriting(callees.files):
         yield Step(Span(script, 0, 0), "a script that rewrites a file of its unit")
     for script in tree.scripts.changing_the_language:
@@ -59,7 +72,28 @@ def _around(definition: Definition) -> Iterator[Step]:
     yield from _deciding(
         definition, (each for each in definition.arms if each.directive.start < (definition.body or definition.end))
     )
-    yield from _overridable(definition, set(definition.namespaces))
+
+
+def _tested_by_expansion(definition: Definition) -> Iterator[Step]:
+    """As in `IS_ENABLED(CONFIG_X)`."""
+    for use in definition.uses_of(PASTES, "#"):
+        for name in sorted(set(_SOLE_ARGUMENT.findall(use.text)) - definition.macro_names):
+            if definition.code.count(name) == use.text.count(name):
+                yield Step(use, f"`{name.decode()}`, which a build may set,")
+
+
+def _between_definitions(tree: Tree, source: Source) -> Iterator[Step]:
+    """No name leads to these, so they count wherever they stand in the unit."""
+    file = tree.file(source)
+    yield from (Step(Span(source, *each.span()), "a `#line`") for each in _RENUMBERS.finditer(file.masked))
+    for arm in (each for group in file.groups for each in group):
+        if _REACHES_BEYOND.search(file.masked, arm.directive.end, arm.end) and tree.preprocessor.arms.varies(arm):
+            yield _decided_by_a_build(arm)
+    for definition in tree.definitions(source):
+        macros = definition.macro_names if definition.kind is Kind.LOOSE or not definition.names else set()
+        for name in sorted({*macros, *definition.namespaces}):
+            for macro in (each for each in tree.named(name, tree.includes.near(source)) if each.kind is Kind.MACRO):
+                yield from _deciding(macro, macro.arms)
 
 
 def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]:
@@ -76,7 +110,7 @@ def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]
 
 def _deciding(definition: Definition, arms: Iterable[Arm]) -> Iterator[Step]:
     varies = definition.preprocessor.arms.varies
-    return (_decided_by_a_build(arm) for arm in arms if varies(arm) and not _only_reports(arm))
+    return (_decided_by_a_build(arm) for arm in arms if varies(arm) and not _only_reports(definition, arm))
 
 
 def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
@@ -95,9 +129,6 @@ def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator
         return header in reached or (not tree.is_library(header) and _PACKING.search(header.text) is not None)
 
     file = tree.file(source)
-    for found in _PACKING.finditer(file.masked):
-        if (arm := file.arm_at(found.start())) and any(map(tree.preprocessor.arms.varies, arm.with_ancestors())):
-            yield _decided_by_a_build(arm)
     for include in tree.includes.of(source):
         is_unread = not include.targets and not tree.library.is_known(include.name)
         is_reached = any(map(matters, tree.includes.below(frozenset(include.targets))))
@@ -115,10 +146,14 @@ def _decided_by_a_build(arm: Arm) -> Step:
     return Step(arm.directive.span, f"`{arm.condition}`, which a build decides,")
 
 
-def _only_reports(arm: Arm) -> bool:
+def _only_reports(definition: Definition, arm: Arm) -> bool:
+    """It prints plain variables, in statements of its own."""
     file = arm.directive.file
     code = _SAYS_NOTHING_TO_A_KERNEL.sub(b"", file.masked[arm.directive.end : arm.end])
-    before = file.without_directives()[: arm.directive.start].rstrip() if code.strip() else b""
-    is_a_statement = not before or before.endswith((b";", b"{", b"}"))  # and not the body of an `if`
-    is_nested = not code.lstrip().startswith(b"}") and code.rfind(b"{") <= code.rfind(b"}")
-    return is_a_statement and is_nested and _ONLY_PRINTS.fullmatch(code) is not None and not _EFFECT.search(code)
+    if not code.strip():
+        return True
+    if not _ONLY_PRINTS.fullmatch(code) or not definition.macro_names.isdisjoint(words_of(code)):
+        return False
+    around = file.without_directives()
+    before, after = around[: arm.directive.start].rstrip(), around[arm.group[-1].end :].lstrip()
+    return before.endswith((b";", b"{", b"}")) and not after.startswith(b"else")

@@ -262,7 +262,7 @@ def _within_limits(steps: Iterator[Step], place: Span) -> Iterator[Step]:
 
 
 def _is_for_kernels(definition: Definition) -> bool:
-    return definition.kind is Kind.MACRO or definition.says("__device__")
+    return definition.kind in (Kind.MACRO, Kind.OBJECT) or definition.says("__device__")
 
 
 def _may_define(definition: Definition, prototype: Definition) -> bool:

@@ -74,7 +74,7 @@ class Study:
             kernels[key] = kernel
             if kernel.construct or found:
                 found += self._against_compiling(kernel, callees, traced)
-                if not kernel.units or any(each.weight is not Weight.SUSPICION for each in found):
+                if not kernel.units or any(each.weight >= Weight.DOUBT for each in found):
                     break  # no build can settle it, whatever the other kernels are
         else:
             callers = [each.span.source for each in kernels.values()]
@@ -150,10 +150,10 @@ class Study:
         return Reading(tuple(kernels), doubt if kernels else objections.IN_A_LIBRARY)
 
     def _units(self, roots: Roots, copy_file: Source) -> tuple[Source, ...]:
-        """With the copy's own, for a call across units. None if one is a header, which only the build can compile."""
-        own = self._tree.includes.roots(copy_file)
-        units = [each for each in (roots if roots <= own else roots | own) if self._is_in_this_project(each, copy_file)]
-        return () if any(map(is_header, units)) else tuple(sorted(units, key=lambda each: each.name))
+        """None if one is a header, which only the build can compile, or calls the copy in another unit's PTX."""
+        units = [each for each in roots if self._is_in_this_project(each, copy_file)]
+        is_linked = not self._tree.includes.roots(copy_file).issuperset(units)
+        return () if is_linked or any(map(is_header, units)) else tuple(sorted(units, key=lambda each: each.name))
 
     def _is_in_this_project(self, file: Source, copy_file: Source) -> bool:
         """A dependency is fixed for the project that uses it, whose build leaves out the dependency's own tests."""

@@ -8,14 +8,15 @@ from ptxfix._build.flags import Flags
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
-_STANDARD = re.compile(rb"(?:std[= ]+(?:c|gnu)\+\+|CUDA_STANDARD\W+|cuda_std_)(14|17|20|23|[$%{])")
+_STANDARD = re.compile(rb"(?:std\W+(?:c|gnu)\+\+|CUDA_STANDARD\W+|cuda_std_)(14|17|20|23|[$%{])")
+_NVCCS_OWN = "17"
 _ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")
 
 
 def standards(workspace: Workspace) -> list[str]:
     scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA)
     own = (each for each in scripts if b"++" in each.text or b"CUDA" in each.text if not workspace.dependency(each))
-    spelled = {year.decode() for each in own for year in _STANDARD.findall(each.text)}
+    spelled = {_NVCCS_OWN, *(year.decode() for each in own for year in _STANDARD.findall(each.text))}
     return sorted({f"c++{year}" for each in spelled for year in ([each] if each.isdigit() else ["17", "20"])})
 
 

@@ -33,7 +33,7 @@ def for_the_compiler(reading: Reading) -> tuple[Kernel, ...]:
 
 
 def to_search_for_a_peer(reading: Reading) -> tuple[Kernel, ...]:
-    """Where no build can show a fixed copy local, one can still show it remote."""
+    """Where no build can show a copy local, one can still show it remote."""
     is_known = reading.objection is not None and reading.objection.weight is Weight.CERTAINTY
     return () if is_known else tuple(kernel for kernel in reading.kernels if kernel.construct and kernel.units)
 

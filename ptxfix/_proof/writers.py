@@ -27,6 +27,7 @@ _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % _COMPILES.patte
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
+_FILE_OR_INSTANCE = re.compile(rb'\.cuh?"|\w<[\w ,:<>]*"')  # in a string that is handed to a JIT
 _KEPT_TEXTS = 64
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
@@ -146,7 +147,8 @@ class Writers:
     def _is_a_writer(self, source: Source) -> bool:
         """C++ counts only where a string may become CUDA."""
         if self._kind(source) is FileKind.CUDA:
-            return any(each in source.text for each in _SIGNS_OF_A_GENERATOR)
+            has_a_sign = any(each in source.text for each in _SIGNS_OF_A_GENERATOR)
+            return has_a_sign or _FILE_OR_INSTANCE.search(_strings_in(source)) is not None
         return self._kind(source) is not FileKind.BUILD
 
     def _holding(self, name: bytes) -> list[Source]:

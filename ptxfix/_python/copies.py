@@ -100,7 +100,7 @@ def _traced(issues: Sequence[IssuedCopy], trace: AddressTrace) -> Reading:
                     objections.append(Objection(weight, reason, (chain,), advice))
         except (UnreadableError, RecursionError) as error:
             objections.append(doubt(error))
-    return Reading((), max(objections, key=lambda each: each.weight.value, default=None), tuple(chains.values()))
+    return Reading((), max(objections, key=lambda each: each.weight, default=None), tuple(chains.values()))
 
 
 def _operands(issue: IssuedCopy, trace: AddressTrace) -> Iterator[tuple[str, Traced]]:

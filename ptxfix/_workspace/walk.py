@@ -12,6 +12,13 @@ LINKED_FILES = 20_000  # a link may lead to a data set, or to a whole disk
 
 TOOL_FOLDERS = {".git", ".hg", ".jj", ".svn", "__pycache__", "node_modules", ".mypy_cache", ".ruff_cache"}
 ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+_OF_A_VENV = {"pyvenv.cfg", "bin", "etc", "include", "lib", "lib64", "man", "share", "Include", "Lib", "Scripts"}
+
+
+def not_the_projects(entries: Iterable[str]) -> set[str]:
+    """Of a folder's entries. A venv may have been made among the project's files."""
+    names = set(entries)
+    return names if "conda-meta" in names else TOOL_FOLDERS | (_OF_A_VENV if "pyvenv.cfg" in names else set())
 
 
 class Entry(NamedTuple):
@@ -47,12 +54,11 @@ class Walk:
             except OSError as error:
                 self.unlisted.append((seen, f"the folder cannot be read: {error.strerror}"))
                 continue
-            if folder is not top and not ENVIRONMENT_MARKS.isdisjoint(entries):
-                continue
+            left_out = TOOL_FOLDERS if folder is top else not_the_projects(entries)
             self._visited.add(real)
             if ".git" in entries and seen == real:
                 self.checkouts.append(Path(real))
-            for name in sorted(entries.keys() - TOOL_FOLDERS):
+            for name in sorted(entries.keys() - left_out):
                 entry = entries[name]
                 child = Entry(entry.path if seen == real else f"{seen}{os.sep}{name}", entry.path)
                 if entry.is_symlink():

@@ -20,6 +20,7 @@ from ptxfix._workspace.selection import Selection
 from ptxfix._workspace.walk import Walk
 
 _PATCHES = (".patch", ".diff")
+_PROSE = (".md", ".rst", ".adoc", "README")
 
 
 def has_a_fix(source: Source) -> bool:
@@ -38,6 +39,7 @@ class Workspace:
         self.project = root  # whose build compiles it
         self.sources: tuple[Source, ...] = ()
         self.patches: list[Source] = []  # they hold no site, but a build may apply them
+        self.instructions: list[Source] = []  # prose that tells people to force a header into a build
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._selection = selection  # None in memory
         self._reader = Reader()
@@ -67,8 +69,8 @@ class Workspace:
         """A workspace in memory. All of it is reported and editable, and nothing is read from disk."""
         workspace = cls(Path(), None)
         for source in sources:
-            if source.name.endswith(_PATCHES):
-                workspace.patches.append(source)
+            if source.name.endswith(_PATCHES + _PROSE):
+                workspace._keep_aside(source)
             elif (hint := by_name(source.path.name)) is not Hint.NO_CODE:
                 kind = by_content(hint, source.text) or FileKind.OTHER
                 workspace._keep(os.path.normpath(source.path), source.name, Code(source, kind))
@@ -78,7 +80,7 @@ class Workspace:
     def overlaid(self, files: Mapping[str, bytes | None]) -> "Workspace":
         """The same tree with these files, by name, replaced, added or (for None) removed. Nothing is written."""
         other = Workspace(self.root, self._selection)
-        other.project, other.patches = self.project, self.patches
+        other.project, other.patches, other.instructions = self.project, self.patches, self.instructions
         other._by_path, other._kinds, other._unread = dict(self._by_path), dict(self._kinds), dict(self._unread)
         other._passed_over, other._left_out = self._passed_over, self._left_out
         other.missing_submodules = self.missing_submodules
@@ -180,9 +182,10 @@ class Workspace:
             hint = by_name(seen.rpartition(os.sep)[2])
             if hint is not Hint.NO_CODE and real not in self._by_path:
                 self._read(seen, real, hint)
-            elif seen.endswith(_PATCHES):
-                found = self._reader.read(Path(real), self._name(seen), FileKind.OTHER)
-                self.patches += [found.source] if isinstance(found, Code) else []
+            elif seen.endswith(_PATCHES + _PROSE):
+                found = Reader().read(Path(real), self._name(seen), FileKind.OTHER)
+                if isinstance(found, Code):
+                    self._keep_aside(found.source)
         for path in scope.paths:
             self._read_asked_file(path)
         self._unread |= {self._name(seen): Unread(reason) for seen, reason in walk.unlisted}
@@ -247,6 +250,12 @@ class Workspace:
         elif found:
             self._unread[name] = found
             self._mentions.clear()
+
+    def _keep_aside(self, source: Source) -> None:
+        if source.name.endswith(_PATCHES):
+            self.patches.append(source)
+        elif b"-include " in source.text:
+            self.instructions.append(source)
 
     def _name(self, path: str) -> str:
         """Relative to the root, or absolute for a file outside it."""

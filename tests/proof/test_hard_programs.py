@@ -116,3 +116,21 @@ __global__ void alone(const void* src) {{ __shared__ int4 own; __shared__ uint64
 def test_what_differs_between_builds_is_not_left_to_one_build(name):
     (site,) = planned(PROGRAMS[name].data).sites
     assert "may change it" in site.reason
+
+
+MAPS = "p = peer(p); b = peer(b);"
+SWITCHED = [name for name, each in PROGRAMS.items() if each.kinds == ("switched",) and MAPS in each.files["k.cu"]]
+# These differ only by the standard, which is built, or by a macro that belongs to a header or to the compiler.
+LEFT_TO_THE_TRACE = ("standard", "given-with-d", "toolkit-overload")
+
+
+@pytest.mark.parametrize("name", SWITCHED)
+def test_no_build_overrules_a_mapping_that_the_trace_sees(name):
+    (site,) = planned(PROGRAMS[name].data).sites
+    assert ("a peer's address may reach" in site.reason, "PTX can settle it" in site.advice) == (True, False)
+
+
+@pytest.mark.parametrize("name", [name for name in SWITCHED if not any(each in name for each in LEFT_TO_THE_TRACE)])
+def test_where_the_trace_sees_no_mapping_another_build_is_still_noticed(name):
+    (site,) = planned({path: text.replace(MAPS.encode(), b"++n;") for path, text in PROGRAMS[name].data.items()}).sites
+    assert (site.verdict, "PTX can settle it" in site.advice) == ("unproven", False), site.reason

@@ -88,6 +88,11 @@ def test_a_virtual_environment_is_read_only_where_asked(project):
     assert names(opened(made, include_dirs=(made.root / "env/lib/pkg",))) == ["a.cu", "env/lib/pkg/b.h"]
 
 
+def test_the_projects_files_beside_a_virtual_environment_are_read(project):
+    made = project({"trial/pyvenv.cfg": "", "trial/lib/b.h": "x", "trial/a.cu": "x", "trial/src/c.cu": "x"}, git=False)
+    assert names(opened(made)) == ["trial/a.cu", "trial/src/c.cu"]
+
+
 def test_outside_git_the_project_is_found_from_its_signs(project, monkeypatch):
     made = project({"p/setup.py": "", "p/x/a.h": "", "q/include/b.h": "", "q/src/c.cu": ""}, git=False)
     assert opened(made, "p/x/a.h").root == made.root / "p"
