@@ -58,7 +58,7 @@ def test_every_command_proves_a_cluster_kernel(project):
     ids=["local-both-ways", "remote-by-default", "remote-by-the-makefile", "remote-where-the-makefile-computes"],
 )
 def test_a_given_macro_does_not_speak_for_the_builds_without_it(project, makefile, usual, verdict):
-    body = f"if (MAPS) {{ {REMOTE_CALL} }} else {{ load(buf, src, &bar); }}"
+    body = f"#if MAPS\n{REMOTE_CALL}\n#else\nload(buf, src, &bar);\n#endif"
     code = f"#ifndef MAPS\n#define MAPS {usual}\n#endif\n{HELPER}{kernel(body, name=PAIR)}"
     (site,) = project({"k.cu": code, "Makefile": makefile}).check("-D", "MAPS=0")["sites"]
     assert site["verdict"] == verdict
