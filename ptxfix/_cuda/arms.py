@@ -19,7 +19,7 @@ from ptxfix._errors import LimitError
 from ptxfix._source import Source
 
 _UNKNOWN = "__ptxfix_unknown"
-_PTXFIX_COMMENT = re.compile(rb"\s*// On sm_12x, ")
+_PTXFIX_COMMENT = re.compile(rb"\s*// On sm_12x,[\s/]+\.shared::cluster")
 _OF_THE_TARGET = {"__CUDA_ARCH__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__", "CUDART_VERSION"}
 _OF_THE_COMPILER = re.compile(r"defined|__(?:CUDA|HIP)\w+")
 _GUARD_NAME = re.compile(r"(?i)_(?:cuh|h|hh|hpp|hxx|inl|inc|included?|guard)_*$")
@@ -160,7 +160,8 @@ class Arms:
 
         def definitions(token: Token) -> Sequence[Macro | None]:
             is_defined, macros = known(token.text)
-            return macros if is_defined and len(macros) == 1 and not builtin(token.text) else ()
+            is_settled = is_defined and len(macros) == 1 and not builtin(token.text)
+            return macros if is_settled and not self._may_hide_a_switch(macros[0]) else ()
 
         plain = _words(directive.tokens, lambda name: (builtin(name) or Known(None)).is_defined, target)
         if (value := conditions.evaluate(tuple(plain))) is not None:  # decided whatever the repository's macros are
@@ -173,6 +174,11 @@ class Arms:
             return None
         value = conditions.evaluate(tuple(words))
         return None if value is None else bool(value)
+
+    def _may_hide_a_switch(self, macro: Macro) -> bool:
+        """By pasting it, as `IS_ENABLED(CONFIG_X)` does."""
+        pastes = any(each.text == "##" for each in macro.body)
+        return pastes and not self._scripts.is_library(macro.directive.file.source)
 
     def _is_include_guard(self, arm: Arm) -> bool:
         """One that a flag or another file may set is a switch like any other."""
@@ -335,7 +341,7 @@ def _protected(tokens: Sequence[Token]) -> list[Token]:
 
 def is_ptxfix_guard(arm: Arm) -> bool:
     opening = arm.group[0].directive
-    return _PTXFIX_COMMENT.match(opening.file.source.text, opening.end) is not None
+    return len(arm.group) == 2 and _PTXFIX_COMMENT.match(opening.file.source.text, opening.end) is not None
 
 
 def _is_guard(arm: Arm, includes: Includes, is_a_librarys: bool) -> bool:
@@ -351,8 +357,8 @@ def _is_guard(arm: Arm, includes: Includes, is_a_librarys: bool) -> bool:
         return False
     if not file.masked[following.end : arm.end].strip() or file.masked[arm.end :].split()[1:]:
         return False
-    if value in ([], ["1"]) and _GUARD_NAME.search(defined):
-        return True
+    if value not in ([], ["1"]) or (not value and _GUARD_NAME.search(defined)):
+        return not value
     # Or else it may give a default, which a file that names the macro too may set otherwise.
     word, source = re.compile(rb"%b\b" % re.escape(defined.encode("latin-1"))), file.source
     others = () if is_a_librarys else (each for each in includes.near(source) if each.path.name != source.path.name)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind, Workspace
@@ -16,25 +16,23 @@ _IN_BUILD_FILES = {
     b"COMPILE_DEFINITIONS": _ASSIGNMENT,
     b"defines = [": re.compile(rb'"(?P<name>[A-Za-z_]\w*)=%b' % _VALUE),
 }
-_FORCED = re.compile(rb"""-include(?<![\w]-include)["', =]+(?:\$[({]\w+[)}]/)?([\w./-]+\.\w+)""")
+_FORCED = re.compile(rb"""-include(?<![\w]-include)["', =]+([^\s"']+)""")
+_PATH = re.compile(rb"(?:\$[({]?\w+[)}]?/)?([\w./-]+\.\w+)")
 _PLAIN = re.compile(rb'[\w:.<>+-]+|"[^"$%{]*"')
 
 
 class BuildFlags:
-    def __init__(self, workspace: Workspace, sources: Sequence[Source]) -> None:
+    def __init__(self, workspace: Workspace, sources: Iterable[Source]) -> None:
         self.values: dict[str, list[Span]] = {}  # by macro; a span is empty for a flag with no value
         self.forced: list[str] = []
-        for source in sources:
-            for name, value in _settings(
-                source, is_cpp=workspace.kind(source) is FileKind.CUDA and bool(source.path.suffix)
-            ):
-                self.values.setdefault(name, []).append(value)
         for source in (*sources, *workspace.instructions):
+            is_cpp = workspace.holds(source) and workspace.kind(source) is FileKind.CUDA and bool(source.path.suffix)
+            for name, value in _settings(source, is_cpp=is_cpp):
+                self.values.setdefault(name, []).append(value)
             if b"-include" in source.text:
-                text = source.text.replace(b"--pre-include", b" -include")
-                self.forced += [
-                    name for each in _FORCED.findall(text) if (name := os.fsdecode(each)) not in self.forced
-                ]
+                lists = _FORCED.findall(source.text.replace(b"--pre-include", b" -include"))
+                names = (os.fsdecode(path) for each in lists for path in _PATH.findall(each))
+                self.forced += [name for name in names if name not in self.forced]
 
     def definitions(self, name: str) -> str:
         """As directives, for the values that can be read."""

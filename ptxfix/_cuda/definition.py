@@ -158,6 +158,11 @@ class Definition:
         opened = (file.arm_at(each.end) for each in inside if each.name.startswith(("if", "el")))
         return [*(around.with_ancestors() if around else ()), *filter(None, opened)]
 
+    @property
+    def tested_words(self) -> set[bytes]:
+        """Those in the conditions of its arms."""
+        return {each.text.encode("latin-1") for arm in self.arms for each in arm.directive.tokens}
+
     def mentions(self, word: bytes) -> Iterator[int]:
         """Offsets into `code`."""
         return offsets_of(word, self.code)

@@ -75,15 +75,21 @@ class Includes:
     def of(self, source: Source) -> list[Include]:
         if source not in self._of:
             folder = os.path.dirname(source.path)  # noqa: PTH120
+            linked_from = self._workspace.linked_from.get(str(source.path), ())
             forced = () if is_header(source) else self._forced
             found = self._of[source] = [Include(-1, name, self._resolve(name, folder)) for name in forced]
             for each in _INCLUDE.finditer(without_digraphs(source.text)):
                 if not each[3]:
                     name = os.fsdecode(each[1] or each[2])
-                    found.append(Include(each.start(), name, self._resolve(name, folder if each[1] else None)))
+                    beside_links = filter(None, (self._at(other, name) for other in linked_from if each[1]))
+                    targets = (*self._resolve(name, folder if each[1] else None), *beside_links)
+                    found.append(Include(each.start(), name, tuple(dict.fromkeys(targets))))
                 elif _IS_COMPUTED.match(each[3]):
                     found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder)))
         return self._of[source]
+
+    def has_file(self, name: str) -> bool:
+        return name in self._by_name
 
     def is_included(self, source: Source) -> bool:
         """By C++, and not only by a string or a flag."""

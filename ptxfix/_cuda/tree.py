@@ -53,7 +53,7 @@ class Tree:
 
     @cached_property
     def flags(self) -> BuildFlags:
-        return BuildFlags(self.workspace, [each for each in self.workspace.sources if not self.is_library(each)])
+        return BuildFlags(self.workspace, (each for each in self.workspace.sources if not self.is_library(each)))
 
     @cached_property
     def includes(self) -> Includes:

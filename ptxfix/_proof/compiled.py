@@ -89,7 +89,7 @@ class _PtxProver:
         self._workspace = workspace
         self._tree = builds.tree(workspace.overlay)
         self._other_targets = () if options.guard is Guard.ARCH else OTHER_TARGETS
-        self._standards = [] if build.std else variants.standards(workspace)
+        self._spelled = variants.spelled_flags(workspace, may_set_standard=not build.std)
         self._may_set_ndebug = "NDEBUG" not in map(macro_name, options.defines)
         self._questions = questions
         self._units = {number: _units(question) for number, question in questions.items()}
@@ -163,7 +163,7 @@ class _PtxProver:
         builds, workspace, target = self._builds, self._workspace, built.target
         read = map(workspace.load, builds.preprocess(built.unit, target, self._tree).own_files)
         own = [each for each in read if each and not workspace.dependency(each)]
-        for flags in variants.other_flags(built.unit.flags, self._standards, own, may_set_ndebug=self._may_set_ndebug):
+        for flags in variants.other_flags(built.unit.flags, self._spelled, own, may_set_ndebug=self._may_set_ndebug):
             unit = builds.completed(replace(built.unit, flags=flags), target, self._tree)
             failure, ptx, log = builds.compile(unit, target, self._tree)
             if not failure or not log.private:  # a build that ran out of time leaves no log

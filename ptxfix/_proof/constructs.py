@@ -41,6 +41,7 @@ _HINTS = (
 _LITERALS = re.compile(rb'"\x01*+"(?:[\s\\]*+(?:u8|R)?"\x01*+")*+')
 _LITERAL = re.compile(rb'"(\x01*+)"')
 _ONE_CTA = re.compile(rb"__cluster_dims__\s*\(\s*1u?\s*(?:,\s*1u?\s*)*\)")
+_BEFORE_A_MEMBER = re.compile(rb"(\.|->|::)(\s+(?:template\s+)?)")
 _SIZE = re.compile(
     rb"""\b__block_size__\b(?!\s*\(\s*\([^()]*\)\s*(?:,\s*\(\s*1\s*,\s*1\s*,\s*1\s*\)\s*)?\))
        | (?:\[\[|__attribute__)[^;{]*?\b(?:cluster_dims|block_size)\s*\(
@@ -107,7 +108,7 @@ def _named(tree: Tree, definition: Definition, names: re.Pattern[bytes]) -> Iter
         yield Step(definition.title, "a cluster size that a macro puts together")
     if not _has_name(words, names):
         return
-    code = _ONE_CTA.sub(lambda found: b" " * len(found[0]), code)
+    code = _BEFORE_A_MEMBER.sub(rb"\2\1", _ONE_CTA.sub(lambda found: b" " * len(found[0]), code))
     for found in names.finditer(b" ".join([code, *(words - definition.written_words)])):
         place = _at(definition, *found.span()) if found.end() <= len(code) else definition.title
         fact = tree.library.fact(readable(found[0])) or tree.library.fact(f".{readable(found[0])}")

@@ -47,7 +47,7 @@ class Facts:
     def _given_values(self, definition: Definition) -> set[bytes]:
         """The words that a script may give as the value of what looks like a macro, and that no header defines."""
         words = definition.written_words - definition.macro_names if definition.holds_device_code else set()
-        tested = {each.text.encode("latin-1") for arm in definition.arms for each in arm.directive.tokens}
+        tested = definition.tested_words
         macros = (word for word in words if word in tested or (len(word) > 2 and word.isupper()))
         return {each for word in macros for each in self._values_of(word)}
 

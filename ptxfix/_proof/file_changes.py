@@ -16,7 +16,8 @@ _MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
 # An editor of text, another script, a file that is opened to be written, or one of C++ that is moved or put out.
 _WRITES = re.compile(
     rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|tee|envsubst)\b(?!\.)) | \bpatch\ +[-<$] | \.(?:py|sh|pl|rb|js|lua)\b
-       | \bconfigure_file\b | \bfile\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME) | \bOUTPUT\b | open\(.*["']>
+       | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
+       | \bOUTPUT\b | open\(.*["']>
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
     % (_MOVER, _CPP_SUFFIX),
     re.VERBOSE | re.MULTILINE,
@@ -27,8 +28,7 @@ _PYTHON_WRITES = re.compile(
 _EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % _CPP_SUFFIX, re.MULTILINE)
 _MOVES_A_FILE = re.compile(rb"(?:%b[ (]|-include \S*\$).*%b" % (_MOVER, _CPP_SUFFIX))
 _PICKS_A_FILE = re.compile(rb"(?:=|-include) *[\w./-]+%b" % _CPP_SUFFIX)
-_PROSE_SUFFIX = rb"\.(?:md|rst|org|html|tex|orig|bak)\b"
-_CUTS_A_PAGE = re.compile(rb"%b .*> *\S+%b|-x[ =]+cu\b.*%b" % (_PROSE_SUFFIX, _CPP_SUFFIX, _PROSE_SUFFIX))
+_CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % _CPP_SUFFIX)
 _PYTHON_MOVES = re.compile(rb"(?:shutil\.(?:copy|move)|os\.(?:replace|rename)).*%b" % _CPP_SUFFIX)
 _JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on|\bcat .*\.cu\b")
 _FILE_NAME = re.compile(rb"[\w-]+\.\w+")
@@ -134,7 +134,8 @@ class FileChanges:
         """Nothing, if it writes no file."""
         if self._tree.workspace.kind(script) is FileKind.PYTHON:
             return [script] if _PYTHON_WRITES.search(script.text) else []
-        if not _WRITES.search(script.text):
-            return []
         names = set(map(os.fsdecode, _FILE_NAME.findall(script.text)))
+        makes_a_unit = any(each.endswith(".cu") and not self._tree.includes.has_file(each) for each in names)
+        if not makes_a_unit and not _WRITES.search(script.text):
+            return []
         return [script, *(each for each in self._tree.includes.texts if each.path.name in names)]

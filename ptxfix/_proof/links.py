@@ -79,6 +79,8 @@ def includes_within(tree: Tree, definition: Definition) -> Iterator[Include]:
 def _is_external(definition: Definition) -> bool:
     if definition.kind is Kind.MACRO or definition.is_only_a_kernel or definition.is_host_function:
         return False
+    if definition.head_says("used") and definition.head_says("__attribute__"):
+        return True
     if definition.kind is Kind.OBJECT:
         return definition.says("__device__") or definition.says("__constant__")
     if definition.head_says("template") and INSTANTIATION.search(definition.source.text):

@@ -29,7 +29,6 @@ _REACHES_BEYOND = re.compile(
 )
 _PACKING = re.compile(rb"(?i)pragma\W+pack")
 _RENUMBERS = re.compile(rb"(?m)^[ \t]*#[ \t]*(?:line\b|\d)")
-_SOLE_ARGUMENT = re.compile(rb"\(\s*([A-Z][A-Z\d_]{2,})\s*\)")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"#\s*(?:error|warning|pragma\s+(?:%b))[^\n]*" % _HARMLESS_PRAGMAS)
 _PRINTS = rb"""(?:printf\s*\(\s*"\x01*"(?:[\s,.\w]|"\x01*")*\)\s*;\s*)++"""
 _FOR_ONE_THREAD = rb"if\s*\((?:[\s\d=!<>&|]|(?:thread|block)Idx\.[xyz])+\)\s*"
@@ -48,7 +47,8 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         if definition.holds_device_code and (found := _OF_THE_HOST.search(definition.code)):
             place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
             yield Step(place, f"`{readable(found[0]).split()[0]}`, which depends on the host,")
-        yield from _tested_by_expansion(definition)
+        if b"printf" in definition.names:
+            yield Step(definition.title, "a `printf` of the program's own")
         files.add(definition.source)
         if (
             not definition.is_host_function
@@ -58,6 +58,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         ):
             yield from _deciding(definition, definition.arms)
             yield from _overridable(definition, definition.written_words)
+            yield from _tested_by_expansion(definition)
     for source in tree.own(callees.files):
         yield from _in_directives(tree, source, files)
         yield from _between_definitions(tree, source)
@@ -75,11 +76,12 @@ def _around(definition: Definition) -> Iterator[Step]:
 
 
 def _tested_by_expansion(definition: Definition) -> Iterator[Step]:
-    """As in `IS_ENABLED(CONFIG_X)`."""
-    for use in definition.uses_of(PASTES, "#"):
-        for name in sorted(set(_SOLE_ARGUMENT.findall(use.text)) - definition.macro_names):
-            if definition.code.count(name) == use.text.count(name):
-                yield Step(use, f"`{name.decode()}`, which a build may set,")
+    """As in `IS_ENABLED(CONFIG_X)`: one macro expands a word, and hands it to another that pastes or quotes it."""
+    preprocessor, source = definition.preprocessor, definition.source
+    for use in definition.uses_of(PASTES, *["#"] * definition.holds_device_code):
+        brought = {each.encode("latin-1") for each in preprocessor.brought_by(words_of(use.text), source)}
+        if preprocessor.macros_among(brought, source):
+            yield Step(use, "a macro that may test a switch")
 
 
 def _between_definitions(tree: Tree, source: Source) -> Iterator[Step]:

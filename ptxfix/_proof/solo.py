@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from ptxfix._cuda.build_flags import plain
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.lexer import TokenKind, words_of
 from ptxfix._cuda.preprocessor import is_default
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
@@ -207,16 +207,17 @@ class Callees:
         return [each for each in scripts if tree.workspace.kind(each) is FileKind.BUILD]
 
     def _has_open_name(self, definition: Definition) -> bool:
-        """Whether the build may put any name there: into a template's field, or in place of a macro's default."""
+        """Whether the build may put any name there: into a template's field, a macro's default or an optional hook."""
         tree = self._tree
         if tree.workspace.kind(definition.source) is not FileKind.CUDA:
             return FIELD.search(definition.source.text, definition.start, definition.end) is not None
         macro = definition.directive and tree.preprocessor.defines.macro(definition.directive)
-        if not macro or not tree.preprocessor.may_override(macro.name, [macro]):
-            return False
-        named = (each for word in definition.words for each in tree.index().get(word, ()))
-        is_a_choice = any(each.kind in (Kind.FUNCTION, Kind.CLASS) and each.source in self.files for each in named)
-        return is_a_choice or not macro.body
+        if not macro or not definition.directive:
+            hooks = (definition.tested_words & definition.written_words) - definition.macro_names
+            return any(pointers.calls(definition, name) for name in hooks)
+        if tree.preprocessor.is_given(macro.name) or not is_default(macro.name, definition.directive):
+            return tree.preprocessor.may_override(macro.name, [macro])
+        return not macro.body or any(each.kind is TokenKind.WORD for each in macro.body)
 
     def _included(self, definition: Definition) -> Iterator[Step]:
         tree = self._tree

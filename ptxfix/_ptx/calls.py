@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from ptxfix import _limits
-from ptxfix._ptx.body import Body, Opcode, Operation, declaration
+from ptxfix._ptx.body import Body, Operation, declaration
 from ptxfix._ptx.graph import FlowGraph
 from ptxfix._ptx.instructions import split_operands
 from ptxfix._ptx.memory import PRIVATE, Access, Store
@@ -98,12 +98,12 @@ class CallTree:
             return self._by_variable.get(load.variable, []) + self._by_variable[None]
         return [store for stores in self._by_variable.values() for store in stores]
 
-    def _shuffled(self, mode: Opcode) -> list[Term]:
-        """Lanes that have diverged trade values between different `shfl` instructions of one mode, so all count."""
+    def _shuffled(self) -> list[Term]:
+        """Lanes that have diverged trade values between different `shfl` instructions, so all count."""
         sent = [
             activation.used(shuffle, "".join(shuffle.operands[1:2]), 32)
             for activation in self._calls.activations
-            for shuffle in activation.reachable(lambda opcode: opcode == mode)
+            for shuffle in activation.reachable(lambda opcode: opcode.name == "shfl")
         ]
         return sent if self.is_whole and self.root.is_kernel else [*sent, Leaf(unknown(32, Taint.UNSEEN))]
 

@@ -33,7 +33,7 @@ class Surroundings(Protocol):
     def space_of(self, name: str) -> str: ...
     def stores_for(self, load: Access) -> list[Store]: ...
     @property
-    def shuffled(self) -> Callable[[Opcode], list[Term]]: ...
+    def shuffled(self) -> Callable[[], list[Term]]: ...
 
 
 class Computed(Term):
@@ -247,7 +247,7 @@ class Activation:
         if opcode.name == "ld" and opcode.bits and sources and _elements(target).count(register.name) == 1:
             return self._loaded(operation, sources[0], _elements(target).index(register.name))
         if opcode.operation.startswith("shfl.sync") and sources and target.partition("|")[0].strip() == register.name:
-            return Pooled(32, partial(self._surroundings.shuffled, opcode))
+            return Pooled(32, self._surroundings.shuffled)
         return self._unmodelled(operation, bits)
 
     def _loaded(self, operation: Operation, operand: str, element: int) -> Term:

@@ -1,6 +1,8 @@
 """Tell from a file's name, and then from its bytes, whether it could hold code."""
 
+import os
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 
 from ptxfix._limits import SETTINGS_BYTES
@@ -51,6 +53,7 @@ _INSTANCE = re.compile(rb'<(?<=\w<)[\w ,:]+>"')  # of a template, for a JIT
 _COPY = re.compile(rb"shared::cluster\.global[\w.:]* \[[%$]")  # with operands; a rule's examples have them too
 _FLAG_OR_OPCODE = re.compile(rb"-D|-include|_definitions|_DEFINITIONS|async[._]bulk|shared__cluster")
 _C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)|^#define\b", re.MULTILINE)
+_AS_CUDA = re.compile(rb"-x\W+cu\b")
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
 # A saved diff or report quotes the code that it is about, and calls none of it.
 _QUOTED_CODE = re.compile(
@@ -86,6 +89,12 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
     if hint is Hint.BARE and (_C_HEADER.search(text) or _KERNEL.search(text)):
         return FileKind.CUDA
     return FileKind.OTHER
+
+
+def built_as_cuda(script: bytes) -> Iterator[str]:
+    """The words beside each `-x cu`. A file of such a name holds code, whatever that name says."""
+    for line in filter(_AS_CUDA.search, script.splitlines() if _AS_CUDA.search(script) else ()):
+        yield from map(os.fsdecode, re.findall(rb"[\w.~-]+", line))
 
 
 def is_binary(text: bytes) -> bool:

@@ -12,7 +12,7 @@ from ptxfix._git.process import GitError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
-from ptxfix._workspace.kinds import FileKind, Hint, by_content, by_name
+from ptxfix._workspace.kinds import FileKind, Hint, built_as_cuda, by_content, by_name
 from ptxfix._workspace.origins import Origin
 from ptxfix._workspace.reading import Code, Reader, Unread, decoded, too_large
 from ptxfix._workspace.scope import Scope
@@ -39,7 +39,8 @@ class Workspace:
         self.project = root  # whose build compiles it
         self.sources: tuple[Source, ...] = ()
         self.patches: list[Source] = []  # they hold no site, but a build may apply them
-        self.instructions: list[Source] = []  # prose that tells people to force a header into a build
+        self.instructions: list[Source] = []  # prose that gives people a compiler's flags
+        self.linked_from: dict[str, list[str]] = {}  # the folders that hold a link to a file
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._selection = selection  # None in memory
         self._reader = Reader()
@@ -81,6 +82,7 @@ class Workspace:
         """The same tree with these files, by name, replaced, added or (for None) removed. Nothing is written."""
         other = Workspace(self.root, self._selection)
         other.project, other.patches, other.instructions = self.project, self.patches, self.instructions
+        other.linked_from = self.linked_from
         other._by_path, other._kinds, other._unread = dict(self._by_path), dict(self._kinds), dict(self._unread)
         other._passed_over, other._left_out = self._passed_over, self._left_out
         other.missing_submodules = self.missing_submodules
@@ -179,13 +181,21 @@ class Workspace:
         asked_folders = [path for path in scope.paths if path.is_dir() and not path.is_symlink()]
         walk = Walk([*scope.trees, *asked_folders, *scope.superprojects(include_dirs), *include_dirs])
         for seen, real in walk.files:
-            hint = by_name(seen.rpartition(os.sep)[2])
+            seen_in, _, name = seen.rpartition(os.sep)
+            hint = by_name(name)
+            if seen != real:
+                self.linked_from.setdefault(real, []).append(seen_in)
             if hint is not Hint.NO_CODE and real not in self._by_path:
                 self._read(seen, real, hint)
             elif seen.endswith(_PATCHES + _PROSE):
                 found = Reader().read(Path(real), self._name(seen), FileKind.OTHER)
                 if isinstance(found, Code):
                     self._keep_aside(found.source)
+        scripts = (each for each, kind in self._kinds.items() if kind is not FileKind.CUDA)
+        built = {name for each in (*scripts, *self.instructions) for name in built_as_cuda(each.text)}
+        for seen, real in (each for each in walk.files if each.seen.rpartition(os.sep)[2] in built):
+            if real not in self._by_path:
+                self._read(seen, real, Hint.BARE)
         for path in scope.paths:
             self._read_asked_file(path)
         self._unread |= {self._name(seen): Unread(reason) for seen, reason in walk.unlisted}
@@ -254,7 +264,7 @@ class Workspace:
     def _keep_aside(self, source: Source) -> None:
         if source.name.endswith(_PATCHES):
             self.patches.append(source)
-        elif b"-include " in source.text:
+        elif b"nvcc" in source.text or b"-include " in source.text:
             self.instructions.append(source)
 
     def _name(self, path: str) -> str:

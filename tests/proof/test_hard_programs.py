@@ -119,12 +119,13 @@ def test_what_differs_between_builds_is_not_left_to_one_build(name):
 
 
 MAPS = "p = peer(p); b = peer(b);"
-SWITCHED = [name for name, each in PROGRAMS.items() if each.kinds == ("switched",) and MAPS in each.files["k.cu"]]
+SWITCHED = [name for name, each in PROGRAMS.items() if each.kinds == ("switched",)]
+MAPPING = [name for name in SWITCHED if MAPS in PROGRAMS[name].files["k.cu"]]
 # These differ only by the standard, which is built, or by a macro that belongs to a header or to the compiler.
 LEFT_TO_THE_TRACE = ("standard", "given-with-d", "toolkit-overload")
 
 
-@pytest.mark.parametrize("name", SWITCHED)
+@pytest.mark.parametrize("name", MAPPING)
 def test_no_build_overrules_a_mapping_that_the_trace_sees(name):
     (site,) = planned(PROGRAMS[name].data).sites
     assert ("a peer's address may reach" in site.reason, "PTX can settle it" in site.advice) == (True, False)

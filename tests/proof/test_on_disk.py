@@ -1,0 +1,24 @@
+"""Callers and headers that only the files on a disk show."""
+
+import pytest
+
+from tests.kernels import CALLER, LOCAL, REMOTE_CALLER
+
+MEETS = CALLER.replace("load_tile(tile", "meet();\n  load_tile(tile").replace("\n\n", '\n#include "meet.cuh"\n', 1)
+ALONE = "__device__ inline void meet() { __syncthreads(); }\n"
+TOGETHER = "__device__ inline void meet() { __cluster_barrier_arrive(); __cluster_barrier_wait(); }\n"
+
+
+@pytest.mark.parametrize("script", ["Makefile", "README.md"])
+@pytest.mark.parametrize("name", ["pair.out", "pair.cu.orig", "NOTICE_board.kernel"])
+def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script, name):
+    assert project({**LOCAL, name: REMOTE_CALLER}, name="unbuilt").verdicts() == ["local"]
+    assert project({**LOCAL, name: REMOTE_CALLER, script: f"all:\n\tnvcc -x cu {name}\n"}).verdicts() == ["remote"]
+
+
+def test_a_linked_unit_reads_the_headers_beside_the_link(project):
+    others = {"pair/meet.cuh": TOGETHER, "pair/other.cu": '#include "meet.cuh"\n'}
+    made = project({**LOCAL, "own.cu": MEETS, "meet.cuh": ALONE, **others})
+    assert made.verdicts() == ["local"]
+    (made.root / "pair/own.cu").symlink_to("../own.cu")
+    assert made.verdicts() == ["unproven"]
