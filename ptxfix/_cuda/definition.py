@@ -15,7 +15,7 @@ from ptxfix._source import Source, Span, readable
 PASTED_BY_A_LIBRARY = re.compile(rb"C(?:AT[A-Z\d_]*|(?<=\d_C))\(\s*([A-Za-z_]\w*)")  # or by `UINT32_C`
 _PARENTHESIS = re.compile(rb"[()]")
 _OPENS_ARGUMENTS = re.compile(rb"[\s\\]*+\(")
-_MAY_BE_DEVICE_CODE = ("__device__", "__global__", "constexpr", "device", "global")
+_MAY_BE_DEVICE_CODE = ("__device__", "__global__", "constexpr", "consteval", "device", "global")
 _ATTRIBUTE_MACRO = re.compile(rb"\b_*[A-Z][A-Z\d_]{2,}\b")
 
 
@@ -157,11 +157,6 @@ class Definition:
         inside = file.directives[file.directives_before(self.start) : file.directives_before(self.end - 1)]
         opened = (file.arm_at(each.end) for each in inside if each.name.startswith(("if", "el")))
         return [*(around.with_ancestors() if around else ()), *filter(None, opened)]
-
-    @property
-    def tested_words(self) -> set[bytes]:
-        """Those in the conditions of its arms."""
-        return {each.text.encode("latin-1") for arm in self.arms for each in arm.directive.tokens}
 
     def mentions(self, word: bytes) -> Iterator[int]:
         """Offsets into `code`."""

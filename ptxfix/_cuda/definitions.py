@@ -18,6 +18,7 @@ _MATTERS_TO_A_KERNEL = [
     "__global__",
     "__attribute__",
     "constexpr",
+    "consteval",
     "struct",
     "class",
     "union",

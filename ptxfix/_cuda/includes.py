@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ptxfix._closure import closure
 from ptxfix._cuda.lexer import without_digraphs
+from ptxfix._library import shipped
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
@@ -29,6 +30,7 @@ class Include(NamedTuple):
     offset: int
     name: str
     targets: tuple[Source, ...]  # several where the build's flags decide, and none for a header that is not here
+    is_computed: bool = False  # by a macro
 
 
 def is_header(source: Source) -> bool:
@@ -85,7 +87,7 @@ class Includes:
                     targets = (*self._resolve(name, folder if each[1] else None), *beside_links)
                     found.append(Include(each.start(), name, tuple(dict.fromkeys(targets))))
                 elif _IS_COMPUTED.match(each[3]):
-                    found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder)))
+                    found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder), True))
         return self._of[source]
 
     def has_file(self, name: str) -> bool:
@@ -131,8 +133,20 @@ class Includes:
 
     def _included_by(self, source: Source) -> set[Source]:
         if source not in self._targets:
-            self._targets[source] = {target for include in self.of(source) for target in include.targets} - {source}
+            includes = self.of(source)
+            found = {target for each in includes for target in (*each.targets, *self._stand_ins(each))}
+            self._targets[source] = found - {source}
         return self._targets[source]
+
+    def _stand_ins(self, include: Include) -> Iterable[Source]:
+        """A build may give a folder another name, or a macro the name of another header."""
+        if not include.targets:
+            return () if shipped().is_known(include.name) else self._by_name.get(include.name.rpartition("/")[2], ())
+        if not include.is_computed:
+            return ()
+        folders = {each.path.parent for each in include.targets}
+        headers = (each for each in self._workspace.sources if self._workspace.kind(each) is FileKind.CUDA)
+        return (each for each in headers if is_header(each) and each.path.parent in folders)
 
     def _computed(self, text: bytes, folder: str) -> tuple[Source, ...]:
         """The files that `#include MACRO` or `#include QUOTED(name.h)` may name."""

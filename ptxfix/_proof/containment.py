@@ -41,6 +41,8 @@ def callers(facts: Facts, start: Definition, files: frozenset[Source]) -> Caller
                 if definition.kind is not Kind.MACRO and not _only_calls(user, name):
                     return Callers(True, user.mention(name) or user.title)
                 reached += [user] * (user not in reached)
+    if not start.is_only_a_kernel and (place := facts.open_name(files)):
+        return Callers(True, place)
     return Callers(any(each.is_kernel for each in reached))
 
 

@@ -8,7 +8,7 @@ from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof import links, pointers, strays
+from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.file_changes import FileChanges
 from ptxfix._proof.writers import Writers
@@ -25,6 +25,7 @@ class Facts:
         self.construct_names = cache(self._construct_names)
         self.missing_include = cache(self._missing_include)
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
+        self.open_name = lru_cache(_KEPT_TEXTS)(lambda files: next(switches.open_names(tree, files), None))
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
         self.switched_off = cache(self._switched_off)
         self.sees_templates = cache(self._sees_templates)
@@ -47,7 +48,7 @@ class Facts:
     def _given_values(self, definition: Definition) -> set[bytes]:
         """The words that a script may give as the value of what looks like a macro, and that no header defines."""
         words = definition.written_words - definition.macro_names if definition.holds_device_code else set()
-        tested = definition.tested_words
+        tested = {each.text.encode("latin-1") for arm in definition.arms for each in arm.directive.tokens}
         macros = (word for word in words if word in tested or (len(word) > 2 and word.isupper()))
         return {each for word in macros for each in self._values_of(word)}
 

@@ -17,13 +17,14 @@ _MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
 _WRITES = re.compile(
     rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|tee|envsubst)\b(?!\.)) | \bpatch\ +[-<$] | \.(?:py|sh|pl|rb|js|lua)\b
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
-       | \bOUTPUT\b | open\(.*["']>
+       | \bOUTPUT\b | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']>
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
     % (_MOVER, _CPP_SUFFIX),
     re.VERBOSE | re.MULTILINE,
 )
 _PYTHON_WRITES = re.compile(
     rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\b(?:shutil\.(?:copy|move)|os\.(?:replace|rename))"""
+    rb"""|["'](?:sed|perl|patch|cp)["' ]"""
 )
 _EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % _CPP_SUFFIX, re.MULTILINE)
 _MOVES_A_FILE = re.compile(rb"(?:%b[ (]|-include \S*\$).*%b" % (_MOVER, _CPP_SUFFIX))
@@ -32,6 +33,7 @@ _CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % _CPP_SU
 _PYTHON_MOVES = re.compile(rb"(?:shutil\.(?:copy|move)|os\.(?:replace|rename)).*%b" % _CPP_SUFFIX)
 _JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on|\bcat .*\.cu\b")
 _FILE_NAME = re.compile(rb"[\w-]+\.\w+")
+_PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
 _KEPT_SETS = 64
 
 
@@ -53,9 +55,9 @@ class FileChanges:
     @cached_property
     def spare_files(self) -> frozenset[Source]:
         """Those that a build may force into any unit, copy over another, or join to another."""
-        tree, texts = self._tree, [each.text for each in self._build_files]
+        tree, may_move = self._tree, bool(self._moves)
         counts = Counter(each.path.name for each in tree.includes.sources)
-        may_join, may_move = (any(map(each.search, texts)) for each in (_JOINS_UNITS, _MOVES_A_FILE))
+        may_join = any(_JOINS_UNITS.search(each.text) for each in self._build_files)
 
         def is_spare(source: Source) -> bool:
             name = source.path.name
@@ -74,9 +76,9 @@ class FileChanges:
 
     @cached_property
     def _picked(self) -> set[str]:
-        patterns = (_MOVES_A_FILE, _PICKS_A_FILE)
-        lines = (line for each in self._build_files for pattern in patterns for line in pattern.findall(each.text))
-        return {os.fsdecode(name) for line in lines for name in _FILE_NAME.findall(line)}
+        lines = (line for each in self._build_files for line in _PICKS_A_FILE.findall(each.text))
+        lists = (*map(_FILE_NAME.findall, lines), *(names for _, names in self._moves))
+        return {os.fsdecode(name) for names in lists for name in names}
 
     def _is_wanted(self, header: Source) -> bool:
         """By a macro, a script or an `#include` that leads nowhere; or in place of one of the toolkit's."""
@@ -110,6 +112,27 @@ class FileChanges:
         """Prose is not read, but a build may cut a unit out of it."""
         return [each for each in self._build_files if _CUTS_A_PAGE.search(each.text)]
 
+    def copying(self, header: Source) -> Iterator[Source]:
+        """The scripts that may put it, or a header that includes it, in the place of another."""
+        tree = self._tree
+        names = {os.fsencode(each.path.name) for each in tree.includes.above(header) if is_header(each)}
+        for script, moved in self._moves:
+            if not names.isdisjoint(moved[:-1]):
+                yield script
+
+    @cached_property
+    def _moves(self) -> list[tuple[Source, list[bytes]]]:
+        """The file names in each command that moves C++."""
+        scripts = (*self._build_files, *self._tree.workspace.instructions)
+        return [(each, _FILE_NAME.findall(line)) for each in scripts for line in _MOVES_A_FILE.findall(each.text)]
+
+    def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
+        """The programs that do, with or without a sign of writing. No compiler is given a header's name."""
+        tree = self._tree
+        for header in filter(is_header, tree.own(files)):
+            holders = tree.scripts.words.holding_phrase(os.fsencode(header.path.name))
+            yield from (each for each in holders if each.name.endswith(_PROGRAMS))
+
     def rewriting(self, files: frozenset[Source]) -> list[Source]:
         """The scripts and patches that may change one of these files, and the programs that they run to do so."""
         by_name = (script for each in self._tree.own(files) for script in self._rewriting_one(each))
@@ -124,10 +147,12 @@ class FileChanges:
         return [each for each in scripts if _EDITS_ANY_FILE.search(each.text.replace(b"\\\n", b" "))]
 
     def _scripts_that_write(self, source: Source) -> Iterator[Source]:
-        """Those that name it, and anywhere show a sign of writing."""
+        """Those that name it and show a sign of writing."""
         tree, name = self._tree, os.fsencode(source.path.name)
         for script in (each for each in tree.scripts.words.holding_phrase(name) if not tree.includes.is_cpp(each)):
             yield from self._as_a_writer(script)
+        for page in (each for each in tree.workspace.instructions if name in each.text):
+            yield from [page] * any(name in line and _WRITES.search(line) for line in page.text.splitlines())
         yield from (each for each in self.applied_patches if re.search(rb"\+\+\+ .*%b" % re.escape(name), each.text))
 
     def _with_its_programs(self, script: Source) -> list[Source]:

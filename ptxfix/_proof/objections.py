@@ -94,6 +94,8 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         return
     for script in facts.changes.cutting_prose:
         yield Objection(Weight.DOUBT, f"{script.name} makes code out of prose, which is not read for callers")
+    for script in facts.changes.copying(source):
+        yield Objection(Weight.DOUBT, f"{script.name} may copy its header over another, whose callers are not followed")
     for folder, url in workspace.missing_submodules.items() if callable_from_outside else ():
         if not tree.library.is_known_dependency(url):
             reason = f"the submodule {folder} may include its header, and is not checked out"

@@ -12,11 +12,9 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.solo import Callees
+from ptxfix._proof.switches import OF_THE_TOOLCHAIN
 from ptxfix._source import Source, Span, readable
 
-_OF_THE_TOOLCHAIN = re.compile(
-    rb"__CUDA_ARCH\w*|__CUDACC_\w+|__cplusplus|__cpp_\w+|__GNUC\w+|__cccl_\w+|__nvvm_reflect|[A-Z\d_]+_VER(?:SION)?\w*"
-)
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is.
@@ -64,6 +62,8 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         yield from _between_definitions(tree, source)
     for script in facts.changes.rewriting(callees.files):
         yield Step(Span(script, 0, 0), "a script that rewrites a file of its unit")
+    for script in facts.changes.naming_a_header(callees.files):
+        yield Step(Span(script, 0, 0), "a program that names a header of its unit")
     for script in tree.scripts.changing_the_language:
         yield Step(Span(script, 0, 0), "a flag that changes the language")
 
@@ -78,10 +78,15 @@ def _around(definition: Definition) -> Iterator[Step]:
 def _tested_by_expansion(definition: Definition) -> Iterator[Step]:
     """As in `IS_ENABLED(CONFIG_X)`: one macro expands a word, and hands it to another that pastes or quotes it."""
     preprocessor, source = definition.preprocessor, definition.source
-    for use in definition.uses_of(PASTES, *["#"] * definition.holds_device_code):
+    quoting = (use for use in definition.uses_of("#") if definition.holds_device_code or not _ends_a_statement(use))
+    for use in (*definition.uses_of(PASTES), *quoting):
         brought = {each.encode("latin-1") for each in preprocessor.brought_by(words_of(use.text), source)}
         if preprocessor.macros_among(brought, source):
             yield Step(use, "a macro that may test a switch")
+
+
+def _ends_a_statement(use: Span) -> bool:
+    return use.source.text.startswith(b";", use.end)
 
 
 def _between_definitions(tree: Tree, source: Source) -> Iterator[Step]:
@@ -119,10 +124,10 @@ def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
     preprocessor = definition.preprocessor
     macro_names = preprocessor.macros_among(words, definition.source)
     for word in sorted(words):
-        if word in macro_names or _OF_THE_TOOLCHAIN.fullmatch(word):
+        if word in macro_names or OF_THE_TOOLCHAIN.fullmatch(word):
             name, place = word.decode(), definition.mention(word) or definition.title
             macros = preprocessor.definitions(word_at(place, name))
-            if preprocessor.may_override(name, macros) if macros else _OF_THE_TOOLCHAIN.fullmatch(word):
+            if preprocessor.may_override(name, macros) if macros else OF_THE_TOOLCHAIN.fullmatch(word):
                 yield Step(place, f"`{name}`, which a build may set,")
 
 
@@ -138,7 +143,11 @@ def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator
             yield Step(Span(include.targets[0], 0, 0), "a header that a flag puts in")
         elif include.offset >= 0 and (is_unread or is_reached):
             place, arm = Span(source, include.offset, include.offset + len("#include")), file.arm_at(include.offset)
-            if len(include.targets) > 1 or any(map(tree.includes.is_configured, include.targets)):
+            if (
+                len(include.targets) > 1
+                or include.is_computed
+                or any(map(tree.includes.is_configured, include.targets))
+            ):
                 yield Step(place, "a header that the build picks or writes")
             elif arm and any(map(tree.preprocessor.arms.varies, arm.with_ancestors())):
                 yield _decided_by_a_build(arm)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from ptxfix._cuda.build_flags import plain
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind
-from ptxfix._cuda.lexer import TokenKind, words_of
+from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import is_default
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
@@ -170,7 +170,7 @@ class Callees:
                 self._link({name for name in tree.index() if name.startswith(starts)})
             if (place := facts.pointer_type(definition)) and self._sight.has_constructs:
                 yield Step(place, pointers.NOTE)
-            if self._has_open_name(definition):
+            if self._has_a_field(definition):
                 yield from filter(None, [self._sight.callable(files)])
             if values := facts.given_values(definition):
                 self._link(values)
@@ -206,18 +206,10 @@ class Callees:
         scripts = [] if plain(definition.span) else tree.scripts.spelling(name)  # a flag that the build works out
         return [each for each in scripts if tree.workspace.kind(each) is FileKind.BUILD]
 
-    def _has_open_name(self, definition: Definition) -> bool:
-        """Whether the build may put any name there: into a template's field, a macro's default or an optional hook."""
-        tree = self._tree
-        if tree.workspace.kind(definition.source) is not FileKind.CUDA:
-            return FIELD.search(definition.source.text, definition.start, definition.end) is not None
-        macro = definition.directive and tree.preprocessor.defines.macro(definition.directive)
-        if not macro or not definition.directive:
-            hooks = (definition.tested_words & definition.written_words) - definition.macro_names
-            return any(pointers.calls(definition, name) for name in hooks)
-        if tree.preprocessor.is_given(macro.name) or not is_default(macro.name, definition.directive):
-            return tree.preprocessor.may_override(macro.name, [macro])
-        return not macro.body or any(each.kind is TokenKind.WORD for each in macro.body)
+    def _has_a_field(self, definition: Definition) -> bool:
+        """Whether the build may put any name into a template's field."""
+        is_a_template = self._tree.workspace.kind(definition.source) is not FileKind.CUDA
+        return is_a_template and FIELD.search(definition.source.text, definition.start, definition.end) is not None
 
     def _included(self, definition: Definition) -> Iterator[Step]:
         tree = self._tree

@@ -116,7 +116,7 @@ class Workspace:
         return self._bulk[source]
 
     def kind(self, source: Source) -> FileKind:
-        return self._kinds[source]
+        return self._kinds.get(source, FileKind.OTHER)
 
     def load(self, path: Path) -> Source | None:
         """The file that an `#include` names, whatever its name and place. One that cannot be read joins `unread`."""

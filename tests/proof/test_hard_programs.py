@@ -1,5 +1,7 @@
 """Corners of C++ in which a peer's address hides, or in which a local one looks like a peer's."""
 
+import re
+
 import pytest
 
 from tests.corpus import planned
@@ -118,9 +120,9 @@ def test_what_differs_between_builds_is_not_left_to_one_build(name):
     assert "may change it" in site.reason
 
 
-MAPS = "p = peer(p); b = peer(b);"
+MAPS = re.compile(rb"p = peer\(p\); b = peer\(b\);|map_all\(a, 2, 1\);")
 SWITCHED = [name for name, each in PROGRAMS.items() if each.kinds == ("switched",)]
-MAPPING = [name for name in SWITCHED if MAPS in PROGRAMS[name].files["k.cu"]]
+MAPPING = [name for name in SWITCHED if MAPS.search(PROGRAMS[name].data["k.cu"])]
 # These differ only by the standard, which is built, or by a macro that belongs to a header or to the compiler.
 LEFT_TO_THE_TRACE = ("standard", "given-with-d", "toolkit-overload")
 
@@ -133,5 +135,5 @@ def test_no_build_overrules_a_mapping_that_the_trace_sees(name):
 
 @pytest.mark.parametrize("name", [name for name in SWITCHED if not any(each in name for each in LEFT_TO_THE_TRACE)])
 def test_where_the_trace_sees_no_mapping_another_build_is_still_noticed(name):
-    (site,) = planned({path: text.replace(MAPS.encode(), b"++n;") for path, text in PROGRAMS[name].data.items()}).sites
+    (site,) = planned({path: MAPS.sub(b"++n;", text) for path, text in PROGRAMS[name].data.items()}).sites
     assert (site.verdict, "PTX can settle it" in site.advice) == ("unproven", False), site.reason

@@ -104,23 +104,26 @@ def _stored_by_a_callee(trace: Tracer, write: Write, context: Context) -> Value:
         return NOTHING.marked(Mark.GAVE_UP, context.step(call, "is not followed"))
     if not callees and trace.outside.is_unreadable(call, context):
         return NOTHING.marked(Mark.UNREADABLE, context.step(call, "is given to code that cannot be read"))
-    stored = (
-        written(trace, each, Context(function.syntax, function.node, call, context))
-        for function in callees
-        for each in _through_a_parameter(trace, function, write)
-    )
-    options = [each for each in stored if each is not NOTHING]
+    options = []
+    for function in callees:
+        for each in _through_a_parameter(trace, function, write):
+            value = written(trace, each, Context(function.syntax, function.node, call, context))
+            is_an_element = each.depth > -write.depth  # and most likely data
+            if value is not NOTHING and (not is_an_element or Mark.MAYBE_PEER in value.uncertain().marks):
+                options.append(value)
     return values.one_of(options).uncertain() if options else NOTHING
 
 
 def _through_a_parameter(trace: Tracer, function: Function, argument: Write) -> list[Write]:
     position, parameters = argument.holder.named_children.index(argument.target), parameters_of(function.node)
     text = (parameters[position].text or b"") if position < len(parameters) else b""
-    if (b"*" if argument.depth else b"&") not in text or text.startswith(b"const"):
+    depths = {-argument.depth} if (b"*" if argument.depth else b"&") in text else set()
+    depths |= {1} if b"*" in text or b"[" in text else set()
+    if not depths or text.startswith(b"const"):
         return []
     return [
         each
         for each in trace.functions.occurrences(function.syntax, name_of(parameters[position])).writes
         if encloses(function.node, each.name) and each.name.type == "identifier"
-        if each.depth == -argument.depth and not each.has_member
+        if each.depth in depths and not each.has_member
     ]
