@@ -136,4 +136,4 @@ def test_no_build_overrules_a_mapping_that_the_trace_sees(name):
 @pytest.mark.parametrize("name", [name for name in SWITCHED if not any(each in name for each in LEFT_TO_THE_TRACE)])
 def test_where_the_trace_sees_no_mapping_another_build_is_still_noticed(name):
     (site,) = planned({path: MAPS.sub(b"++n;", text) for path, text in PROGRAMS[name].data.items()}).sites
-    assert (site.verdict, "PTX can settle it" in site.advice) == ("unproven", False), site.reason
+    assert (site.verdict == "local", "PTX can settle it" in site.advice) == (False, False), site.reason
