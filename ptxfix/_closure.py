@@ -8,9 +8,7 @@ Item = TypeVar("Item", bound=Hashable)
 
 def closure(items: Iterable[Item], following: Callable[[Item], set[Item]]) -> set[Item]:
     reached = set(items)
-    pending = list(reached)
-    while pending:
-        new = following(pending.pop()) - reached
+    new = reached
+    while new := set[Item]().union(*map(following, new)) - reached:
         reached |= new
-        pending += new
     return reached

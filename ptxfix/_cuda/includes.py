@@ -53,6 +53,7 @@ class Includes:
         self._targets: dict[Source, set[Source]] = {}
         self.above = lru_cache(_KEPT_SETS)(self._above)
         self.below = lru_cache(_KEPT_SETS)(self._below)
+        self.near = lru_cache(_KEPT_SETS)(self._near)
         self.roots = lru_cache(_KEPT_SETS)(self._roots)
 
     @cached_property
@@ -106,7 +107,7 @@ class Includes:
         """The translation units that may hold a file."""
         return sorted((each for each in self.above(source) if not is_header(each)), key=lambda each: each.name)
 
-    def near(self, source: Source) -> frozenset[Source]:
+    def _near(self, source: Source) -> frozenset[Source]:
         """All that any translation unit with this file holds."""
         return self.below(self.roots(source))
 
@@ -142,11 +143,16 @@ class Includes:
         """A build may give a folder another name, or a macro the name of another header."""
         if not include.targets:
             return () if shipped().is_known(include.name) else self._by_name.get(include.name.rpartition("/")[2], ())
-        if not include.is_computed:
-            return ()
-        folders = {each.path.parent for each in include.targets}
-        headers = (each for each in self._workspace.sources if self._workspace.kind(each) is FileKind.CUDA)
-        return (each for each in headers if is_header(each) and each.path.parent in folders)
+        folders = {each.name.rpartition("/")[0] for each in include.targets if include.is_computed}
+        return [header for folder in folders for header in self._headers_by_folder.get(folder, ())]
+
+    @cached_property
+    def _headers_by_folder(self) -> dict[str, list[Source]]:
+        found: dict[str, list[Source]] = {}
+        for source in self._workspace.sources:
+            if self._workspace.kind(source) is FileKind.CUDA and is_header(source):
+                found.setdefault(source.name.rpartition("/")[0], []).append(source)
+        return found
 
     def _computed(self, text: bytes, folder: str) -> tuple[Source, ...]:
         """The files that `#include MACRO` or `#include QUOTED(name.h)` may name."""

@@ -11,6 +11,8 @@ from ptxfix._build.builds import Builds, Built, open_builds
 from ptxfix._build.flags import macro_name
 from ptxfix._build.nvcc import NoCompilerError
 from ptxfix._build.options import OTHER_TARGETS, BuildOptions, Progress
+from ptxfix._cuda.build_flags import BuildFlags
+from ptxfix._cuda.lexer import words_of
 from ptxfix._discreet import Discreet, disclosed, say
 from ptxfix._limits import PROOF_UNITS
 from ptxfix._model import Chain, Compiler, Guard, Kernel, Options, Proof, Question, Step, Verdict
@@ -91,6 +93,9 @@ class _PtxProver:
         self._other_targets = () if options.guard is Guard.ARCH else OTHER_TARGETS
         self._spelled = variants.spelled_flags(workspace, may_set_standard=not build.std)
         self._may_set_ndebug = "NDEBUG" not in map(macro_name, options.defines)
+        # The source has weighed these. The readers of build files may find others.
+        spelled = BuildFlags(workspace, workspace.sources).values
+        self._known_macros = {"NDEBUG", *map(macro_name, options.defines), *spelled}
         self._questions = questions
         self._units = {number: _units(question) for number, question in questions.items()}
         self._verdicts: dict[tuple[int, Path], list[_BuildVerdict]] = {}
@@ -163,6 +168,10 @@ class _PtxProver:
         builds, workspace, target = self._builds, self._workspace, built.target
         read = map(workspace.load, builds.preprocess(built.unit, target, self._tree).own_files)
         own = [each for each in read if each and not workspace.dependency(each)]
+        for name in sorted(built.unit.flags.macros.keys() - self._known_macros):
+            if any(name.encode() in words_of(each.text) for each in own):
+                macro = builds.tracked.quote(name, "a macro")
+                yield say("its build files may give {} any value; give it with -D", macro)
         for flags in variants.other_flags(built.unit.flags, self._spelled, own, may_set_ndebug=self._may_set_ndebug):
             unit = builds.completed(replace(built.unit, flags=flags), target, self._tree)
             failure, ptx, log = builds.compile(unit, target, self._tree)
@@ -192,18 +201,19 @@ class _PtxProver:
         verdicts = [each for unit in self._units[number] for each in self._verdicts.get((number, unit), ())]
         if faults := [each.fault for each in verdicts if each.fault]:
             return min(faults, key=lambda fault: fault.verdict is not Verdict.REMOTE)
-        where = units[0] if len(units) == 1 else f"all {len(units)} units"
+        where = units[0] if len(units) == 1 else say("all {} units", len(units))
         if absent := [kernel for kernel in asked if not any(kernel in each.kernels for each in verdicts)]:
-            reason = f"no unit compiles `{absent[0].name}` for sm_12x, so there is no PTX to judge"
-            return Proof(Verdict.UNPROVEN, reason, advice="instantiate it in a .cu file, or give the -D that it needs")
+            why = f"no unit compiles `{absent[0].name}` for sm_12x, so there is no PTX to judge"
+            return Proof(Verdict.UNPROVEN, why, advice="instantiate it in a .cu file, or give the -D that it needs")
         if any(each.copies for each in verdicts):
-            return Proof(Verdict.LOCAL, f"nvcc's PTX for {where} shows both addresses to be the CTA's own", units=units)
+            reason = say("nvcc's PTX for {} shows both addresses to be the CTA's own", where)
+            return Proof(Verdict.LOCAL, reason, units=units)
         if site.dependency and all(self._was_built(kernel, number) for kernel in site.kernels):
             return Proof(
-                Verdict.UNAFFECTED, f"this project does not use it: it is not in the PTX of {where}", units=units
+                Verdict.UNAFFECTED, say("this project does not use it: it is not in the PTX of {}", where), units=units
             )
         advice = "give the -D under which a kernel makes this copy"
-        return Proof(Verdict.UNPROVEN, f"the copy is not in nvcc's PTX for {where}", advice=advice)
+        return Proof(Verdict.UNPROVEN, say("the copy is not in nvcc's PTX for {}", where), advice=advice)
 
     def _was_built(self, kernel: Kernel, number: int) -> bool:
         """A solo kernel is not asked about, so its units may be others than those that were built."""

@@ -42,10 +42,11 @@ class Exports:
         return next(filter(None, map(self._construct_in, linked)), None)
 
     def _is_named(self, export: _Export, callees: Callees) -> bool:
-        """What runs with no name still has to be declared."""
-        named = export.names & callees.words
-        holders = (source for name in named for source in self._tree.words.holding(name))
-        return not named <= links.IMPLIED or not callees.files.isdisjoint(holders)
+        """What runs with no name, or by a macro's, still has to be declared."""
+        if (export.names - links.IMPLIED) & callees.words:
+            return True
+        is_declared = any(not callees.files.isdisjoint(self._tree.words.holding(name)) for name in export.names)
+        return is_declared and bool(export.names & callees.words or self._sight.facts.open_name(callees.files))
 
     def _first_construct(self, place: Span) -> Step | None:
         tree = self._tree

@@ -127,7 +127,8 @@ def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
         if word in macro_names or OF_THE_TOOLCHAIN.fullmatch(word):
             name, place = word.decode(), definition.mention(word) or definition.title
             macros = preprocessor.definitions(word_at(place, name))
-            if preprocessor.may_override(name, macros) if macros else OF_THE_TOOLCHAIN.fullmatch(word):
+            is_outside = name in preprocessor.flags.values or OF_THE_TOOLCHAIN.fullmatch(word)
+            if preprocessor.may_override(name, macros) if macros else is_outside and not preprocessor.is_given(name):
                 yield Step(place, f"`{name}`, which a build may set,")
 
 

@@ -1,8 +1,10 @@
 """Macros that a build sets, and that may stand for any name of the program."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
+from ptxfix._cuda.build_flags import plain
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import TokenKind, words_of
@@ -13,31 +15,56 @@ from ptxfix._source import Source, Span
 OF_THE_TOOLCHAIN = re.compile(
     rb"__CUDA_ARCH\w*|__CUDACC_\w+|__cplusplus|__cpp_\w+|__GNUC\w+|__cccl_\w+|__nvvm_reflect|[A-Z\d_]+_VER(?:SION)?\w*"
 )
+_OF_LIBRARIES = (b"CUTE_", b"CUTLASS_", b"CUB_", b"CUDA", b"NV_", b"THRUST_", b"INT", b"UINT")
+_CALLED_OR_CHOSEN = re.compile(rb"(?<![\w.:>])([A-Z][A-Z\d_]{2,})\s*\(|<\s*([A-Z][A-Z\d_]{2,})\s*>")
 
 
 def open_names(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
-    """Where code uses a macro that an `#if` tests, other than as a number."""
-    for name in sorted({name for source in tree.own(files) for name in _tested_in(tree, source)}):
+    """Where code uses such a macro, other than as a number. A zero that is passed on may be a null pointer."""
+    own = tree.own(files)
+    for name in sorted({name for source in own for name in _switches_in(tree, source)}):
         macros = [each for each in tree.named(name, files) if each.kind is Kind.MACRO]
-        is_a_number = bool(macros) and all(each.code.strip() and not _has_a_name(each) for each in macros)
-        for user in tree.mentioning(name, files):
-            if user not in macros and (not is_a_number or _pastes(user, name)):
-                yield user.mention(name) or user.title
+        if macros or not (name.startswith(b"__") or OF_THE_TOOLCHAIN.fullmatch(name)):
+            flags = filter(None, map(plain, tree.flags.values.get(name.decode("latin-1"), ())))
+            values = [*(each.code for each in macros), *flags]
+            is_a_number = values and all(map(_is_a_number, values))
+            may_be_null = any(each.strip() in (b"0", b"false") for each in values)
+            passed = re.compile(rb"(?:(?<!if)(?<!if )\(|[<,])\s*%b\s*[,>)]" % re.escape(name))
+            for user in (each for each in tree.mentioning(name, files) if each not in macros):
+                if not is_a_number or (may_be_null and passed.search(user.code)):
+                    yield user.mention(name) or user.title
+            yield from _pasted(tree, name, files)
+    for definition in (each for source in own for each in tree.definitions(source) if each.holds_device_code):
+        yield from _undefined(tree, definition, files)
 
 
-def _tested_in(tree: Tree, source: Source) -> set[bytes]:
+def _switches_in(tree: Tree, source: Source) -> set[bytes]:
+    """Those that an `#if` tests, or that a build file sets."""
     arms = (arm for group in tree.file(source).groups for arm in group if tree.preprocessor.arms.varies(arm))
     words = (token for arm in arms for each in arm.group for token in each.directive.tokens)
     names = {each.text for each in words if each.kind is TokenKind.WORD} - {"defined"}
-    own = (each.encode("latin-1") for each in names if each[:2] != "__" and not tree.preprocessor.is_given(each))
-    return {each for each in own if not OF_THE_TOOLCHAIN.fullmatch(each)}
+    names |= {each.decode("latin-1") for each in words_of(source.text) & tree.flag_macros.keys()}
+    return {each.encode("latin-1") for each in names if not tree.preprocessor.is_given(each)}
 
 
-def _has_a_name(macro: Definition) -> bool:
-    return any(not word[:1].isdigit() and word not in (b"true", b"false") for word in words_of(macro.code))
+def _is_a_number(value: bytes) -> bool:
+    words = words_of(value)
+    return bool(words) and all(each[:1].isdigit() or each in (b"true", b"false") for each in words)
 
 
-def _pastes(user: Definition, name: bytes) -> bool:
-    if user.kind is Kind.MACRO:
-        return PASTES in user.from_macros
-    return any(name in words_of(use.text) for use in user.uses_of(PASTES))
+def _pasted(tree: Tree, number: bytes, files: frozenset[Source]) -> Iterator[Span]:
+    """Where it may become a part of a name, by itself or through the macros that hold it."""
+    names = [number]
+    for name in names:
+        for user in tree.mentioning(name, files):
+            names += user.names.difference(names) if user.kind is Kind.MACRO else ()
+            yield from (use for use in user.uses_of(PASTES) if name in words_of(use.text))
+
+
+def _undefined(tree: Tree, user: Definition, files: frozenset[Source]) -> Iterator[Span]:
+    """Words in capitals that only a flag can give a meaning."""
+    uses = Counter(each[1] or each[2] for each in _CALLED_OR_CHOSEN.finditer(user.code))
+    for word in sorted((uses.keys() & user.written_words) - user.macro_names):
+        is_declared = len(list(user.mentions(word))) > uses[word] or tree.named(word, files)
+        if not is_declared and not word.startswith(_OF_LIBRARIES) and not tree.library.fact(word.decode()):
+            yield user.mention(word) or user.title

@@ -47,6 +47,13 @@ def test_every_command_proves_a_cluster_kernel(project):
 
 
 @pytest.mark.slow
+def test_the_terminal_names_a_unit_that_git_does_not_track(project):
+    made = project({"notes.txt": ""})
+    made.write(IN_A_CLUSTER)
+    assert "nvcc's PTX for k.cu shows" in made.run("check").stdout
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("makefile", "usual", "verdict"),
     [
