@@ -125,7 +125,7 @@ def _reading(variants: list[_Variant], workspace: Workspace, options: Options, i
             objections = [Objection(Weight.DOUBT, doubt.note, (Chain("string", (doubt,)),), _ADVICE)]
     return Reading(
         tuple(dict.fromkeys(kernel for each in readings for kernel in each.kernels)),
-        max(objections, key=lambda each: each.weight.value, default=None),
+        max(objections, key=lambda each: each.weight, default=None),
         readings[0].chains,
         tuple(dict.fromkeys(fact for each in readings for fact in each.facts)),
     )

@@ -90,7 +90,7 @@ class Facts:
         """The functions and classes that a file is a part of, since they include it in their bodies."""
         tree, found = self.tree, []
         above = tree.includes.above(source)
-        for includer in above:
+        for includer in sorted(above, key=lambda each: each.name):
             is_cpp = tree.includes.is_cpp(includer) and not tree.is_library(includer)
             for include in tree.includes.of(includer) if is_cpp else ():
                 if not above.isdisjoint(include.targets) and includer.text.find(b"{", 0, max(include.offset, 0)) >= 0:

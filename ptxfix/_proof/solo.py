@@ -108,7 +108,7 @@ class Callees:
     def _from_kernel(self, kernel: Definition) -> Iterator[Step]:
         """What is no kernel itself runs the template kernels that it names."""
         self._enters_kernels = not kernel.is_only_a_kernel
-        twins = (each for name in kernel.names for each in self._tree.named(name, self.files))
+        twins = (each for name in sorted(kernel.names) for each in self._tree.named(name, self.files))
         self._add([kernel, *(each for each in twins if None in (each.body, kernel.body))])  # any may declare a size
         yield from self._walk()
         if kernel.is_template:
@@ -194,7 +194,7 @@ class Callees:
         named = (each for word in sorted(index.keys() & new) for each in index[word])
         found = (each for each in named if each.source in files or (each.source in spare and _is_for_kernels(each)))
         self._add(each for each in found if not each.is_only_a_kernel or (self._enters_kernels and each.is_template))
-        self._add(each for word in flags.keys() & new for each in flags[word])
+        self._add(each for word in sorted(flags.keys() & new) for each in flags[word])
 
     def _setting(self, definition: Definition) -> list[Source]:
         """The scripts that spell a macro whose value a build may choose. That may be any of their words."""
