@@ -357,7 +357,8 @@ def _is_guard(arm: Arm, includes: Includes, is_a_librarys: bool) -> bool:
         return False
     if not file.masked[following.end : arm.end].strip() or file.masked[arm.end :].split()[1:]:
         return False
-    if value not in ([], ["1"]) or (not value and _GUARD_NAME.search(defined)):
+    is_named_so = _GUARD_NAME.search(defined) is not None
+    if (is_named_so and not value) or (value and not (is_named_so and value == ["1"])):
         return not value
     # Or else it may give a default, which a file that names the macro too may set otherwise.
     word, source = re.compile(rb"%b\b" % re.escape(defined.encode("latin-1"))), file.source

@@ -46,7 +46,8 @@ class Includes:
         self._by_path = {str(source.path): source for source in workspace.sources}
         self._by_name: dict[str, list[Source]] = {}
         for source in workspace.sources:
-            self._by_name.setdefault(source.name.rpartition("/")[2], []).append(source)
+            for name in {path.rpartition("/")[2] for path in self._names_of(source)}:
+                self._by_name.setdefault(name, []).append(source)
         self._searched: dict[str, tuple[Source, ...]] = {}
         self._of: dict[Source, list[Include]] = {}
         self._present: dict[tuple[str, str], bool] = {}
@@ -78,7 +79,7 @@ class Includes:
     def of(self, source: Source) -> list[Include]:
         if source not in self._of:
             folder = os.path.dirname(source.path)  # noqa: PTH120
-            linked_from = self._workspace.linked_from.get(str(source.path), ())
+            linked_from = [each.rpartition("/")[0] for each in self._workspace.links.get(str(source.path), ())]
             forced = () if is_header(source) else self._forced
             found = self._of[source] = [Include(-1, name, self._resolve(name, folder)) for name in forced]
             for each in _INCLUDE.finditer(without_digraphs(source.text)):
@@ -175,11 +176,13 @@ class Includes:
         if name not in self._searched:
             found = next(filter(None, (self._at(each, name) for each in self._include_dirs)), None)
             tail = "/" + os.path.normpath(name).replace(os.sep, "/").lstrip("./")
-            anywhere = (
-                each for each in self._by_name.get(tail.rpartition("/")[2], ()) if f"/{each.name}".endswith(tail)
-            )
+            namesakes = self._by_name.get(tail.rpartition("/")[2], ())
+            anywhere = (each for each in namesakes if any(path.endswith(tail) for path in self._names_of(each)))
             self._searched[name] = tuple(dict.fromkeys(filter(None, (found, *anywhere)))) or self._templates_of(name)
         return self._searched[name]
+
+    def _names_of(self, source: Source) -> list[str]:
+        return [f"/{source.name}", *self._workspace.links.get(str(source.path), ())]
 
     def _templates_of(self, name: str) -> tuple[Source, ...]:
         """What the build may write a missing header from."""

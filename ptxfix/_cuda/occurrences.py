@@ -23,6 +23,7 @@ _SCOPES = (
     "field_declaration_list",
     "translation_unit",
 )
+_BINDINGS = ("init_declarator", "for_range_loop")
 _NAMES = ("qualified_identifier", "template_function", "template_method", "dependent_name", "field_expression")
 _HANDS_ON = re.compile(rb"(?:>>|<<|\w\{) ?&?$")
 _IS_ONLY_READ = re.compile(rb"\s*(?:[-+*/%&|^?](?![-+=])|[=!<>]=)")
@@ -54,6 +55,7 @@ class Occurrences:
     writes: list[Write] = field(default_factory=list)
     calls: list[Node] = field(default_factory=list)
     aliases: list[Node] = field(default_factory=list)  # the declarators of references and pointers to it
+    views: list[Node] = field(default_factory=list)  # the same, to its elements
     is_handed_on: bool = False  # to a stream's operator or in braces, where a class could take it by reference
 
     @classmethod
@@ -96,9 +98,12 @@ class Occurrences:
         is_assigned = parent.type == "assignment_expression" and parent.child_by_field_name("left") == node
         if is_assigned or parent.type in ("field_initializer", "gnu_asm_output_operand", "argument_list"):
             self.writes.append(Write(name, node, parent, depth, has_member))
-        elif parent.type == "init_declarator" and (declarator := parent.child_by_field_name("declarator")):
+        elif parent.type in _BINDINGS and (declarator := parent.child_by_field_name("declarator")):
             is_alias = declarator.type == "reference_declarator" if depth == 0 else depth < 0
-            self.aliases += [declarator] * (is_alias and not has_member)
+            if is_alias and not has_member and parent.type == "init_declarator":
+                self.aliases.append(declarator)
+            elif declarator.type in ("reference_declarator", "pointer_declarator"):
+                self.views.append(declarator)
 
 
 def first_mark(node: Node) -> bytes:

@@ -20,7 +20,7 @@ from ptxfix._source import Span, readable
 ASM = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?:\s+(?:volatile|__volatile__|__volatile|inline|goto|[A-Z_]+)\b)*")
 _LAST_ASM = re.compile(rb"(?s:.*)(%b)" % ASM.pattern)
 _FUNCTION_NAME = re.compile(rb"(?<![\w$])(?![A-Z_\d]+\s*@\s*\w)([\w$]+)\s*@")
-_OPEN_CALL = re.compile(rb"\b[A-Z_][A-Z\d_]+\s*\(|[()]")
+_OPEN_CALL = re.compile(rb"\b(?:[A-Z_][A-Z\d_]+|assert)\s*\(|[()]")
 
 
 def asm_around(file: File, offset: int) -> Asm | None:
@@ -48,7 +48,8 @@ def emission(tree: Tree, at: Span) -> Emission:
 
 def around(definition: Definition, at: Span) -> Span:
     """The outermost macro use around some code, or the `asm` around that."""
-    span = definition.use_around(at.start) or _in_unknown_macro(definition, at) or at
+    span = definition.use_around(at.start) or at
+    span = _in_unknown_macro(definition, span) or span
     asm = _asm_span(definition.file, span.start)
     span = asm if asm and asm.end > span.end else span
     return span._replace(end=max(span.end, at.end))

@@ -105,6 +105,7 @@ class FileChanges:
 
         words = (b"patch", b"patches", b"apply", b"am")
         scripts = [each for word in words for each in self._tree.scripts.spelling(word)]
+        scripts += self._tree.workspace.instructions
         return list(filter(is_spelled, self._tree.workspace.patches))
 
     @cached_property

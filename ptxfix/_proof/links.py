@@ -28,6 +28,8 @@ def needs_no_name(tree: Tree, definition: Definition) -> bool:
     """It changes what other names mean, or extends a library, whose templates may call it out of sight."""
     if not definition.names:
         return definition.says("namespace")
+    if definition.kind is Kind.CLASS and b"enum" in definition.head:  # a list may bring in its enumerators
+        return bool(definition.macro_names or any(includes_within(tree, definition)))
     is_an_overload = definition.kind is Kind.FUNCTION and any(map(tree.library.fact, map(readable, definition.names)))
     if is_an_overload and definition.head_says("__device__") and len(definition.names) == 1:
         return True

@@ -25,7 +25,7 @@ _REACHES_BEYOND = re.compile(
     rb"(?<!using )\bnamespace\b|static_assert|_Pragma|__COUNTER__"
     rb"|#\s*(?:undef|pragma\b(?!\s*(?:%b)))" % _HARMLESS_PRAGMAS
 )
-_PACKING = re.compile(rb"(?i)pragma\W+pack")
+_OUTLASTS_A_HEADER = re.compile(rb"(?i)pragma\W+(?:pack|pop_macro)|#\s*undef")
 _RENUMBERS = re.compile(rb"(?m)^[ \t]*#[ \t]*(?:line\b|\d)")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"#\s*(?:error|warning|pragma\s+(?:%b))[^\n]*" % _HARMLESS_PRAGMAS)
 _PRINTS = rb"""(?:printf\s*\(\s*"\x01*"(?:[\s,.\w]|"\x01*")*\)\s*;\s*)++"""
@@ -92,9 +92,12 @@ def _ends_a_statement(use: Span) -> bool:
 def _between_definitions(tree: Tree, source: Source) -> Iterator[Step]:
     """No name leads to these, so they count wherever they stand in the unit."""
     file = tree.file(source)
+    code = file.without_directives()
     yield from (Step(Span(source, *each.span()), "a `#line`") for each in _RENUMBERS.finditer(file.masked))
     for arm in (each for group in file.groups for each in group):
-        if _REACHES_BEYOND.search(file.masked, arm.directive.end, arm.end) and tree.preprocessor.arms.varies(arm):
+        start, end = arm.directive.end, arm.end
+        is_a_fragment = code[start:end].rstrip()[-1:] not in b";{}"
+        if (is_a_fragment or _REACHES_BEYOND.search(file.masked, start, end)) and tree.preprocessor.arms.varies(arm):
             yield _decided_by_a_build(arm)
     for definition in tree.definitions(source):
         macros = definition.macro_names if definition.kind is Kind.LOOSE or not definition.names else set()
@@ -134,7 +137,7 @@ def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
 
 def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator[Step]:
     def matters(header: Source) -> bool:
-        return header in reached or (not tree.is_library(header) and _PACKING.search(header.text) is not None)
+        return header in reached or (not tree.is_library(header) and _OUTLASTS_A_HEADER.search(header.text) is not None)
 
     file = tree.file(source)
     for include in tree.includes.of(source):

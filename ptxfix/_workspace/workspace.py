@@ -39,8 +39,8 @@ class Workspace:
         self.project = root  # whose build compiles it
         self.sources: tuple[Source, ...] = ()
         self.patches: list[Source] = []  # they hold no site, but a build may apply them
-        self.instructions: list[Source] = []  # prose that gives people a compiler's flags
-        self.linked_from: dict[str, list[str]] = {}  # the folders that hold a link to a file
+        self.instructions: list[Source] = []  # prose that tells people how to build
+        self.links: dict[str, list[str]] = {}  # the other paths of a file, by its real one
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._selection = selection  # None in memory
         self._reader = Reader()
@@ -82,7 +82,7 @@ class Workspace:
         """The same tree with these files, by name, replaced, added or (for None) removed. Nothing is written."""
         other = Workspace(self.root, self._selection)
         other.project, other.patches, other.instructions = self.project, self.patches, self.instructions
-        other.linked_from = self.linked_from
+        other.links = self.links
         other._by_path, other._kinds, other._unread = dict(self._by_path), dict(self._kinds), dict(self._unread)
         other._passed_over, other._left_out = self._passed_over, self._left_out
         other.missing_submodules = self.missing_submodules
@@ -181,10 +181,9 @@ class Workspace:
         asked_folders = [path for path in scope.paths if path.is_dir() and not path.is_symlink()]
         walk = Walk([*scope.trees, *asked_folders, *scope.superprojects(include_dirs), *include_dirs])
         for seen, real in walk.files:
-            seen_in, _, name = seen.rpartition(os.sep)
-            hint = by_name(name)
+            hint = by_name(seen.rpartition(os.sep)[2])
             if seen != real:
-                self.linked_from.setdefault(real, []).append(seen_in)
+                self.links.setdefault(real, []).append(seen.replace(os.sep, "/"))
             if hint is not Hint.NO_CODE and real not in self._by_path:
                 self._read(seen, real, hint)
             elif seen.endswith(_PATCHES + _PROSE):
@@ -264,7 +263,7 @@ class Workspace:
     def _keep_aside(self, source: Source) -> None:
         if source.name.endswith(_PATCHES):
             self.patches.append(source)
-        elif b"nvcc" in source.text or b"-include " in source.text:
+        elif any(each in source.text for each in (b"nvcc", b"-include ", b".patch", b".diff")):
             self.instructions.append(source)
 
     def _name(self, path: str) -> str:

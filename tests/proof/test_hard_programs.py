@@ -120,7 +120,7 @@ def test_what_differs_between_builds_is_not_left_to_one_build(name):
     assert "may change it" in site.reason
 
 
-MAPS = re.compile(rb"p = peer\(p\); b = peer\(b\);|map_all\(a, 2, 1\);")
+MAPS = re.compile(rb"p = peer\(p\); b = peer\(b\);|map_all\(a, 2, 1\);|a = to_rank\(a, 1\);")
 SWITCHED = [name for name, each in PROGRAMS.items() if each.kinds == ("switched",)]
 MAPPING = [name for name in SWITCHED if MAPS.search(PROGRAMS[name].data["k.cu"])]
 # These differ only by the standard, which is built, or by a macro that belongs to a header or to the compiler.

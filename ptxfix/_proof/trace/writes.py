@@ -40,6 +40,10 @@ def reaching(trace: Tracer, variable: Declaration, use: Node, context: Context, 
             is_whole = write.depth == (alias.type != "reference_declarator") and not write.has_member
             if is_whole and write.holder.type == "assignment_expression":
                 options.append(written(trace, write, context).uncertain())
+    for view in found.views:
+        writes = trace.functions.occurrences(context.syntax, name_of(view)).writes
+        stored = (written(trace, each, context).uncertain() for each in writes if each.holder.type != "argument_list")
+        options += filter(_may_be_a_peers, stored)
     return options, last is not None
 
 
@@ -49,6 +53,10 @@ def written(trace: Tracer, write: Write, context: Context, use: Node | None = No
         return value
     step = context.step(write.holder, f"is stored in `{readable(name_of(write.name))}`")
     return under_conditions(trace.functions, value, write.holder, context, use).via(step)
+
+
+def _may_be_a_peers(value: Value) -> bool:
+    return Mark.PEER in value.marks or Mark.MAYBE_PEER in value.marks
 
 
 def _may_matter(write: Write, depth: int) -> bool:
@@ -109,7 +117,7 @@ def _stored_by_a_callee(trace: Tracer, write: Write, context: Context) -> Value:
         for each in _through_a_parameter(trace, function, write):
             value = written(trace, each, Context(function.syntax, function.node, call, context))
             is_an_element = each.depth > -write.depth  # and most likely data
-            if value is not NOTHING and (not is_an_element or Mark.MAYBE_PEER in value.uncertain().marks):
+            if value is not NOTHING and (not is_an_element or _may_be_a_peers(value)):
                 options.append(value)
     return values.one_of(options).uncertain() if options else NOTHING
 
