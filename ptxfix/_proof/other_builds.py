@@ -56,7 +56,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         ):
             yield from _deciding(definition, definition.arms)
             yield from _overridable(definition, definition.written_words)
-            yield from _tested_by_expansion(definition)
+            yield from _tested_by_expansion(tree, definition)
     for source in tree.own(callees.files):
         yield from _in_directives(tree, source, files)
         yield from _between_definitions(tree, source)
@@ -75,12 +75,14 @@ def _around(definition: Definition) -> Iterator[Step]:
     )
 
 
-def _tested_by_expansion(definition: Definition) -> Iterator[Step]:
+def _tested_by_expansion(tree: Tree, definition: Definition) -> Iterator[Step]:
     """As in `IS_ENABLED(CONFIG_X)`: one macro expands a word, and hands it to another that pastes or quotes it."""
-    preprocessor, source = definition.preprocessor, definition.source
+    preprocessor, source = tree.preprocessor, definition.source
+    definers = preprocessor.defines.definers
     quoting = (use for use in definition.uses_of("#") if definition.holds_device_code or not _ends_a_statement(use))
     for use in (*definition.uses_of(PASTES), *quoting):
-        brought = {each.encode("latin-1") for each in preprocessor.brought_by(words_of(use.text), source)}
+        own = {word for word in words_of(use.text) if tree.own(frozenset(definers(word.decode("latin-1"), source)))}
+        brought = {each.encode("latin-1") for each in preprocessor.brought_by(own, source)}
         if preprocessor.macros_among(brought, source):
             yield Step(use, "a macro that may test a switch")
 

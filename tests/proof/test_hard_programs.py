@@ -98,6 +98,16 @@ __global__ void alone(const void* src) {{ __shared__ int4 own; __shared__ uint64
     assert all(edit.span.line > plan.sites[0].span.line for edit in plan.sites[1].edits)
 
 
+@pytest.mark.parametrize("outer", ["NV_IF_TARGET(NV_IS_DEVICE,\n({};))", "assert(([&] {{\n{}; return true; }}()));"])
+def test_a_macros_copy_inside_a_toolkit_macro_is_sought_at_that_macros_lines(outer):
+    """nvcc gives it the first of them."""
+    copy = '"cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 16, [%2];"'
+    macro = f'#define COPY(d) asm volatile({copy} :: "r"(u32(d)), "l"(src), "r"(u32(&bar)))'
+    code = with_parts(f"@U32\n{macro}\n@KERNEL\n{outer.format('COPY(smem)')}\n}}")
+    ((place,),) = (site.places for site in planned({"k.cu": code.encode()}).sites)
+    assert place.text.decode() == outer.format("COPY(smem)").removesuffix(";")
+
+
 @pytest.mark.parametrize(
     "name",
     [
