@@ -20,6 +20,7 @@ from ptxfix._source import Source
 
 _UNKNOWN = "__ptxfix_unknown"
 _PTXFIX_COMMENT = re.compile(rb"\s*// On sm_12x,[\s/]+\.shared::cluster")
+_IN_PTXFIX_GUARDS = re.compile(r"defined|__\w+|CUDA_VERSION|CCCL_VERSION")
 _OF_THE_TARGET = {"__CUDA_ARCH__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__", "CUDART_VERSION"}
 _OF_THE_COMPILER = re.compile(r"defined|__(?:CUDA|HIP)\w+")
 _GUARD_NAME = re.compile(r"(?i)_(?:cuh|h|hh|hpp|hxx|inl|inc|included?|guard)_*$")
@@ -341,7 +342,9 @@ def _protected(tokens: Sequence[Token]) -> list[Token]:
 
 def is_ptxfix_guard(arm: Arm) -> bool:
     opening = arm.group[0].directive
-    return len(arm.group) == 2 and _PTXFIX_COMMENT.match(opening.file.source.text, opening.end) is not None
+    if len(arm.group) != 2 or not _PTXFIX_COMMENT.match(opening.file.source.text, opening.end):
+        return False
+    return all(_IN_PTXFIX_GUARDS.fullmatch(each.text) for each in opening.tokens if each.kind is TokenKind.WORD)
 
 
 def _is_guard(arm: Arm, includes: Includes, is_a_librarys: bool) -> bool:

@@ -15,6 +15,7 @@ _CLASS = re.compile(rb"\b(struct|class|union|enum)\b((?:[^@=:]|::|(?<=[A-Z\d_])@
 _OPERATOR = re.compile(rb"((?:%b *:: *)*)\boperator$" % _WORD)
 _INITIALISER = re.compile(rb"=[^,]*|(?<=@) *:(?!:).*")
 _DECLARES_NOTHING = re.compile(rb" *(?:;|using namespace\b|namespace\b|static_assert\b)")
+_FURTHER_OBJECT = re.compile(rb",\s*(\w+)\s*(?:=(?!=)|[{\[])")
 _IN_PARENTHESES = re.compile(rb"\( ?(?:[\w :]*[*&][ *&]*(?:const )?)?(%b) ?(?:\[[^()]*\] ?)?\)? ?[(\[]" % _WORD)
 _NO_ANGLE = re.compile(rb"->|<<|<=| >=")
 _NESTED = (
@@ -109,6 +110,8 @@ def _of_other(head: bytes, flat: bytes, rest: bytes) -> tuple[Kind, set[bytes]]:
         names.update(_IN_PARENTHESES.findall(head))
     if b"typedef" in words and b"@" in bare:
         names.update(WORD.findall(head.partition(b"(")[2].partition(b")")[0]))
+    if is_object:  # two comparisons may have been taken for template arguments
+        names.update(_FURTHER_OBJECT.findall(head) if b"template" not in words else ())
     if is_object and rest:
         names.update(_names_after(rest))
     return Kind.OBJECT if is_object else Kind.FUNCTION, names

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ptxfix._cuda.definition import Definition, word_at
 from ptxfix._cuda.files import Arm
 from ptxfix._cuda.heads import UNSPELLED, Kind
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.lexer import offsets_of, words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
@@ -35,37 +35,55 @@ _ONLY_PRINTS = re.compile(rb"\s*+(?:(?:%b)?(?:%b|\{\s*%b\}\s*))*+" % (_FOR_ONE_T
 
 def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     """The places in all that a kernel reaches, and in all that picks its template arguments."""
-    tree, files = facts.tree, set[Source]()
+    tree, reached = facts.tree, set[Source]()
     for definition in callees.everything():
+        reached.add(definition.source)
         is_spare = definition.source in facts.changes.spare_files and definition.source not in callees.files
         if is_spare and definition.names != {UNSPELLED}:
             yield Step(definition.title, "a file that a build may put in")
         yield from _around(definition)
         yield from _spelled_by_a_script(facts, definition)
-        if definition.holds_device_code and (found := _OF_THE_HOST.search(definition.code)):
-            place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
-            yield Step(place, f"`{readable(found[0]).split()[0]}`, which depends on the host,")
-        if b"printf" in definition.names:
-            yield Step(definition.title, "a `printf` of the program's own")
-        files.add(definition.source)
-        if (
-            not definition.is_host_function
-            or definition.is_template
-            or definition.holds_device_code
-            or definition in callees.launchers
-        ):
-            yield from _deciding(definition, definition.arms)
-            yield from _overridable(definition, definition.written_words)
-            yield from _tested_by_expansion(tree, definition)
+        if definition in callees.launchers or _may_shape_a_kernel(tree, definition, callees.files):
+            yield from _within(tree, definition)
     for source in tree.own(callees.files):
-        yield from _in_directives(tree, source, files)
+        yield from _in_directives(tree, source, reached)
         yield from _between_definitions(tree, source)
+        yield from _for_a_library(tree, source, callees.files)
     for script in facts.changes.rewriting(callees.files):
         yield Step(Span(script, 0, 0), "a script that rewrites a file of its unit")
     for script in facts.changes.naming_a_header(callees.files):
         yield Step(Span(script, 0, 0), "a program that names a header of its unit")
     for script in tree.scripts.changing_the_language:
         yield Step(Span(script, 0, 0), "a flag that changes the language")
+
+
+def _may_shape_a_kernel(tree: Tree, definition: Definition, files: frozenset[Source]) -> bool:
+    """A plain host function does if it names a template, or device code that it may hand to one."""
+    if not definition.is_host_function or definition.is_template or definition.holds_device_code:
+        return True
+    named = (each for word in definition.words for each in tree.index().get(word, ()) if each.source in files)
+    code = (each for each in named if each.kind is not Kind.MACRO)
+    return any(each.holds_device_code and (each.is_template or each.says("__device__")) for each in code)
+
+
+def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
+    if definition.holds_device_code and (found := _OF_THE_HOST.search(definition.code)):
+        place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
+        yield Step(place, f"`{readable(found[0]).split()[0]}`, which depends on the host,")
+    if b"printf" in definition.names:
+        yield Step(definition.title, "a `printf` of the program's own")
+    yield from _deciding(definition, definition.arms)
+    yield from _overridable(definition, definition.written_words)
+    yield from _tested_by_expansion(tree, definition)
+
+
+def _for_a_library(tree: Tree, source: Source, files: frozenset[Source]) -> Iterator[Step]:
+    """The program's macros that only a library's headers use."""
+    for macro in (each for each in tree.definitions(source) if each.kind is Kind.MACRO):
+        steps = list(_deciding(macro, macro.arms))
+        texts = (each.text for each in files if steps and tree.is_library(each))
+        if any(True for text in texts for name in macro.names for _ in offsets_of(name, text)):
+            yield from steps
 
 
 def _around(definition: Definition) -> Iterator[Step]:

@@ -124,12 +124,12 @@ class Callees:
         names = sorted(kernel.names)
         for name in names:
             everything = (each for source in self.files for each in self._tree.definitions(source))
-            for user in everything if name == UNSPELLED else self._tree.mentioning(name, self.files):
+            for user in everything if name in links.IMPLIED else self._tree.mentioning(name, self.files):
                 is_an_overload = user.is_only_a_kernel and name in user.names and user.code.count(name) == 1
                 if user is not kernel and not is_an_overload:
                     self.launchers[user] = None
                     is_open = user.is_template or user.kind is not Kind.FUNCTION or name in user.head_words
-                    if is_open and name != UNSPELLED:
+                    if is_open and name not in links.IMPLIED:
                         names += sorted(user.names.difference(names))
         writers = ((name, each) for name in names for each in self._facts.writers.naming(name))
         return [each for name, each in writers if name in kernel.names or each.gives_arguments]
