@@ -17,7 +17,7 @@ _FOR_TRYING = re.compile(
     r"(?:^|[/_.-])(?:(?:unit_?)?tests?|testing|examples?|bench(?:mark)?s?|demos?)(?:[/_.-])", re.IGNORECASE
 )
 _YOUR_CHOICE = "if no caller passes a peer's address, use --unproven trap or assume"
-_GIVE_THE_FLAG = "give that macro with -D, or in the `defines` setting, to prove the copy with and without it"
+_GIVE_THE_FLAG = "if a macro is the cause, give it with -D or `defines`, to prove the copy with and without it"
 IN_A_LIBRARY = Objection(
     Weight.DOUBT,
     "it is in a library's header, whose real callers are elsewhere",

@@ -88,9 +88,8 @@ def _for_a_library(tree: Tree, source: Source, files: frozenset[Source]) -> Iter
 
 def _around(definition: Definition) -> Iterator[Step]:
     """What decides whether it is there, and what it is declared as."""
-    yield from _deciding(
-        definition, (each for each in definition.arms if each.directive.start < (definition.body or definition.end))
-    )
+    head_end = definition.body or definition.end
+    return _deciding(definition, (each for each in definition.arms if each.directive.start < head_end))
 
 
 def _tested_by_expansion(tree: Tree, definition: Definition) -> Iterator[Step]:
