@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ptxfix._toml import Table, read_text
 
 _SHIPPED = Path(__file__).with_name("library.toml")
+_OF_LIBCUDACXX = re.compile(r"cuda/\w+")
 _FACT = re.compile(r"([a-z-]+)(?: (\d+))?")
 
 
@@ -80,14 +81,14 @@ class Library:
         return _names_pattern((*(name for key in keys for name in table.strings(key)), *self._users_mappings))
 
     def is_toolkit(self, header: str) -> bool:
-        return self._is_listed("toolkit", header)
+        return self._is_listed("toolkit", header) or _OF_LIBCUDACXX.fullmatch(header) is not None
 
     def is_host_only(self, header: str) -> bool:
         return self._is_listed("host-only", header)
 
     def has_device_code(self, header: str) -> bool:
         """Whether it is a known library's, and may give device code any name."""
-        return self._is_listed("device", header) or header.startswith("cuda/")
+        return self._is_listed("device", header) or (header.startswith("cuda/") and self.is_toolkit(header))
 
     def is_known(self, header: str) -> bool:
         return self.is_toolkit(header) or self.is_host_only(header) or self.has_device_code(header)

@@ -30,7 +30,6 @@ _EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % _CPP
 _MOVES_A_FILE = re.compile(rb"(?:%b[ (]|-include \S*\$).*%b" % (_MOVER, _CPP_SUFFIX))
 _PICKS_A_FILE = re.compile(rb"(?:=|-include) *[\w./-]+%b" % _CPP_SUFFIX)
 _CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % _CPP_SUFFIX)
-_PYTHON_MOVES = re.compile(rb"(?:shutil\.(?:copy|move)|os\.(?:replace|rename)).*%b" % _CPP_SUFFIX)
 _JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on|\bcat .*\.cu\b")
 _FILE_NAME = re.compile(rb"[\w-]+\.\w+")
 _PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
@@ -55,17 +54,20 @@ class FileChanges:
     @cached_property
     def spare_files(self) -> frozenset[Source]:
         """Those that a build may force into any unit, copy over another, or join to another."""
-        tree, may_move = self._tree, bool(self._moves)
+        tree = self._tree
         counts = Counter(each.path.name for each in tree.includes.sources)
         may_join = any(_JOINS_UNITS.search(each.text) for each in self._build_files)
 
         def is_spare(source: Source) -> bool:
             name = source.path.name
-            if source in tree.scripts.unused_headers:
-                return may_move or counts[name] != 1 or self._is_wanted(source)
-            return name in self._picked or (may_move and counts[name] > 1) if is_header(source) else may_join
+            return name in self._picked or (self.may_move and counts[name] > 1) if is_header(source) else may_join
 
-        return frozenset(filter(is_spare, tree.own(tree.scripts.unused_headers.union(tree.includes.sources))))
+        return tree.scripts.unused_headers.union(filter(is_spare, tree.own(frozenset(tree.includes.sources))))
+
+    @property
+    def may_move(self) -> bool:
+        """Whether a script moves a file of C++, or forces in one whose name it computes."""
+        return bool(self._moves)
 
     def _spare_for(self, files: frozenset[Source]) -> frozenset[Source]:
         """A header that some unit includes is copied only over one of its own name, unless a script picks it."""
@@ -79,21 +81,6 @@ class FileChanges:
         lines = (line for each in self._build_files for line in _PICKS_A_FILE.findall(each.text))
         lists = (*map(_FILE_NAME.findall, lines), *(names for _, names in self._moves))
         return {os.fsdecode(name) for names in lists for name in names}
-
-    def _is_wanted(self, header: Source) -> bool:
-        """By a macro, a script or an `#include` that leads nowhere; or in place of one of the toolkit's."""
-        tree, name = self._tree, os.fsencode(header.path.name)
-        holders = (*tree.words.holding_phrase(name), *tree.scripts.words.holding_phrase(name))
-        by_text = (each for each in holders if each is not header)
-        is_named = any(
-            not tree.includes.is_cpp(each) or name + b'"' in each.text or name + b">" in each.text for each in by_text
-        )
-        return is_named or tree.library.is_toolkit(header.path.name) or self._python_moves_a_file
-
-    @cached_property
-    def _python_moves_a_file(self) -> bool:
-        scripts = (each for word in (b"shutil", b"rename", b"replace") for each in self._tree.scripts.spelling(word))
-        return any(_PYTHON_MOVES.search(each.text) for each in dict.fromkeys(scripts))
 
     @cached_property
     def applied_patches(self) -> list[Source]:

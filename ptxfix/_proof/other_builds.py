@@ -82,7 +82,8 @@ def _for_a_library(tree: Tree, source: Source, files: frozenset[Source]) -> Iter
     for macro in (each for each in tree.definitions(source) if each.kind is Kind.MACRO):
         steps = list(_deciding(macro, macro.arms))
         texts = (each.text for each in files if steps and tree.is_library(each))
-        if any(True for text in texts for name in macro.names for _ in offsets_of(name, text)):
+        uses = (at for text in texts for name in macro.names for at in offsets_of(name, text))
+        if b"NDEBUG" in macro.names or next(uses, None) is not None:
             yield from steps
 
 

@@ -192,9 +192,16 @@ class Callees:
         index, flags = self._tree.index(), self._tree.flag_macros
         files, spare = self.files, self._facts.changes.spare_for(self.files)
         named = (each for word in sorted(index.keys() & new) for each in index[word])
-        found = (each for each in named if each.source in files or (each.source in spare and _is_for_kernels(each)))
+        found = (each for each in named if each.source in files or (each.source in spare and self._may_step_in(each)))
         self._add(each for each in found if not each.is_only_a_kernel or (self._enters_kernels and each.is_template))
         self._add(each for word in sorted(flags.keys() & new) for each in flags[word])
+
+    def _may_step_in(self, spare: Definition) -> bool:
+        """A macro applies only where its header is included, as it may be in the place of one that has it too."""
+        if spare.kind is not Kind.MACRO:
+            return spare.kind is Kind.OBJECT or spare.says("__device__")
+        rivals = (each for name in spare.names for each in self._tree.index()[name] if each.source in self.files)
+        return self._facts.changes.may_move or self._tree.library.is_toolkit(spare.source.path.name) or any(rivals)
 
     def _setting(self, definition: Definition) -> list[Source]:
         """The scripts that spell a macro whose value a build may choose. That may be any of their words."""
@@ -252,10 +259,6 @@ def _within_limits(steps: Iterator[Step], place: Span) -> Iterator[Step]:
         yield from steps
     except LimitError as error:
         yield Step(place, f"code that was not read, since {error},")
-
-
-def _is_for_kernels(definition: Definition) -> bool:
-    return definition.kind in (Kind.MACRO, Kind.OBJECT) or definition.says("__device__")
 
 
 def _may_define(definition: Definition, prototype: Definition) -> bool:

@@ -25,7 +25,8 @@ def test_a_linked_unit_reads_the_headers_beside_the_link(project):
 
 
 def test_an_include_may_lead_through_a_link_of_its_name(project):
-    made = project({**LOCAL, "own.cu": MEETS, "alone/meet.cuh": ALONE, "pair/together.cuh": TOGETHER})
+    others = {"pair/together.cuh": TOGETHER, "pair/other.cu": '#include "together.cuh"\n'}
+    made = project({**LOCAL, "own.cu": MEETS, "alone/meet.cuh": ALONE, **others})
     assert made.verdicts() == ["local"]
     (made.root / "pair/meet.cuh").symlink_to("together.cuh")
     assert made.verdicts() == ["unproven"]

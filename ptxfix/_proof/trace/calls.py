@@ -57,7 +57,9 @@ def _by_fact(trace: Tracer, fact: Fact, call: Node, context: Context) -> Value:
         return values.unknown(context.step(call, "has a result that is not known"), Mark.UNREADABLE)
     if fact.effect in _OF_ONE_ARGUMENT:
         return trace.of(chosen, context, -1 if fact.effect is Effect.ADDRESS_OF else 0)
-    return values.total(trace.of(each, context) for each in arguments).uncertain()
+    value = values.total(trace.of(each, context) for each in arguments).uncertain()
+    is_a_guess = fact.name.endswith("*") and value.base is values.Base.SHARED
+    return value.marked(Mark.BY_NAME, context.step(call, "is known only by its prefix")) if is_a_guess else value
 
 
 def _not_entered(trace: Tracer, call: Node, context: Context) -> Value:

@@ -29,6 +29,13 @@ class OutsideCode:
             self.facts_used[fact] = None
         return fact
 
+    def is_known(self, call: Node) -> bool:
+        """A conversion, or a function that the library lists or the standard one holds."""
+        callee = callee_of(call)
+        name, text = name_of(callee), (callee.text or b"").lstrip(b":")
+        is_listed = self.fact(name, callee) or readable(name) in self._library.types
+        return bool(is_listed or CONVERSION.fullmatch(name) or text.startswith((b"std::", b"cuda::", b"cute::")))
+
     def is_unreadable(self, call: Node, context: Context) -> bool:
         callee = callee_of(call)
         name, qualifier = name_of(callee), qualifier_of(callee)

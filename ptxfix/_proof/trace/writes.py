@@ -104,19 +104,21 @@ def _stored_by(trace: Tracer, write: Write, context: Context) -> Value:
 def _stored_by_a_callee(trace: Tracer, write: Write, context: Context) -> Value:
     call = write.holder.parent
     is_deep = context.caller is not None and context.caller.caller is not None
-    if call is None or call.type != "call_expression" or write.depth > 0 or is_deep:
+    if call is None or call.type != "call_expression" or is_deep:
         return NOTHING
     try:
         callees = trace.functions.callees(context, call)
     except GaveUpError:
         return NOTHING.marked(Mark.GAVE_UP, context.step(call, "is not followed"))
-    if not callees and trace.outside.is_unreadable(call, context):
+    if not callees and write.depth <= 0 and trace.outside.is_unreadable(call, context):
         return NOTHING.marked(Mark.UNREADABLE, context.step(call, "is given to code that cannot be read"))
+    if not callees and not trace.outside.is_known(call):
+        return NOTHING.marked(Mark.BY_NAME, context.step(call, "is given to code that is not here"))
     options = []
     for function in callees:
         for each in _through_a_parameter(trace, function, write):
             value = written(trace, each, Context(function.syntax, function.node, call, context))
-            is_an_element = each.depth > -write.depth  # and most likely data
+            is_an_element = each.depth > max(-write.depth, 0)  # and most likely data
             if value is not NOTHING and (not is_an_element or _may_be_a_peers(value)):
                 options.append(value)
     return values.one_of(options).uncertain() if options else NOTHING
@@ -125,7 +127,7 @@ def _stored_by_a_callee(trace: Tracer, write: Write, context: Context) -> Value:
 def _through_a_parameter(trace: Tracer, function: Function, argument: Write) -> list[Write]:
     position, parameters = argument.holder.named_children.index(argument.target), parameters_of(function.node)
     text = (parameters[position].text or b"") if position < len(parameters) else b""
-    depths = {-argument.depth} if (b"*" if argument.depth else b"&") in text else set()
+    depths = {max(-argument.depth, 0)} if (b"*" if argument.depth < 0 else b"&") in text else set()
     depths |= {1} if b"*" in text or b"[" in text else set()
     if not depths or text.startswith(b"const"):
         return []
