@@ -20,7 +20,7 @@ from ptxfix._source import Source
 
 _UNKNOWN = "__ptxfix_unknown"
 _PTXFIX_COMMENT = re.compile(rb"\s*// On sm_12x,[\s/]+\.shared::cluster")
-_IN_PTXFIX_GUARDS = re.compile(r"defined|__\w+|CUDA_VERSION|CCCL_VERSION")
+_IN_PTXFIX_GUARDS = re.compile(r"defined|__(?:CUDA|CUDA_ARCH|CUDACC_VER_M..OR|clang_major)__|(?:CUDA|CCCL)_VERSION")
 _OF_THE_TARGET = {"__CUDA_ARCH__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__", "CUDART_VERSION"}
 _OF_THE_COMPILER = re.compile(r"defined|__(?:CUDA|HIP)\w+")
 _GUARD_NAME = re.compile(r"(?i)_(?:cuh|h|hh|hpp|hxx|inl|inc|included?|guard)_*$")
