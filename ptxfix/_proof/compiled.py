@@ -180,17 +180,17 @@ class _PtxProver:
 
     def _verdict(self, emitted: Emitted, question: Question, unit: Path) -> _BuildVerdict:
         site, asked = question
-        copy = next(iter(bulk_copies(site.opcode)), None)
+        copy, places = next(iter(bulk_copies(site.opcode)), None), site.places or [site.span]
         own = [
-            each
-            for each in emitted.at(site.places or [site.span])
-            if copy is None or each.copy.destination_space == copy.destination_space
+            each for each in emitted.at(places) if copy is None or each.copy.destination_space == copy.destination_space
         ]
-        lookalikes = emitted.lookalikes(own, copy, asked) if copy else []
+        lookalikes = emitted.lookalikes(places, own, copy, asked) if copy else []
+        # For the alarm it is enough that a peer's address reaches one of the cta copies.
+        sure = [each for each in own if not each.is_cluster_form or emitted.is_surely_at(each, places)]
         fault = None
-        if judgement := emitted.against(own, site.kernels, asked):
+        if judgement := emitted.against(sure, site.kernels, asked):
             fault = Proof(judgement.verdict, objection(judgement, self._builds, unit), self._chains(emitted, judgement))
-        elif emitted.module.has_stray_copy or emitted.against(lookalikes, site.kernels, asked):
+        elif emitted.module.has_stray_copy or emitted.against([*own, *lookalikes], site.kernels, asked):
             reason = say("the PTX of {} holds a copy that may be this one, and is not shown local", self._name(unit))
             fault = Proof(Verdict.UNPROVEN, reason)
         return _BuildVerdict(frozenset(filter(emitted.has, asked)), len(own), fault)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,15 +73,21 @@ class Emitted:
 
     def at(self, places: Iterable[Span], *, unicast: bool = True) -> list[Instance]:
         """The instances that these statements emit. One macro may serve both a unicast copy and a multicast."""
-        lines: set[Line] = set()
-        for place in places:
-            path = place.source.path.resolve()
-            lines.update(Line(path, number) for number in range(place.line, place.end_line + 1))
+        lines = _lines_of(places)
         return [each for each in self.instances if each.copy.is_unicast_load == unicast and lines & set(each.lines)]
 
-    def lookalikes(self, own: Sequence[Instance], copy: BulkCopy, kernels: Sequence[Kernel]) -> list[Instance]:
+    def is_surely_at(self, instance: Instance, places: Iterable[Span]) -> bool:
+        """Not if a function on the way there was also inlined elsewhere."""
+        lines, found = _lines_of(places), instance.found
+        inliners = self.module.inliners(found.routine)
+        within = sum(1 for _ in takewhile(lambda line: line not in lines, instance.lines))
+        return all(len(inliners[frame]) == 1 for frame in found.frames[1:within])
+
+    def lookalikes(
+        self, places: Iterable[Span], own: Sequence[Instance], copy: BulkCopy, kernels: Sequence[Kernel]
+    ) -> list[Instance]:
         """Those that may be the copy's too: LLVM may merge two statements, and give the result no line or either's."""
-        holders = {each.root for each in own}
+        holders, lines = {each.root for each in own}, _lines_of(places)
         return [
             each
             for each in self.instances
@@ -89,6 +96,7 @@ class Emitted:
             and (
                 not (each.lines and each.lines[0].number)
                 or (each.root not in holders and any(_holds(each.root, kernel) for kernel in kernels))
+                or not lines.isdisjoint(self.lines(each.found.possible_frames))
             )
         ]
 
@@ -126,6 +134,11 @@ class Emitted:
     def _judgements(self) -> dict[tuple[ModuleCopy, Routine], Judgement]:
         judgements = judge(self.module, lambda found: found.copy.is_unicast_load)
         return {(each.found, each.root): each for each in judgements}
+
+
+def _lines_of(places: Iterable[Span]) -> set[Line]:
+    paths = ((each.source.path.resolve(), each) for each in places)
+    return {Line(path, number) for path, place in paths for number in range(place.line, place.end_line + 1)}
 
 
 def _word(kernel: Kernel) -> str:

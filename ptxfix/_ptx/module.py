@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,6 +73,11 @@ class ModuleCopy:
     def frames(self) -> tuple[Frame, ...]:
         return self.module.frames(self.routine, self.copy.instruction.start)
 
+    @property
+    def possible_frames(self) -> set[Frame]:
+        """nvcc locates each inlined call only once, so `frames` is a guess where one function was inlined twice."""
+        return closure(self.frames[1:2], self.module.inliners(self.routine).__getitem__).union(self.frames)
+
 
 def may_hold_cluster_copy(text: str) -> bool:
     return _CLUSTER_COPY.search(text) is not None
@@ -85,6 +90,7 @@ class Module:
         self.text = text
         self._wide: dict[Routine, set[str]] = {}
         self._locations: dict[Routine, list[tuple[int, tuple[Frame, ...]]]] = {}
+        self._inliners: dict[Routine, dict[Frame, set[Frame]]] = {}
 
     @cached_property
     def code(self) -> str:
@@ -168,6 +174,14 @@ class Module:
             self._locations[routine] = [(0, ()), *self._located(routine)]
         locations = self._locations[routine]
         return locations[bisect_right(locations, offset, key=lambda each: each[0]) - 1][1]
+
+    def inliners(self, routine: Routine) -> dict[Frame, set[Frame]]:
+        """For each line, every call that inlined it into this routine."""
+        if routine not in self._inliners:
+            inliners = self._inliners[routine] = defaultdict(set)
+            for _, frames in self._located(routine):
+                inliners[frames[0]].update(frames[1:2])
+        return self._inliners[routine]
 
     @cached_property
     def called(self) -> dict[Routine, list[str]]:
