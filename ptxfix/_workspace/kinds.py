@@ -54,6 +54,8 @@ _COPY = re.compile(rb"shared::cluster\.global[\w.:]* \[[%$]")  # with operands; 
 _FLAG_OR_OPCODE = re.compile(rb"-D|-include|_definitions|_DEFINITIONS|async[._]bulk|shared__cluster")
 _C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)|^#define\b", re.MULTILINE)
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
+_CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
+_PATH = re.compile(rb"[\w.~/-]+")
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
 # A saved diff or report quotes the code that it is about, and calls none of it.
 _QUOTED_CODE = re.compile(
@@ -92,9 +94,16 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
 
 
 def built_as_cuda(script: bytes) -> Iterator[str]:
-    """The words beside each `-x cu`. A file of such a name holds code, whatever that name says."""
-    for line in filter(_AS_CUDA.search, script.splitlines() if _AS_CUDA.search(script) else ()):
-        yield from map(os.fsdecode, re.findall(rb"[\w.~-]+", line))
+    """The paths beside each `-x cu` or `LANGUAGE CUDA`. Such a file holds code, whatever its name says."""
+    lines = filter(_AS_CUDA.search, script.splitlines() if _AS_CUDA.search(script) else ())
+    commands = _CMAKE_LANGUAGE.findall(script) if b"LANGUAGE" in script else ()
+    return (os.fsdecode(path) for each in (*lines, *commands) for path in _PATH.findall(each))
+
+
+def units_named(script: bytes) -> Iterator[str]:
+    """The paths of the `.cu` files in other folders."""
+    lines = (line for line in (script.splitlines() if b".cu" in script else ()) if b".cu" in line and b"/" in line)
+    return (os.fsdecode(path) for line in lines for path in _PATH.findall(line) if path.endswith(b".cu"))
 
 
 def is_binary(text: bytes) -> bool:

@@ -13,7 +13,7 @@ Origin = tuple[Exemption, str]
 
 _VENDOR_FOLDER = re.compile(
     r"_?(?:(?:third|3rd)[-_ ]?part(?:y|ies)|vendor(?:ed|s)?|extern(?:als?)?|deps|dependencies|subprojects"
-    r"|(?:site|dist)-packages)",
+    r"|(?:site|dist)-packages|node_modules)",
     re.IGNORECASE,
 )
 _GENERATED_FOLDER = re.compile(r"_*(?:auto[-_]?)?generated_*|autogen", re.IGNORECASE)

@@ -36,11 +36,19 @@ class Walk:
         self.checkouts: list[Path] = []
         self._visited: set[str] = set()
         self._links: list[Entry] = []
+        self._left_out: dict[str, list[str]] = {}  # the folders, by name
         self._tops = [str(folder) for folder in folders]
         for top in self._tops:
             self.files += self._under(Entry(top, top))
         for link in self._links:  # grows as linked folders are walked
             self._follow(link)
+
+    def left_out_files(self, paths: Iterable[str]) -> Iterator[Entry]:
+        """Those of these paths that lead through a folder which was not walked. Each may start anywhere."""
+        for parts in (each.split("/") for each in sorted(paths) if ".." not in each.lstrip("./")):
+            for depth, name in enumerate(parts[:-1], 1):
+                files = (os.sep.join([folder, *parts[depth:]]) for folder in self._left_out.get(name, ()))  # noqa: PTH118
+                yield from (Entry(each, os.path.realpath(each)) for each in files if os.path.isfile(each))  # noqa: PTH113
 
     def _under(self, top: Entry) -> Iterator[Entry]:
         pending = [top]
@@ -56,6 +64,8 @@ class Walk:
                 continue
             left_out = TOOL_FOLDERS if folder is top else not_the_projects(entries)
             self._visited.add(real)
+            for name in entries.keys() & left_out:
+                self._left_out.setdefault(name, []).append(entries[name].path)
             if ".git" in entries and seen == real:
                 self.checkouts.append(Path(real))
             for name in sorted(entries.keys() - left_out):

@@ -12,7 +12,7 @@ from ptxfix._git.process import GitError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
-from ptxfix._workspace.kinds import FileKind, Hint, built_as_cuda, by_content, by_name
+from ptxfix._workspace.kinds import FileKind, Hint, built_as_cuda, by_content, by_name, units_named
 from ptxfix._workspace.origins import Origin
 from ptxfix._workspace.reading import Code, Reader, Unread, decoded, too_large
 from ptxfix._workspace.scope import Scope
@@ -190,17 +190,23 @@ class Workspace:
                 found = Reader().read(Path(real), self._name(seen), FileKind.OTHER)
                 if isinstance(found, Code):
                     self._keep_aside(found.source)
-        scripts = (each for each, kind in self._kinds.items() if kind is not FileKind.CUDA)
-        built = {name for each in (*scripts, *self.instructions) for name in built_as_cuda(each.text)}
-        for seen, real in (each for each in walk.files if each.seen.rpartition(os.sep)[2] in built):
-            if real not in self._by_path:
-                self._read(seen, real, Hint.BARE)
+        self._read_what_scripts_build(walk)
         for path in scope.paths:
             self._read_asked_file(path)
         self._unread |= {self._name(seen): Unread(reason) for seen, reason in walk.unlisted}
         self._passed_over |= {self._name(seen): reason for seen, reason in walk.unfollowed}
         for top in walk.checkouts:
             self._read_what_is_missing(top)
+
+    def _read_what_scripts_build(self, walk: Walk) -> None:
+        """A unit may have any name, and lie in a folder that the walk leaves out."""
+        scripts = [*(each for each, kind in self._kinds.items() if kind is not FileKind.CUDA), *self.instructions]
+        built = {path.rpartition("/")[2] for each in scripts for path in built_as_cuda(each.text)}
+        units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in built]
+        paths = {path for each in scripts for path in (*built_as_cuda(each.text), *units_named(each.text))}
+        for seen, real in (*units, *walk.left_out_files(paths)):
+            if real not in self._by_path:
+                self._read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
 
     def _read_asked_file(self, path: Path) -> None:
         """It may lie where the walk does not go, or hold no code: either way it must not pass in silence."""

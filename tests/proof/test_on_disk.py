@@ -16,6 +16,23 @@ def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script,
     assert project({**LOCAL, name: REMOTE_CALLER, script: f"all:\n\tnvcc -x cu {name}\n"}).verdicts() == ["remote"]
 
 
+@pytest.mark.parametrize(
+    ("name", "script", "text"),
+    [
+        ("pair.d", "CMakeLists.txt", "set_source_files_properties(\n  pair.d\n  PROPERTIES LANGUAGE CUDA)\n"),
+        (
+            "web/node_modules/addon/pair.cu",
+            "web/Makefile",
+            "all:\n\tnvcc -I.. -c $(CURDIR)/node_modules/addon/pair.cu\n",
+        ),
+        ("__pycache__/pair.cc", "build.sh", "nvcc -I. -x cu ./__pycache__/pair.cc\n"),
+    ],
+)
+def test_a_unit_that_a_build_names_is_read_wherever_it_lies(project, name, script, text):
+    assert project({**LOCAL, name: REMOTE_CALLER}, name="unbuilt").verdicts() == ["local"]
+    assert project({**LOCAL, name: REMOTE_CALLER, script: text}).verdicts() == ["remote"]
+
+
 def test_a_linked_unit_reads_the_headers_beside_the_link(project):
     others = {"pair/meet.cuh": TOGETHER, "pair/other.cu": '#include "meet.cuh"\n'}
     made = project({**LOCAL, "own.cu": MEETS, "meet.cuh": ALONE, **others})
