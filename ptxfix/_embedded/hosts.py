@@ -59,11 +59,11 @@ def _texts(source: Source, is_cpp: bool) -> Iterator[tuple[Text, bytes]]:
         yield Text.of(Literal.of_runs(Span(source, 0, len(value)), [Run(value, 0, len(value))])), b""
         return
     code = source.text
-    offsets = [found.start() for found in _COPY.finditer(code)]
+    offsets = [found.start() for pattern in (_COPY, _OPCODE_END) for found in pattern.finditer(code)]
     if all(_is_plainly_code(code, offset) for offset in offsets) and not (offsets and _RAW_STRING.search(code)):
         return
     masked = lexer.mask(code)
-    offsets = [at for at in (*offsets, *(found.start() for found in _OPCODE_END.finditer(code))) if masked[at] == 1]
+    offsets = [at for at in offsets if masked[at] == 1]
     for run in _STRINGS.finditer(masked) if offsets else ():
         if any(run.start() <= offset < run.end() for offset in offsets):
             for literal in string_literals(lexer.tokenize(source, masked, *run.span())):

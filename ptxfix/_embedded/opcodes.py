@@ -25,7 +25,8 @@ _AFTER_AN_OPCODE = re.compile(rf"""\.?\s*(?:\Z|[\["'\\\]}}#]|{_FIELD})|\r?\n|,\s
 _ADDRESS = re.compile(r"(?:\s|\\t)*\[")
 # The start of a line that ends in a comment.
 _COMMENT = re.compile(r"""(?:(?<!:)//|(?:^|[\s"])#\s|^\s*(?:\*\s|/\*))(?:(?!\\n|\*/).)*\Z""")
-_TAIL = re.compile(r"""(?:\A|(?<=["']))[\w.]{0,8}?(\.?shared::cluster\.global\b[\w.:]*)""")  # of a load's opcode
+# Of a load's opcode.
+_TAIL = re.compile(r"""(?:\A|(?<=["']))(?![\w.]*cp\.async)[\w.]{0,24}?(\.?shared::cluster\.global\b[\w.:]*)""")
 _ATTRIBUTES = re.compile(r"shared__cluster\.global_[\w.]*")  # the same, as TIRx spells it
 _LIBRARY_CALL = re.compile(
     rf"""{_WORD_START}cp_async_bulk(?:\w|{_FIELD})*?(?:_global_to_shared(?=\s*[(<"']|\Z)

@@ -24,6 +24,13 @@ def test_a_state_space_that_the_build_chooses_is_a_site_and_never_edited(top, st
     assert changed(plan) == {}
 
 
+@pytest.mark.parametrize(("head", "tail"), [("cp.async.", "bulk."), ("cp.", "async.bulk."), ("", "cp.async.bulk.")])
+def test_an_opcode_whose_end_is_a_constant_is_a_site(head, tail):
+    top = f'struct Op {{ static constexpr char text[] = "{tail}shared::cluster{REST}"; }};\n'
+    plan = plan_of(kernel(f'  asm("{head}%3{OPERANDS[:-1]}, "C"(Op::text));\n', top))
+    assert [site.verdict for site in plan.sites] == ["unproven"]
+
+
 @pytest.mark.parametrize(("header", "verdict"), [("", "local"), ("#include <cuda.h>\n", "unaffected")])
 def test_a_version_macro_is_known_only_with_its_header(header, verdict):
     text = kernel(f"#if CUDA_VERSION < 12000\n  {COPY}\n#endif\n", header)
