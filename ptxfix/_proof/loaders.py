@@ -1,0 +1,46 @@
+"""Python that reads C++ by a name which it computes, and hands the text to a compiler. It may change any file."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from ptxfix._cuda.tree import Tree
+from ptxfix._source import Source, Span
+from ptxfix._workspace import FileKind
+
+_COMPILER_WORDS = b"RawModule RawKernel SourceModule load_inline nvrtcCreateProgram Program".split()
+_COMPILES = re.compile(rb"""(?:RawModule|RawKernel|SourceModule|load_inline|CreateProgram)\(|Program\(.*["']c\+\+""")
+_RUNNER_WORDS = b"subprocess system popen".split()
+_NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["'],\s*f?["']| (?:.* )?)-\w""")
+_READER_WORDS = b"open read_text read_bytes".split()
+_READS = re.compile(rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(")
+_COMPUTED_NAME = re.compile(rb"""(?:[*}"']|%s)\.(?:cuh?|h|hpp|inl)["']|\b(?:listdir|scandir|iterdir|os\.walk)\(""")
+_DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
+
+
+def loaders(tree: Tree) -> list[Span]:
+    """The reading and the compiling may each be left to another module."""
+    runners = _python_with(tree, _RUNNER_WORDS)
+    compiling = _doing(tree, _python_with(tree, _COMPILER_WORDS), _COMPILES) | _doing(tree, runners, _NVCC_COMMAND)
+    readers = (each for each in _python_with(tree, _READER_WORDS) if compiling and _READS.search(each.text))
+    reading = _doing(tree, readers, _COMPUTED_NAME)
+    both = sorted(compiling.keys() & reading.keys(), key=lambda each: each.name)
+    return [span for each in both for span in (compiling[each], reading[each], Span(each, 0, 0))]
+
+
+def _doing(tree: Tree, modules: Iterable[Source], action: re.Pattern[bytes]) -> dict[Source, Span]:
+    """Where each module does it, or has it done by a function that it imports."""
+    found: dict[Source, Span] = {}
+    for module in modules:
+        package = module.path.parent.name if module.path.stem == "__init__" else module.path.stem
+        imports = re.compile(rb"^[ \t]*(?:from|import) .*\b%b\b" % re.escape(os.fsencode(package)), re.MULTILINE)
+        for place in action.finditer(module.text):
+            name = _DEFINITION.findall(module.text, 0, place.start())[-1:]
+            users = (each for each in _python_with(tree, name) if imports.search(each.text))
+            found |= dict.fromkeys((module, *users), Span(module, *place.span()))
+    return found
+
+
+def _python_with(tree: Tree, words: Iterable[bytes]) -> list[Source]:
+    holders = dict.fromkeys(each for word in words for each in tree.scripts.spelling(word))
+    return [each for each in holders if tree.workspace.kind(each) is FileKind.PYTHON]
