@@ -201,7 +201,8 @@ class Body:
     def _file_targets(self) -> None:
         """File `{a, b}` and `a|b` under each name, and refuse a write to a register that nothing declares."""
         for found in self._by_target.pop("", ()):
-            if not (found["operands"].startswith("[") or _NEEDS_NO_TARGET.match(found["opcode"])):
+            only_reads = _NEEDS_NO_TARGET.match(found["opcode"]) or _READS_FIRST_OPERAND.match(found["opcode"])
+            if not (found["operands"].startswith("[") or only_reads):
                 raise Unreadable("an instruction has lost its target")
         for target in [each for each in self._by_target if each[0] in "{(" or "|" in each]:
             group = self._by_target.pop(target)

@@ -17,6 +17,7 @@ OUTCOMES = {
     "add.s32 %r0, %r8, 8388607;": ("bounded", "bounded"),
     "and.b32 %r1, %r9, 8388607; sub.s32 %r0, %r8, %r1;": ("bounded", "bounded"),
     "and.b32 %r1, %r9, 16777215; add.s32 %r0, %r8, %r1;": ("unproven", NO_PEER),
+    "bar.warp.sync -1; nanosleep.u32 -1; mov.u32 %r0, %r8;": ("bounded", "bounded"),
     MOVED: ("unproven", NO_PEER),
     LOADED: ("unproven", NO_PEER),
     MAPPED: ("remote", "remote"),
