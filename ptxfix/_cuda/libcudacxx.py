@@ -15,7 +15,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._errors import LimitError
 from ptxfix._finding import Finding
 from ptxfix._model import Exemption, Language, Skipped
-from ptxfix._ptx.bulk import BulkCopy, bulk_copies
+from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
 from ptxfix._source import Source
 
 CALL = re.compile(
@@ -27,6 +27,7 @@ _CTA_WHERE_IT_EXISTS = re.compile(r"< __cccl_ptx_isa >= 860 , [\w: ]*space_share
 _SPACE_TYPE = re.compile(r"space_\w+_t")
 _LOAD_ARGUMENTS = 6
 _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
+_MAY_BE_ANY_FORM = "its callers may make it a multicast, or a copy from shared memory"
 _NO_EDIT = "pass `space_cluster` by name, and ptxfix can edit the call"
 
 
@@ -108,7 +109,8 @@ def _copy(tree: Tree, call: Call) -> Copy:
     macro = file.directive_at(call.span.start)
     spelling = spelling_of(call, macro.span if macro else spellings.guardable(file, emissions[0].statement))
     finding = replace(finding, spelling=spelling, advice="" if spelling else _NO_EDIT)
-    return Copy(statements.placed(finding, emissions), call.span, tuple(emissions))
+    doubt = _MAY_BE_ANY_FORM if finding.copy.destination_space == CLUSTER and not is_plainly_unicast(call) else ""
+    return Copy(statements.placed(finding, emissions), call.span, tuple(emissions), doubt)
 
 
 def _uncalled(tree: Tree, call: Call) -> Iterator[Skipped]:

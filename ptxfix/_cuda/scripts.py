@@ -10,7 +10,7 @@ from ptxfix._source import Source
 
 _TEMPLATE_OF_CPP = re.compile(r"\.(?:cuh?|h|hh|hpp|inl|inc)\.\w+$")
 _LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|declare_device|\w*(?:[rR]elocatable|SEPARABLE_COMPILATION)\w*")
-_CHANGES_THE_LANGUAGE = re.compile(rb"""-Xcicc[ ="',]+--|-f(?:un)?signed-char""")
+_CHANGES_THE_LANGUAGE = re.compile(rb"""-Xcicc[ ="',]+--|-f(?:un)?signed-char|-fshort-|-fpack-struct|-mlong-double""")
 
 
 class Scripts:
@@ -34,7 +34,9 @@ class Scripts:
 
     @cached_property
     def changing_the_language(self) -> list[Source]:
-        scripts = (each for word in (b"Xcicc", b"funsigned", b"fsigned") for each in self.spelling(word))
+        scripts = (
+            each for word in b"Xcicc funsigned fsigned fshort fpack mlong".split() for each in self.spelling(word)
+        )
         return [each for each in scripts if _CHANGES_THE_LANGUAGE.search(each.text)]
 
     def spelling(self, word: bytes) -> list[Source]:

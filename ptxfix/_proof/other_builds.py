@@ -19,6 +19,10 @@ _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is.
 _OF_THE_HOST = re.compile(rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)|__(?:FILE|DATE|TIME\w*)__(?!\s*[,)])")
+# The host compiler and its flags decide these.
+_PREDEFINED = re.compile(
+    rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|_OPENMP|math_errhandling|FLT_EVAL_\w+"
+)
 _HARMLESS_PRAGMAS = rb"once|unroll|message|warning|omp|nv_diag|(?:GCC|clang) diagnostic"
 # What changes the meaning of code that does not name it.
 _REACHES_BEYOND = re.compile(
@@ -70,6 +74,8 @@ def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
     if definition.holds_device_code and (found := _OF_THE_HOST.search(definition.code)):
         place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
         yield Step(place, f"`{readable(found[0]).split()[0]}`, which depends on the host,")
+    for word in sorted(filter(_PREDEFINED.fullmatch, definition.written_words - definition.macro_names)):
+        yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`, which depends on the host,")
     if b"printf" in definition.names:
         yield Step(definition.title, "a `printf` of the program's own")
     yield from _deciding(definition, definition.arms)

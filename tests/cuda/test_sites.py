@@ -31,6 +31,37 @@ def test_an_opcode_whose_end_is_a_constant_is_a_site(head, tail):
     assert [site.verdict for site in plan.sites] == ["unproven"]
 
 
+@pytest.mark.parametrize(
+    ("source", "rest"),
+    [("cuda::ptx::space_global", "rest..."), ("conditional_t<B, space_shared_t, space_global_t>{}", "bar")],
+)
+def test_a_libcudacxx_call_that_may_take_another_form_is_not_left_to_the_compiler(source, rest):
+    call = f"  cuda::ptx::cp_async_bulk(cuda::ptx::space_cluster, {source}, smem, src, 16, {rest});\n"
+    (site,) = plan_of(library_kernel(call)).sites
+    assert (site.verdict, "may make it a multicast" in site.reason, site.advice) == ("unproven", True, "")
+
+
+@pytest.mark.parametrize(
+    ("value", "flag", "is_settled"),
+    [
+        ("__LINE__", "-O2", True),
+        ("__BIGGEST_ALIGNMENT__ > 16", "-mavx2", False),
+        ("math_errhandling", "-ffast-math", False),
+        ("sizeof(long double) > 8", "-mlong-double-64", False),
+    ],
+)
+def test_one_build_does_not_settle_what_the_host_compiler_decides(value, flag, is_settled):
+    text = kernel(f"  __cluster_barrier_wait();\n  {COPY}\n").replace(
+        "__global__ void k", "template <int N> __global__ void pair"
+    )
+    files = {
+        "k.cu": f"{text}void start() {{ pair<({value})><<<2, 1>>>(0, 0); }}\n",
+        "Makefile": f"all:\n\tnvcc -Xcompiler {flag} k.cu\n",
+    }
+    (site,) = planned({name: each.encode() for name, each in files.items()}).sites
+    assert ("PTX can settle it" in site.advice) == is_settled
+
+
 @pytest.mark.parametrize(("header", "verdict"), [("", "local"), ("#include <cuda.h>\n", "unaffected")])
 def test_a_version_macro_is_known_only_with_its_header(header, verdict):
     text = kernel(f"#if CUDA_VERSION < 12000\n  {COPY}\n#endif\n", header)
