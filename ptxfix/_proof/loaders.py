@@ -8,8 +8,13 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
-_COMPILER_WORDS = b"RawModule RawKernel SourceModule load_inline nvrtcCreateProgram Program".split()
-_COMPILES = re.compile(rb"""(?:RawModule|RawKernel|SourceModule|load_inline|CreateProgram)\(|Program\(.*["']c\+\+""")
+_COMPILER_WORDS = (
+    b"RawModule RawKernel SourceModule load_inline nvrtc nvrtcCreateProgram compile_using_nvrtc Program".split()
+)
+_COMPILES = re.compile(
+    rb"""(?:RawModule|RawKernel|SourceModule|load_inline|CreateProgram|using_nvrtc|\bnvrtc\.\w+)\("""
+    rb"""|Program\(.*["']c\+\+"""
+)
 _RUNNER_WORDS = b"subprocess system popen".split()
 _NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["'],\s*f?["']| (?:.* )?)-\w""")
 _READER_WORDS = b"open read_text read_bytes".split()
