@@ -12,7 +12,7 @@ from ptxfix._embedded.text import HOLE
 from ptxfix._model import Step
 from ptxfix._python import library
 from ptxfix._python.graph import Graph
-from ptxfix._python.module import Definition, literal_of, span_of
+from ptxfix._python.module import TopStatement, literal_of, span_of
 from ptxfix._python.strings import Strings
 from ptxfix._python.syntax import around, binds, call_of, is_prose, is_spread, parent, scope_of, statement_of, word_of
 from ptxfix._source import readable
@@ -30,7 +30,7 @@ class ConstructFinder:
         self.spelled_in = cache(lambda each: min(self._spelled(each), key=lambda step: step.span.start, default=None))
         self.first_in = cache(self._first_in)
 
-    def unreadable_argument(self, builder: Definition) -> Step | None:
+    def unreadable_argument(self, builder: TopStatement) -> Step | None:
         """Host code may use unknown packages, but what it passes from one may be a callback."""
         values, top = self._strings.values, builder.nodes[0]
 
@@ -59,7 +59,7 @@ class ConstructFinder:
                 return _unread(name, node)
         return None
 
-    def unreadable_in(self, definition: Definition) -> Step | None:
+    def unreadable_in(self, definition: TopStatement) -> Step | None:
         for name, nodes in self._graph.links(definition).outside.items():
             for node in nodes:
                 if _escapes(name, node) if library.is_known(name) else not _is_harmless(node):
@@ -78,7 +78,7 @@ class ConstructFinder:
             not isinstance(each, str) or each.startswith(".") or library.is_kernel_language(each) for each in meanings
         )
 
-    def _first_in(self, definition: Definition) -> Step | None:
+    def _first_in(self, definition: TopStatement) -> Step | None:
         if spelled := self.spelled_in(definition):
             return spelled
         for name, nodes in self._graph.links(definition).outside.items():
@@ -87,7 +87,7 @@ class ConstructFinder:
         notes = ((node, self._in_text(text)) for node, text in self._code(definition))
         return next((Step(span_of(node), note) for node, note in notes if note), None)
 
-    def _code(self, definition: Definition) -> Iterator[tuple[ast.AST, str]]:
+    def _code(self, definition: TopStatement) -> Iterator[tuple[ast.AST, str]]:
         """The PTX and C++ that it issues, which may be put together from parts that say nothing alone."""
         outside = self._graph.links(definition).outside
         stems = [node for name in outside if "ptx" in name.split(".") for node in outside[name]]
@@ -103,7 +103,7 @@ class ConstructFinder:
                 if library.is_kernel_language(owner):
                     yield from ((call, HOLE if HOLE in each.string else f"{owner}.{each.string}") for each in names)
 
-    def _spelled(self, definition: Definition) -> Iterator[Step]:
+    def _spelled(self, definition: TopStatement) -> Iterator[Step]:
         for string in definition.strings:
             value = literal_of(string).value
             is_named = library.CLUSTER_STRING.fullmatch(value) or _is_launch_key(definition, string, value)
@@ -115,7 +115,7 @@ class ConstructFinder:
         masks = (each for each in definition.nodes if type(each) is ast.Constant)
         yield from (_step(each) for each in masks if each.value == library.PEER_BIT_MASK)
 
-    def _is_construct(self, definition: Definition, node: ast.AST, word: str) -> bool:
+    def _is_construct(self, definition: TopStatement, node: ast.AST, word: str) -> bool:
         if isinstance(node, ast.keyword):
             return word in _SIZES_AND_PEERS and not self._is_neutral(node.value, word)
         if word in library.CLUSTER_POSITIONS:
@@ -173,7 +173,7 @@ def _unread(name: str, node: ast.AST) -> Step:
     return Step(span_of(node), f"`{name.removeprefix('builtins.').lstrip('.')}` cannot be read")
 
 
-def _is_launch_key(definition: Definition, string: ast.AST, value: str) -> bool:
+def _is_launch_key(definition: TopStatement, string: ast.AST, value: str) -> bool:
     """As in `{"cluster": (2, 1, 1)}`. Only in Triton does `num_ctas` count the CTAs of a cluster."""
     if value not in _SIZES_AND_PEERS or (value == "num_ctas" and b"triton" not in definition.span.source.text):
         return False

@@ -17,7 +17,7 @@ from ptxfix._ptx.bulk import CLUSTER
 from ptxfix._python import signs
 from ptxfix._python.copies import CopyStudy
 from ptxfix._python.imports import Imports
-from ptxfix._python.module import Definition, UnreadableError, literal_of, span_of
+from ptxfix._python.module import TopStatement, UnreadableError, literal_of, span_of
 from ptxfix._python.program import Program
 from ptxfix._python.sites import OpcodeSites, Seed
 from ptxfix._python.syntax import argument, is_docstring, is_prose, is_spread, scope_of, word_of
@@ -150,7 +150,7 @@ class _File:
         return CudaString(text, HostCall(span, name, passed, partial(self._study.kernels.reaching, [call])))
 
 
-def _written(definitions: list[Definition]) -> Iterator[Seed]:
+def _written(definitions: list[TopStatement]) -> Iterator[Seed]:
     """The strings and attributes that may hold a part of a copy."""
     for definition in definitions:
         yield from definition.strings

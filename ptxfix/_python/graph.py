@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ptxfix._python import library
 from ptxfix._python.imports import module_path
-from ptxfix._python.module import Definition, definition_of, span_of, spelled
+from ptxfix._python.module import TopStatement, definition_of, span_of, spelled
 from ptxfix._python.program import Meaning, Program
 from ptxfix._python.syntax import Function, binds, call_of, parent, scope_of, word_of
 
@@ -19,7 +19,7 @@ _CONTAINERS = ast.List | ast.Dict | ast.Set | ast.comprehension
 
 
 class Links(NamedTuple):
-    callees: list[Definition]  # all that a definition names in the tree
+    callees: list[TopStatement]  # all that a definition names in the tree
     outside: dict[str, list[ast.AST]]  # what else it names, and where
 
 
@@ -27,33 +27,33 @@ class Graph:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.links = cache(self._links)
-        self._users: dict[Definition, list[Definition]] = {}
+        self._users: dict[TopStatement, list[TopStatement]] = {}
 
-    def callees(self, definition: Definition) -> list[Definition]:
+    def callees(self, definition: TopStatement) -> list[TopStatement]:
         return self.links(definition).callees
 
-    def users(self, definition: Definition) -> Iterator[Definition]:
+    def users(self, definition: TopStatement) -> Iterator[TopStatement]:
         """A search may stop early, so they are kept only once all have been found."""
         if definition in self._users:
             yield from self._users[definition]
             return
-        found: dict[Definition, None] = {}
+        found: dict[TopStatement, None] = {}
         for user in (definition_of(each) for binder in definition.binders for each in self.program.readers(binder)):
             found[user] = None
             yield user
         self._users[definition] = list(found)
 
-    def dynamic_users(self, definition: Definition) -> Iterator[Definition]:
+    def dynamic_users(self, definition: TopStatement) -> Iterator[TopStatement]:
         return (definition_of(each) for binder in definition.binders for each in self.program.dynamic_readers(binder))
 
-    def tables(self, definition: Definition) -> list[Definition]:
+    def tables(self, definition: TopStatement) -> list[TopStatement]:
         """The mutable variables that it names, or that its decorators do."""
         decorators = vars(definition.nodes[0])["decorator_list"] if definition.name else ()
         named = (each for it in decorators for each in self.program.meanings(it.func if type(it) is ast.Call else it))
         holders = [definition, *(definition_of(each) for each in named if isinstance(each, ast.AST))]
         return [each for holder in holders for each in self.callees(holder) if not each.name and _is_mutable(each)]
 
-    def writers(self, definition: Definition) -> Iterator[Definition]:
+    def writers(self, definition: TopStatement) -> Iterator[TopStatement]:
         """What may change its value: any user of a table or an object, and whatever replaces anything else."""
         if _is_mutable(definition):
             yield from self.users(definition)
@@ -70,7 +70,7 @@ class Graph:
             return isinstance(reader, ast.Attribute)
         return bool(definition_of(binder).name) and not call_of(reader)
 
-    def patchers(self, definition: Definition) -> Iterator[Definition]:
+    def patchers(self, definition: TopStatement) -> Iterator[TopStatement]:
         """What may replace a library that it names, or a function of one."""
         outside, program = self.links(definition).outside, self.program
         words = {
@@ -85,8 +85,8 @@ class Graph:
                     if not library.PATCHERS.isdisjoint(each.words) or any(map(program.meanings, stores)):
                         yield each
 
-    def _links(self, definition: Definition) -> Links:
-        callees, outside = dict[Definition, None](), defaultdict(list)
+    def _links(self, definition: TopStatement) -> Links:
+        callees, outside = dict[TopStatement, None](), defaultdict(list)
         for node, meaning in self._named(definition):
             if isinstance(meaning, str):
                 outside[meaning].append(node)
@@ -97,7 +97,7 @@ class Graph:
                 callees |= dict.fromkeys(each for file in files for each in self.program.module(file).definitions)
         return Links(list(callees), dict(outside))
 
-    def _named(self, definition: Definition) -> Iterator[tuple[ast.AST, Meaning]]:
+    def _named(self, definition: TopStatement) -> Iterator[tuple[ast.AST, Meaning]]:
         program, module = self.program, definition.module
         yield from self._followed(each for each in definition.nodes if type(each) is ast.Name and not binds(each))
         for alias in (
@@ -119,7 +119,7 @@ class Graph:
             yield from () if is_last else self._followed([outer])
 
 
-def _is_mutable(definition: Definition) -> bool:
+def _is_mutable(definition: TopStatement) -> bool:
     """A function or a class is if it may keep what it is given: in a global, a cache, a default or the class."""
     if not definition.name:
         return any(isinstance(each, _CONTAINERS | ast.Call | ast.ClassDef) for each in definition.nodes)

@@ -28,7 +28,7 @@ class UnreadableError(Exception):
     """Code that bears on a copy cannot be read."""
 
 
-class Definition:
+class TopStatement:
     """A top-level statement. So a class or a factory is taken whole, with its methods and closures."""
 
     def __init__(self, module: "PythonModule", span: Span, name: str) -> None:
@@ -88,7 +88,7 @@ class PythonModule:
         return _NOT_CODE.sub(lambda found: found[0][:1].ljust(len(found[0])), self.source.text).replace(b"\r", b"\n")
 
     @cached_property
-    def definitions(self) -> list[Definition]:
+    def definitions(self) -> list[TopStatement]:
         """A wrong cut gives a definition that does not parse, and so hides nothing."""
         starts, depth, is_decorated = list[int](), 0, False
         code, first = self.code, self.source.line_starts[0]
@@ -101,14 +101,14 @@ class PythonModule:
         spans = [Span(self.source, *each) for each in pairwise([*starts, len(code)])]
         heads = (_HEAD.match(code, span.start, span.end) for span in spans)
         return [
-            Definition(self, span, head[1].decode() if head else "") for span, head in zip(spans, heads, strict=True)
+            TopStatement(self, span, head[1].decode() if head else "") for span, head in zip(spans, heads, strict=True)
         ]
 
-    def at(self, offsets: Iterable[int]) -> list[Definition]:
+    def at(self, offsets: Iterable[int]) -> list[TopStatement]:
         numbers = {bisect_right(self.definitions, each, key=lambda it: it.span.start) - 1 for each in offsets}
         return [self.definitions[number] for number in sorted(numbers)]
 
-    def holding(self, pattern: re.Pattern[bytes], *, in_code: bool = False) -> list[Definition]:
+    def holding(self, pattern: re.Pattern[bytes], *, in_code: bool = False) -> list[TopStatement]:
         text = self.code if in_code and pattern.search(self.source.text) else self.source.text
         return self.at(found.start() for found in pattern.finditer(text))
 
@@ -119,7 +119,7 @@ class PythonModule:
         return (node for each in self.variables.get(name, ()) for node in each.binders if word_of(node) == name)
 
     @cached_property
-    def variables(self) -> dict[str, list[Definition]]:
+    def variables(self) -> dict[str, list[TopStatement]]:
         """The definitions that bind each. A function or a class need not be parsed for it."""
         variables, rebinding = defaultdict(list), self.holding(_BINDS_OUTSIDE, in_code=True)
         for each in self.definitions:
@@ -144,8 +144,8 @@ def is_loop_variable(binder: ast.AST) -> bool:
     return type(parent(binder)) is not ast.NamedExpr and any(type(each) is ast.comprehension for each in around(binder))
 
 
-def definition_of(node: ast.AST) -> Definition:
-    return cast("Definition", vars(_root(node))["definition"])
+def definition_of(node: ast.AST) -> TopStatement:
+    return cast("TopStatement", vars(_root(node))["definition"])
 
 
 def span_of(node: ast.AST) -> Span:

@@ -16,7 +16,7 @@ from ptxfix._model import Kernel, Step
 from ptxfix._python import library
 from ptxfix._python.constructs import ConstructFinder
 from ptxfix._python.graph import Graph
-from ptxfix._python.module import Definition, UnreadableError, definition_of, span_of
+from ptxfix._python.module import TopStatement, UnreadableError, definition_of, span_of
 from ptxfix._python.strings import Strings
 from ptxfix._python.syntax import Function, statement_of, word_of
 
@@ -40,7 +40,7 @@ class KernelFinder:
     def reaching(self, nodes: Iterable[ast.AST]) -> Reading:
         return self._reach(tuple(dict.fromkeys(map(definition_of, nodes))))
 
-    def _reach_of(self, roots: tuple[Definition, ...]) -> Reading:
+    def _reach_of(self, roots: tuple[TopStatement, ...]) -> Reading:
         try:
             kernels = self._kernels(roots)
         except (UnreadableError, RecursionError) as error:
@@ -51,9 +51,9 @@ class KernelFinder:
             return Reading(kernels, doubt("only tests and examples reach it, so its users are elsewhere"))
         return Reading(kernels)
 
-    def _kernels(self, roots: tuple[Definition, ...]) -> tuple[Kernel, ...]:
+    def _kernels(self, roots: tuple[TopStatement, ...]) -> tuple[Kernel, ...]:
         """All of them if they are solo. One construct settles the matter, so the search ends there."""
-        graph, constructs, builders = self._graph, self._constructs, list[Definition]()
+        graph, constructs, builders = self._graph, self._constructs, list[TopStatement]()
         callers, below, helpers = tee(_nearest_first(roots, self._callers), 3)
         for definition in chain(callers, _nearest_first(below, self._users)):
             construct = constructs.spelled_in(definition)
@@ -66,7 +66,7 @@ class KernelFinder:
         construct = self._handed_to(builders, list(helpers)) if builders else None
         return tuple(kernel for builder in builders for kernel in self._named(builder, construct))
 
-    def _handed_to(self, builders: list[Definition], helpers: list[Definition]) -> Step | None:
+    def _handed_to(self, builders: list[TopStatement], helpers: list[TopStatement]) -> Step | None:
         """From a launcher, or from code that changes what a kernel names. A helper's holder may hand it on too."""
         graph, constructs = self._graph, self._constructs
         held = list(_nearest_first([*builders, *helpers], graph.callees))
@@ -81,33 +81,33 @@ class KernelFinder:
         _refuse(map(constructs.unreadable_argument, builders))
         return None
 
-    def _named(self, definition: Definition, construct: Step | None) -> tuple[Kernel, ...]:
+    def _named(self, definition: TopStatement, construct: Step | None) -> tuple[Kernel, ...]:
         """A helper stands for the kernels that call it."""
         name = definition.name or definition.span.path
         kernels = (Kernel(word_of(each) or name, span_of(each), construct) for each in self._kernels_in(definition))
         return tuple(kernels) or (Kernel(name, definition.span, construct),)
 
-    def _first_in(self, definitions: Iterable[Definition]) -> Step | None:
+    def _first_in(self, definitions: Iterable[TopStatement]) -> Step | None:
         return next(filter(None, map(self._constructs.first_in, definitions)), None)
 
-    def _callers(self, definition: Definition) -> Iterable[Definition]:
+    def _callers(self, definition: TopStatement) -> Iterable[TopStatement]:
         """They end at a kernel, or at the class or factory that holds one."""
         graph = self._graph
         return [] if self._kernels_in(definition) else chain(graph.users(definition), graph.dynamic_users(definition))
 
-    def _users(self, definition: Definition) -> Iterable[Definition]:
+    def _users(self, definition: TopStatement) -> Iterable[TopStatement]:
         """What a factory returns may serve other kernels too."""
         return [] if _is_entry(definition) else self._graph.users(definition)
 
-    def _launchers(self, definition: Definition) -> Iterable[Definition]:
+    def _launchers(self, definition: TopStatement) -> Iterable[TopStatement]:
         """Through a table, a launcher can be given a callback, or be called without its name."""
         return chain(self._graph.users(definition), self._graph.tables(definition))
 
-    def _handed_on(self, definition: Definition) -> list[Definition]:
+    def _handed_on(self, definition: TopStatement) -> list[TopStatement]:
         """A launcher cannot put one kernel inside another."""
         return [each for each in self._graph.callees(definition) if not _is_entry(each)]
 
-    def _kernels_in(self, definition: Definition) -> list[ast.AST]:
+    def _kernels_in(self, definition: TopStatement) -> list[ast.AST]:
         """Where a call makes a kernel of a function, its statement stands for it."""
         program, words = self._graph.program, definition.words
         functions = [each for each in definition.nodes if type(each) is ast.FunctionDef]
@@ -124,15 +124,15 @@ def _refuse(unreadable: Iterable[Step | None]) -> None:
         raise UnreadableError(f"its kernel may use a cluster: {step.note}, at {step.span.path}:{step.span.line}")
 
 
-def _is_entry(definition: Definition) -> bool:
+def _is_entry(definition: TopStatement) -> bool:
     return bool(definition.name) and library.is_entry(definition.nodes[0])
 
 
 def _nearest_first(
-    roots: Iterable[Definition], step: Callable[[Definition], Iterable[Definition]]
-) -> Iterator[Definition]:
+    roots: Iterable[TopStatement], step: Callable[[TopStatement], Iterable[TopStatement]]
+) -> Iterator[TopStatement]:
     """Lazily, since a search often ends early and each step may parse code."""
-    seen: set[Definition] = set()
+    seen: set[TopStatement] = set()
     pending = [roots]
     for group in pending:
         for definition in group:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 
 from ptxfix._python import library
-from ptxfix._python.module import Definition, PythonModule, definition_of, span_of
+from ptxfix._python.module import PythonModule, TopStatement, definition_of, span_of
 from ptxfix._python.program import Program
 from ptxfix._python.syntax import (
     Function,
@@ -103,7 +103,7 @@ class Values:
         found = [each for each in meanings if isinstance(each, ast.AST)]
         return _still_standing(found, node) if len(found) > 1 else found
 
-    def _changers_in(self, definition: Definition, word: str) -> list[ast.AST]:
+    def _changers_in(self, definition: TopStatement, word: str) -> list[ast.AST]:
         return [each for each in definition.words.get(word, ()) if written_by(each) or self.added(each)]
 
     def _readers(self, binder: ast.AST) -> list[ast.AST]:
