@@ -10,7 +10,9 @@ from ptxfix._source import Source
 
 _TEMPLATE_OF_CPP = re.compile(r"\.(?:cuh?|h|hh|hpp|inl|inc)\.\w+$")
 _LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|declare_device|\w*(?:[rR]elocatable|SEPARABLE_COMPILATION)\w*")
-_CHANGES_THE_LANGUAGE = re.compile(rb"""-Xcicc[ ="',]+--|-f(?:un)?signed-char|-fshort-|-fpack-struct|-mlong-double""")
+_CHANGES_THE_LANGUAGE = re.compile(
+    rb"""-Xcicc[ ="',]+--|-f(?:(?:un)?signed-char|short-|pack-struct)|-mlong-double-\d"""
+)
 
 
 class Scripts:

@@ -124,7 +124,7 @@ def test_a_copy_with_no_line_may_be_any_site():
     ptx = f'.file 1 "k.cu"\n.entry k() {{\n.loc 1 3 0\n{copy}\n.loc 1 0 0\n{copy}\n}}'
     emitted = Emitted(ptx, Path)
     placed, merged = emitted.instances
-    assert emitted.lookalikes([placed], placed.copy, ()) == [merged]
+    assert emitted.lookalikes([], [placed], placed.copy, ()) == [merged]
 
 
 def test_past_the_limit_no_compiler_starts(answer):
