@@ -10,7 +10,17 @@ from ptxfix._workspace.kinds import FileKind, by_name
 
 LINKED_FILES = 20_000  # a link may lead to a data set, or to a whole disk
 
-TOOL_FOLDERS = set(".git .hg .jj .svn __pycache__ node_modules .mypy_cache .ruff_cache .pytest_cache".split())
+TOOL_FOLDERS = {
+    ".git",
+    ".hg",
+    ".jj",
+    ".svn",
+    "__pycache__",
+    "node_modules",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".pytest_cache",
+}
 ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 _OF_A_VENV = {"pyvenv.cfg", "bin", "etc", "include", "lib", "lib64", "man", "share", "Include", "Lib", "Scripts"}
 
