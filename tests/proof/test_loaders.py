@@ -20,8 +20,18 @@ BUILD = f'def build(text):\n    return {JIT}(text, "own")\n'
         {"files.py": READ, "main.py": f"from files import read\n{JIT}(read(sys.argv[1]){CHANGE})\n"},
         {"jit/__init__.py": BUILD, "main.py": f"import jit\n{READ}jit.build(read(sys.argv[1]){CHANGE})\n"},
         {"files.py": READ, "jit.py": BUILD, "main.py": f"import files, jit\njit.build(files.read(name){CHANGE})\n"},
+        {"main.py": f'for each in glob("*{SUFFIX}"):\n    {JIT}(contents(each){CHANGE})\n'},
+        {"main.py": f'text = open(f"{{name}}{SUFFIX}").read(){CHANGE}\nnv' + "rtc_build(text)\n"},
     ],
-    ids=["listed", "suffix", "read-elsewhere", "compiled-elsewhere", "both-elsewhere"],
+    ids=[
+        "listed",
+        "suffix",
+        "read-elsewhere",
+        "compiled-elsewhere",
+        "both-elsewhere",
+        "unknown-reader",
+        "unknown-compiler",
+    ],
 )
 def test_its_words_count_for_every_kernel(scripts):
     def verdicts(change):
