@@ -98,22 +98,25 @@ class _PtxProver:
         self._known_macros = {"NDEBUG", *map(macro_name, options.defines), *spelled}
         self._questions = questions
         self._units = {number: _units(question) for number, question in questions.items()}
+        self._askers: dict[Path, list[int]] = {}  # the questions that need each unit
+        for number, units in self._units.items():
+            for unit in units:
+                self._askers.setdefault(unit, []).append(number)
         self._verdicts: dict[tuple[int, Path], list[_BuildVerdict]] = {}
         self._unprovable: set[int] = set()
 
     def answers(self) -> dict[int, Proof]:
-        units = sorted({unit for units in self._units.values() for unit in units})
-        self._builds.each(self._prove_in, units, lambda unit: f"proving in {self._name(unit).private}")
+        self._builds.each(self._prove_in, sorted(self._askers), lambda unit: f"proving in {self._name(unit).private}")
         return {number: self._answer(number) for number in self._questions}
 
     def objections(self) -> dict[int, Proof]:
         """From whichever configurations build with none of the user's macros."""
         builds, found = self._builds, {}
-        for unit in sorted({unit for units in self._units.values() for unit in units}):
+        for unit in sorted(self._askers):
             target = builds.main_target(unit)
             for built in builds.build_all(unit, target, self._tree).builds or [builds.build(unit, target, self._tree)]:
                 emitted = Emitted(built.ptx, builds.real)
-                for number in (number for number, units in self._units.items() if unit in units):
+                for number in self._askers[unit]:
                     if fault := self._verdict(emitted, self._questions[number], unit).fault:
                         faces = fault.reason, disclosed(fault.reason)
                         reason = Discreet(*(f"without the macros that were given, {each}" for each in faces))
@@ -121,7 +124,7 @@ class _PtxProver:
         return found
 
     def _prove_in(self, unit: Path) -> None:
-        numbers = [number for number, units in self._units.items() if unit in units]
+        numbers = self._askers[unit]
         if self._unprovable.issuperset(numbers):
             return
         verdicts: dict[int, list[_BuildVerdict]] = {number: [] for number in numbers}

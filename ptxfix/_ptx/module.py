@@ -170,16 +170,14 @@ class Module:
 
     def frames(self, routine: Routine, offset: int) -> tuple[Frame, ...]:
         """The lines that `.loc` gives an instruction: its own, and then each call that was inlined."""
-        if routine not in self._locations:
-            self._locations[routine] = [(0, ()), *self._located(routine)]
-        locations = self._locations[routine]
+        locations = self._locations_in(routine)
         return locations[bisect_right(locations, offset, key=lambda each: each[0]) - 1][1]
 
     def inliners(self, routine: Routine) -> dict[Frame, set[Frame]]:
         """For each line, every call that inlined it into this routine."""
         if routine not in self._inliners:
             inliners = self._inliners[routine] = defaultdict(set)
-            for _, frames in self._located(routine):
+            for _, frames in self._locations_in(routine)[1:]:
                 inliners[frames[0]].update(frames[1:2])
         return self._inliners[routine]
 
@@ -211,6 +209,12 @@ class Module:
             for callee in callees:
                 callers[callee].add(caller)
         return callers
+
+    def _locations_in(self, routine: Routine) -> list[tuple[int, tuple[Frame, ...]]]:
+        """The first stands for the code before any `.loc`."""
+        if routine not in self._locations:
+            self._locations[routine] = [(0, ()), *self._located(routine)]
+        return self._locations[routine]
 
     def _located(self, routine: Routine) -> Iterator[tuple[int, tuple[Frame, ...]]]:
         stacks: dict[tuple[str, ...], tuple[Frame, ...]] = {}

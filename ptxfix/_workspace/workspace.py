@@ -201,9 +201,10 @@ class Workspace:
     def _read_what_scripts_build(self, walk: Walk) -> None:
         """A unit may have any name, and lie in a folder that the walk leaves out."""
         scripts = [*(each for each, kind in self._kinds.items() if kind is not FileKind.CUDA), *self.instructions]
-        built = {path.rpartition("/")[2] for each in scripts for path in built_as_cuda(each.text)}
-        units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in built]
-        paths = {path for each in scripts for path in (*built_as_cuda(each.text), *units_named(each.text))}
+        built = {path for each in scripts for path in built_as_cuda(each.text)}
+        names = {path.rpartition("/")[2] for path in built}
+        units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in names]
+        paths = built.union(*(units_named(each.text) for each in scripts))
         for seen, real in (*units, *walk.left_out_files(paths)):
             if real not in self._by_path:
                 self._read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
