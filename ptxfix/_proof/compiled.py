@@ -8,16 +8,14 @@ from typing import NamedTuple
 
 from ptxfix._binary.names import family
 from ptxfix._build.builds import Builds, Built, open_builds
-from ptxfix._build.flags import macro_name
 from ptxfix._build.nvcc import NoCompilerError
 from ptxfix._build.options import OTHER_TARGETS, BuildOptions, Progress
-from ptxfix._cuda.build_flags import BuildFlags
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.tree import Tree
 from ptxfix._discreet import Discreet, disclosed, say
 from ptxfix._limits import PROOF_UNITS
 from ptxfix._model import Chain, Compiler, Guard, Kernel, Options, Proof, Question, Step, Verdict
-from ptxfix._proof import variants
 from ptxfix._proof.emitted import Emitted, Line
+from ptxfix._proof.variants import Variants
 from ptxfix._ptx.bulk import CLUSTER, bulk_copies
 from ptxfix._ptx.proof import Judgement
 from ptxfix._source import Span
@@ -91,11 +89,7 @@ class _PtxProver:
         self._workspace = workspace
         self._tree = builds.tree(workspace.overlay)
         self._other_targets = () if options.guard is Guard.ARCH else OTHER_TARGETS
-        self._spelled = variants.spelled_flags(workspace, may_set_standard=not build.std)
-        self._may_set_ndebug = "NDEBUG" not in map(macro_name, options.defines)
-        # The source has weighed these. The readers of build files may find others.
-        spelled = BuildFlags(workspace, workspace.sources).values
-        self._known_macros = {"NDEBUG", *map(macro_name, options.defines), *spelled}
+        self._variants = Variants(Tree(workspace, options), options.defines, may_set_standard=not build.std)
         self._questions = questions
         self._units = {number: _units(question) for number, question in questions.items()}
         self._askers: dict[Path, list[int]] = {}  # the questions that need each unit
@@ -158,7 +152,7 @@ class _PtxProver:
             coverage = self._builds.build_all(unit, target, self._tree)
             for built in coverage.builds:
                 yield built
-                yield from self._variants_of(built)
+                yield from self._variants_of(built, coverage.builds)
             if coverage.gap and (target in required or coverage.builds):
                 yield coverage.gap
                 return
@@ -166,16 +160,15 @@ class _PtxProver:
             if not coverage.gap:
                 read.add(reading(target))
 
-    def _variants_of(self, built: Built) -> Iterator[Built | Discreet]:
+    def _variants_of(self, built: Built, siblings: Sequence[Built]) -> Iterator[Built | Discreet]:
         """One with an error is one that no build makes."""
-        builds, workspace, target = self._builds, self._workspace, built.target
-        read = map(workspace.load, builds.preprocess(built.unit, target, self._tree).own_files)
-        own = [each for each in read if each and not workspace.dependency(each)]
-        for name in sorted(built.unit.flags.macros.keys() - self._known_macros):
-            if any(name.encode() in words_of(each.text) for each in own):
-                macro = builds.tracked.quote(name, "a macro")
-                yield say("its build files may give {} any value; give it with -D", macro)
-        for flags in variants.other_flags(built.unit.flags, self._spelled, own, may_set_ndebug=self._may_set_ndebug):
+        builds, target = self._builds, built.target
+        files = list(
+            filter(None, map(self._workspace.load, builds.preprocess(built.unit, target, self._tree).own_files))
+        )
+        for name in self._variants.open_macros([each.unit.flags for each in siblings], files):
+            yield say("a build may give {} another value; give it with -D", builds.tracked.quote(name, "a macro"))
+        for flags in self._variants.of(built.unit.flags, files):
             unit = builds.completed(replace(built.unit, flags=flags), target, self._tree)
             failure, ptx, log = builds.compile(unit, target, self._tree)
             if not failure or not log.private:  # a build that ran out of time leaves no log

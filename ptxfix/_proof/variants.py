@@ -1,9 +1,12 @@
-"""Flags that change code with no `#if`, and that any script may give a unit: the standard, fast math and `NDEBUG`."""
+"""The flags that any script may give a unit, besides those that its build files are seen to give."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from ptxfix._build.flags import Flags
+from ptxfix._build.flags import Flags, macro_name
+from ptxfix._cuda.build_flags import plain
+from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.tree import Tree
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
@@ -13,7 +16,49 @@ _FAST_MATH = (b"-use_fast_math", b"-ftz")
 _ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")
 
 
-def spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flags]:
+class Variants:
+    """`files` are those that a unit reads."""
+
+    def __init__(self, tree: Tree, defines: Iterable[str], *, may_set_standard: bool) -> None:
+        self._tree = tree
+        self._given = set(map(macro_name, defines))
+        self._spelled = _spelled_flags(tree.workspace, may_set_standard=may_set_standard)
+
+    def of(self, flags: Flags, files: Sequence[Source]) -> Iterator[Flags]:
+        """With those that change code with no `#if`: the standard, fast math and `NDEBUG`."""
+        choices = [Flags()]
+        if "NDEBUG" not in self._given and any(_ASSERTS.search(each.text) for each in self._own(files)):
+            choices.append(Flags(macros={"NDEBUG": None if flags.macros.get("NDEBUG") else "NDEBUG"}))
+        made = [flags + Flags()]
+        for each in (flags + one + other for one in (Flags(), *self._spelled) for other in choices):
+            if each not in made:
+                made.append(each)
+                yield each
+
+    def open_macros(self, builds: Sequence[Flags], files: Sequence[Source]) -> list[str]:
+        """Those whose values neither these builds nor the source proof, which skips libraries, have all seen."""
+        tree = self._tree
+        unweighed = {name for each in builds for name in each.macros} - tree.flags.values.keys()
+        unbuilt = {name for name in tree.flags.values if not self._has_each_value(builds, name)}
+        found = _named_in(unweighed, self._own(files)) | _named_in(unbuilt, filter(tree.is_library, files))
+        return sorted(found - self._given - {"NDEBUG"})
+
+    def _has_each_value(self, builds: Sequence[Flags], name: str) -> bool:
+        definitions = filter(None, (each.macros.get(name) for each in builds))
+        built = {each.partition("=")[2].encode() or b"1" for each in definitions}
+        spelled = (each for each in self._tree.flags.values[name] if self._own([each.source]))
+        return built.issuperset(map(plain, spelled))
+
+    def _own(self, files: Iterable[Source]) -> list[Source]:
+        return [each for each in files if not self._tree.workspace.dependency(each)]
+
+
+def _named_in(names: set[str], files: Iterable[Source]) -> set[str]:
+    words = {name.encode() for name in names}
+    return {word.decode() for each in files if words for word in words & words_of(each.text)}
+
+
+def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flags]:
     scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA)
     years, has_fast_math = {_NVCCS_OWN}, False
     for text in (each.text for each in (*scripts, *workspace.instructions) if not workspace.dependency(each)):
@@ -22,15 +67,3 @@ def spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flags
         has_fast_math |= any(each in text for each in _FAST_MATH)
     standards = [Flags(std=f"c++{year}") for year in sorted(years) if may_set_standard]
     return standards + [Flags(switches=["--use_fast_math"])] * has_fast_math
-
-
-def other_flags(flags: Flags, spelled: list[Flags], files: list[Source], *, may_set_ndebug: bool) -> Iterator[Flags]:
-    """`files` are the project's own that the unit reads."""
-    choices = [Flags()]
-    if may_set_ndebug and any(_ASSERTS.search(each.text) for each in files):
-        choices.append(Flags(macros={"NDEBUG": None if flags.macros.get("NDEBUG") else "NDEBUG"}))
-    made = [flags + Flags()]
-    for each in (flags + one + other for one in (Flags(), *spelled) for other in choices):
-        if each not in made:
-            made.append(each)
-            yield each

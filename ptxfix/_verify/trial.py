@@ -12,7 +12,7 @@ from ptxfix._build.builds import Builds
 from ptxfix._build.flags import Flags
 from ptxfix._build.options import OTHER_TARGETS
 from ptxfix._build.unit import Unit
-from ptxfix._discreet import Discreet, say
+from ptxfix._discreet import Discreet, say, withheld
 from ptxfix._proof.emitted import Emitted, Instance
 from ptxfix._ptx.instructions import instructions
 from ptxfix._verify.change import Changeset, Subject
@@ -20,6 +20,7 @@ from ptxfix._verify.evidence import Sameness
 from ptxfix._verify.revision import Side
 
 _NOT_ON_TARGET = re.compile(r", line (\d+); error +:[^\n]*(?:not supported on|requires \.target)")
+_ERROR_TEXT = re.compile(r"\berror\b[^:\n]*: *(.*)")
 _ERROR_LINE = re.compile(r", line (\d+); error")
 
 
@@ -43,6 +44,11 @@ class Binary:
         return {kernel for kernel, syscalls in self.syscalls.items() if syscalls}
 
     @property
+    def errors(self) -> set[str]:
+        """Without their numbers, since an edit moves lines."""
+        return {re.sub(r"\d+", "N", each) for each in _ERROR_TEXT.findall(self.log)}
+
+    @property
     def rejected(self) -> set[Instance]:
         """The copies that ptxas complained about."""
         lines = set(map(int, _ERROR_LINE.findall(self.log))) if self.failure else set()
@@ -63,8 +69,12 @@ class Trial:
     @property
     def breaks(self) -> Discreet:
         """Why the unit no longer builds, if the change keeps it from building."""
-        if self.before.failure or self.after.failure:
-            return Discreet() if self.before.failure else self.after.failure
+        old, new = self.before.errors, self.after.errors
+        if self.before.failure:
+            is_worse = old and old < new
+            return say("it had errors, and has one more{}", withheld(f": {min(new - old)}")) if is_worse else Discreet()
+        if self.after.failure:
+            return self.after.failure
         if lacking := sorted({*self.after.omitted} - {*self.before.omitted}):
             return Discreet(f"{self.target} lacks {', '.join(lacking)}")
         failed = ((target, each.failure) for target, each in sorted(self.others_after.items()) if each.failure)
@@ -148,7 +158,7 @@ class TrialBuilder:
     def _binary(self, unit: Unit, side: Side, target: str, *, for_comparison: bool = False) -> Binary:
         ptx = self._builds.compile(unit, target, self._trees[side], for_comparison=for_comparison)
         if ptx.failure:
-            return Binary(ptx.failure, Emitted("", self._builds.real))
+            return Binary(ptx.failure, Emitted("", self._builds.real), log=ptx.log.private)
         return assembled(self._builds, unit, ptx.content, target, ptx.log.private)
 
 

@@ -120,3 +120,27 @@ def test_a_call_with_no_site_in_the_source_is_found_and_a_broken_unit_is_named(p
     made.write({"k.cu": "#include <dep.cuh>\n" + kernel(REMOTE_CALL, PAIR)})
     status, report = surveyed(made)
     assert (status, [site["rule"] for site in report["sites"]]) == (1, ["peer-in-cta-copy"])
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "flags", "verdict"),
+    [
+        ("README.md", "nvcc -Ithird_party k.cu\n", [], "local"),
+        ("README.md", "nvcc -DCUTLASS_FAR=1 -Ithird_party k.cu\n", [], "unproven"),
+        ("README.md", "nvcc -DCUTLASS_FAR=0 -Ithird_party k.cu\n", ["-DCUTLASS_FAR=0"], "local"),
+        ("third_party/cutlass/README.md", "nvcc -DCUTLASS_FAR=1 example.cu\n", [], "local"),
+        ("Makefile", "NVCCFLAGS = -DCUTLASS_FAR=0\nall:\n\tnvcc $(NVCCFLAGS) k.cu\n", [], "local"),
+    ],
+)
+@pytest.mark.slow
+def test_a_librarys_switch_that_a_script_sets_must_be_built(project, script, text, flags, verdict):
+    header = """// Copyright NVIDIA
+#if CUTLASS_FAR
+constexpr int kHop = 1 << 24;
+#else
+constexpr int kHop = 0;
+#endif
+"""
+    unit = "#include <cutlass/cutlass.h>\n" + HELPER + kernel("load(buf + kHop, src, &bar);", PAIR)
+    made = project({"k.cu": unit, "third_party/cutlass/cutlass.h": header, script: text})
+    assert made.verdicts(*flags) == [verdict]

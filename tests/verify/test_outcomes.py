@@ -123,6 +123,14 @@ def test_the_statement_stands_in_for_a_unit_that_did_not_build_before(project, s
     assert ([unit for unit, _ in evidence.not_built], len(kept.fixes)) == (["k.cu"], 1)
 
 
+def test_a_new_error_counts_in_a_unit_that_did_not_build_before(project):
+    plan = planned(project({"k.cu": f"{HELPER}{kernel()}at::Tensor f();\n"}))
+    _, evidence = verified(with_text(plan, plan.fixes[0], "asm volatile", "wait_here(); asm volatile"), arch="sm_120")
+    (edit,) = evidence.edits
+    assert edit.outcome is Outcome.FAILED
+    assert ("wait_here" in edit.reason, "wait_here" in edit.reason.private) == (False, True)
+
+
 def test_calls_into_libcudacxx_share_a_probe(project, all_headers):
     calls = (
         "cde::cp_async_bulk_tensor_2d_global_to_shared(buf, &Map::it, n + 1,\n0, landed);\n"
