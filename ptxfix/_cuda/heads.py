@@ -24,7 +24,7 @@ _NESTED = (
     (re.compile(rb"<[^<>]*>"), b" "),
 )
 _ATTRIBUTE = re.compile(rb"\b(?:alignas|decltype|noexcept|requires|__\w+__|__declspec|_Pragma) ?@")
-_KEYWORDS = frozenset(
+KEYWORDS = frozenset(
     b"void bool char short int long unsigned signed float double auto const volatile constexpr static inline extern "
     b"typename template struct class union enum final override typedef using explicit friend sizeof noexcept std "
     b"__device__ __host__ __global__ __forceinline__".split()
@@ -60,7 +60,7 @@ def declared(head: bytes, rest: bytes) -> tuple[Kind, set[bytes]]:
     kind, names = _of_class(found, rest) if rest and (found := _CLASS.search(flat)) else _of_other(head, flat, rest)
     if b"<" in flat.partition(b"=")[0] or (flat.startswith(b"template") and b">" in flat):  # a comparison misled us
         names.update(WORD.findall(head))
-    return kind, names - _KEYWORDS or {UNSPELLED}
+    return kind, names - KEYWORDS or {UNSPELLED}
 
 
 def is_class(head: bytes) -> bool:
@@ -92,7 +92,7 @@ def closing_brace(code: bytes, opening: int) -> int:
 
 def _of_class(head: re.Match[bytes], rest: bytes) -> tuple[Kind, set[bytes]]:
     own = WORD.findall(head[2])
-    names = {*own, *_names_after(rest)} - _KEYWORDS
+    names = {*own, *_names_after(rest)} - KEYWORDS
     is_open = (head[1] == b"enum" and b"class" not in own) or not names  # its members are named without it
     return Kind.CLASS, names.union(WORD.findall(rest)) if is_open else names
 
@@ -106,7 +106,7 @@ def _of_other(head: bytes, flat: bytes, rest: bytes) -> tuple[Kind, set[bytes]]:
         return Kind.LOOSE, set(WORD.findall(head))
     bare = _INITIALISER.sub(b" ", flat)
     names = {word for path in (_DECLARED if is_object else _CALLED).findall(bare) for word in WORD.findall(path)}
-    if names <= _KEYWORDS or (is_object and b"@" in bare) or b"@@" in bare.replace(b" ", b""):
+    if names <= KEYWORDS or (is_object and b"@" in bare) or b"@@" in bare.replace(b" ", b""):
         names.update(_IN_PARENTHESES.findall(head))
     if b"typedef" in words and b"@" in bare:
         names.update(WORD.findall(head.partition(b"(")[2].partition(b")")[0]))

@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,8 +51,9 @@ class Includes:
                 self._by_name.setdefault(name, []).append(source)
         self._searched: dict[str, tuple[Source, ...]] = {}
         self._of: dict[Source, list[Include]] = {}
-        self._present: dict[tuple[str, str], bool] = {}
-        self._targets: dict[Source, set[Source]] = {}
+        self._exists = cache(_exists)
+        self._included_by = cache(self._targets_of)
+        self._at = cache(self._file_at)
         self.above = lru_cache(_KEPT_SETS)(self._above)
         self.below = lru_cache(_KEPT_SETS)(self._below)
         self.near = lru_cache(_KEPT_SETS)(self._near)
@@ -97,7 +99,7 @@ class Includes:
 
     def is_included(self, source: Source) -> bool:
         """By C++, and not only by a string or a flag."""
-        includers = (each for each in self._includers.get(source, ()) if self.is_cpp(each))
+        includers = (each for each in self._includers[source] if self.is_cpp(each))
         return any(source in include.targets and include.offset >= 0 for each in includers for include in self.of(each))
 
     def is_configured(self, source: Source) -> bool:
@@ -114,7 +116,7 @@ class Includes:
 
     def _above(self, source: Source) -> set[Source]:
         """The file and all that include it."""
-        return closure([source], lambda each: self._includers.get(each, set()))
+        return closure([source], self._includers.__getitem__)
 
     def _below(self, sources: frozenset[Source]) -> frozenset[Source]:
         """The files, if they are C++, and all that they include."""
@@ -123,22 +125,22 @@ class Includes:
     def _roots(self, source: Source) -> frozenset[Source]:
         """Where a compiler may start, to come to this file: at a unit, or at any file that nothing includes."""
         above = self.above(source)
-        return frozenset([each for each in above if not is_header(each) or each not in self._includers] or above)
+        return frozenset(above - self._included_headers or above)
+
+    @cached_property
+    def _included_headers(self) -> set[Source]:
+        return {each for each, includers in self._includers.items() if includers and is_header(each)}
 
     @cached_property
     def _includers(self) -> dict[Source, set[Source]]:
-        includers: dict[Source, set[Source]] = {}
+        includers = defaultdict[Source, set[Source]](set)
         for source in (*self.sources, *(each for each in self.texts if b"#include" in each.text)):
             for target in self._included_by(source):
-                includers.setdefault(target, set()).add(source)
+                includers[target].add(source)
         return includers
 
-    def _included_by(self, source: Source) -> set[Source]:
-        if source not in self._targets:
-            includes = self.of(source)
-            found = {target for each in includes for target in (*each.targets, *self._stand_ins(each))}
-            self._targets[source] = found - {source}
-        return self._targets[source]
+    def _targets_of(self, source: Source) -> set[Source]:
+        return {target for each in self.of(source) for target in (*each.targets, *self._stand_ins(each))} - {source}
 
     def _stand_ins(self, include: Include) -> Iterable[Source]:
         """A build may give a folder another name, or a macro the name of another header."""
@@ -189,19 +191,14 @@ class Includes:
         file = name.rpartition("/")[2]
         return tuple(each for suffix in _TEMPLATE_SUFFIXES for each in self._by_name.get(file + suffix, ()))
 
-    def _at(self, folder: str, name: str) -> Source | None:
+    def _file_at(self, folder: str, name: str) -> Source | None:
         path = name if name.startswith("/") else f"{folder}/{name}" if folder else name
         if known := self._by_path.get(path):
             return known
         if self._workspace.root == Path():
             return self._workspace.load(Path(path))
-        may_exist = self._has_entry(folder, name.partition("/")[0]) and _exists(path)
+        may_exist = self._exists(f"{folder}/{name.partition('/')[0]}") and self._exists(path)
         return self._workspace.load(Path(path)) if may_exist else None
-
-    def _has_entry(self, folder: str, first: str) -> bool:
-        if (folder, first) not in self._present:
-            self._present[folder, first] = _exists(f"{folder}/{first}")
-        return self._present[folder, first]
 
 
 def _exists(path: str) -> bool:

@@ -7,8 +7,9 @@ from functools import cached_property
 from ptxfix._cuda.includes import Includes, is_header
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._source import Source
+from ptxfix._workspace import CPP_SUFFIX
 
-_TEMPLATE_OF_CPP = re.compile(r"\.(?:cuh?|h|hh|hpp|inl|inc)\.\w+$")
+_TEMPLATE_OF_CPP = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$")
 _LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|declare_device|\w*(?:[rR]elocatable|SEPARABLE_COMPILATION)\w*")
 _CHANGES_THE_LANGUAGE = re.compile(
     rb"""-Xcicc[ ="',]+--|-f(?:(?:un)?signed-char|short-|pack-struct)|-mlong-double-\d"""

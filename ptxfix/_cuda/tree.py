@@ -47,6 +47,7 @@ class Tree:
         self.generation = 0  # counts the times that definitions were forgotten
         self.is_library = cache(self._is_library)
         self.files_with = cache(self._files_with)
+        self._holding_in = cache(self._holders)
         self.whole = cache(lambda source: whole_file(self.file(source), self.preprocessor))
         self._may_paste = lru_cache(_KEPT_SETS)(lambda name: self._pastes.may_make(name))
         self.own = lru_cache(_KEPT_SETS)(self._own)
@@ -115,7 +116,7 @@ class Tree:
 
     def index(self, files: frozenset[Source] = frozenset()) -> dict[bytes, list[Definition]]:
         """The definitions by name, of these files and of others."""
-        for source in self._own(files.difference(self._code)):
+        for source in self._own(files.difference(self._code, self._library_headers)):
             self.definitions(source)
         return self._named
 
@@ -126,10 +127,13 @@ class Tree:
         """A library's own name is sought in its headers too. Raises LimitError where macros cannot be expanded."""
         holders = (each for each in files if name in each.text) if is_a_librarys else self._spelling(name, files)
         for source in sorted(holders, key=lambda each: each.name):
-            may_paste, text = not is_a_librarys and source in self._may_paste(name), source.text
-            for each in self.definitions(source):
-                if (may_paste or text.find(name, each.start, each.end) >= 0) and each.holds(name):
-                    yield each
+            yield from self._holding_in(source, name, not is_a_librarys and source in self._may_paste(name))
+
+    def _holders(self, source: Source, name: bytes, may_paste: bool) -> list[Definition]:
+        text, found = source.text, self.definitions(source)
+        return [
+            each for each in found if (may_paste or text.find(name, each.start, each.end) >= 0) and each.holds(name)
+        ]
 
     def missing_includes(self, files: frozenset[Source]) -> Iterator[tuple[Source, Include]]:
         """Those of code that cannot be read, and that is neither the toolkit's nor a known library's."""
@@ -148,6 +152,7 @@ class Tree:
             self._code, self._macros, self._named, self._held = {}, {}, {}, 0
             self.preprocessor.forget()
             self.whole.cache_clear()
+            self._holding_in.cache_clear()
             self.generation += 1
 
     def _own(self, files: Iterable[Source]) -> list[Source]:
@@ -157,6 +162,10 @@ class Tree:
     def _is_library(self, source: Source) -> bool:
         """A header of CUTLASS or CCCL. These are known by the names in `library.toml`, whether they are here or not."""
         return source.path.as_posix().startswith(self._library_folders) and bool(_MAKERS.search(source.text, 0, 4096))
+
+    @cached_property
+    def _library_headers(self) -> set[Source]:
+        return set(filter(self.is_library, self.includes.sources))
 
     @cached_property
     def _library_folders(self) -> tuple[str, ...]:

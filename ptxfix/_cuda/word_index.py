@@ -21,7 +21,7 @@ class WordIndex:
         return iter(self._holders)
 
     def holding(self, word: bytes) -> list[Source]:
-        return [self._sources[number] for number in self._holders.get(word, ())]
+        return list(map(self._sources.__getitem__, self._holders.get(word, ())))
 
     def holding_phrase(self, phrase: bytes) -> list[Source]:
         """Such as a file's name."""

@@ -14,7 +14,7 @@ from ptxfix._embedded.virtual import is_cuda
 from ptxfix._finding import Finding
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source, Span
-from ptxfix._workspace import FileKind, Workspace
+from ptxfix._workspace import CPP_SUFFIX, FileKind, Workspace
 
 _COPY = re.compile(
     rb"async(?:(?<=memcpy_async)|[._]bulk(?!(?:\.tensor|\.\dd)*\.(?:commit_group|wait_group|prefetch|global\.shared)))"
@@ -27,7 +27,7 @@ _ASM = re.compile(rb"\b(?:__)?asm(?:__)?\b")
 _MACRO = re.compile(rb"define[ \t]+(\w+)\(((?:[^\\\n]++|\\\r?\n?)*+)")
 _CALLEE = re.compile(rb"(\w+)\s*\(")
 _MESSAGE = re.compile(rb"(?i)\b(?:printf|puts|\w*assert\w*|throw|_?pragma)\b")
-_TEMPLATE_NAME = re.compile(r"\.(?:cuh?|c|cc|cpp|h|hpp|inl|inc)\.\w+$|\.(?:j2|jinja2?|mako|tmpl|tpl|template)$")
+_TEMPLATE_NAME = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$|\.(?:j2|jinja2?|mako|tmpl|tpl|template)$")
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _NOTEBOOK_PROSE = re.compile(rf'"cell_type":\s*"markdown"[^\[]*?"source":\s*\[?(?:\s*{_JSON_STRING},?)*+')
 _AS_TEXT = "the copy is written in text that becomes code only at run time"

@@ -1,6 +1,5 @@
 """From paths to a `Plan`. Nothing here prints or writes."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -56,8 +55,6 @@ def plan_workspace(workspace: Workspace, options: Options, compiler: Compiler | 
 def findings(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     for find in _FRONT_ENDS:
         yield from find(workspace, options)
-        if workspace.is_large:
-            gc.collect()  # a front end's indexes are full of cycles
 
 
 def _about_the_guard(sites: Sequence[Site], guard: Guard) -> Iterator[str]:

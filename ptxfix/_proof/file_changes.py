@@ -9,9 +9,8 @@ from functools import cache, cached_property, lru_cache
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._source import Source
-from ptxfix._workspace import FileKind
+from ptxfix._workspace import CPP_SUFFIX, FileKind
 
-_CPP_SUFFIX = rb"\.(?:cuh?|h|hpp|inl)\b"
 _MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
 # An editor of text, another script, a file that is opened to be written, or one of C++ that is moved or put out.
 _WRITES = re.compile(
@@ -19,17 +18,17 @@ _WRITES = re.compile(
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
        | \bOUTPUT\b | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']>
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
-    % (_MOVER, _CPP_SUFFIX),
+    % (_MOVER, CPP_SUFFIX),
     re.VERBOSE | re.MULTILINE,
 )
 _PYTHON_WRITES = re.compile(
     rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\b(?:shutil\.(?:copy|move)|os\.(?:replace|rename))"""
     rb"""|["'](?:sed|perl|patch|cp)["' ]"""
 )
-_EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % _CPP_SUFFIX, re.MULTILINE)
-_MOVES_A_FILE = re.compile(rb"(?:%b[ (]|-include \S*\$).*%b" % (_MOVER, _CPP_SUFFIX))
-_PICKS_A_FILE = re.compile(rb"(?:=|-include) *[\w./-]+%b" % _CPP_SUFFIX)
-_CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % _CPP_SUFFIX)
+_EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % CPP_SUFFIX, re.MULTILINE)
+_MOVES_A_FILE = re.compile(rb"(?:%b[ (]|-include \S*\$).*%b" % (_MOVER, CPP_SUFFIX))
+_PICKS_A_FILE = re.compile(rb"(?:=|-include) *[\w./-]+%b" % CPP_SUFFIX)
+_CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % CPP_SUFFIX)
 _JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on|\bcat .*\.cu\b")
 _FILE_NAME = re.compile(rb"[\w-]+\.\w+")
 _PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from ptxfix._cuda.tree import Tree
 from ptxfix._source import Source, Span
-from ptxfix._workspace import FileKind
+from ptxfix._workspace import CPP_SUFFIX, FileKind
 
+NAMES_A_COMPILER = re.compile(rb"RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule|[\"']nvcc ")
 _COMPILER_WORDS = (
     b"RawModule RawKernel SourceModule load_inline nvrtc nvrtcCreateProgram compile_using_nvrtc Program".split()
 )
@@ -19,7 +20,7 @@ _RUNNER_WORDS = b"subprocess system popen".split()
 _NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["'],\s*f?["']| (?:.* )?)-\w""")
 _READER_WORDS = b"open read_text read_bytes".split()
 _READS = re.compile(rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(")
-_COMPUTED_NAME = re.compile(rb"""(?:[*}"']|%s)\.(?:cuh?|h|hpp|inl)["']|\b(?:listdir|scandir|iterdir|os\.walk)\(""")
+_COMPUTED_NAME = re.compile(rb"""(?:[*}"']|%%s)%b["']|\b(?:listdir|scandir|iterdir|os\.walk)\(""" % CPP_SUFFIX)
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 
 
@@ -31,6 +32,16 @@ def loaders(tree: Tree) -> list[Span]:
     reading = _doing(tree, readers, _COMPUTED_NAME)
     both = sorted(compiling.keys() & reading.keys(), key=lambda each: each.name)
     return [span for each in both for span in (compiling[each], reading[each], Span(each, 0, 0))]
+
+
+def opening_by_suffix(tree: Tree, suffix: bytes) -> list[Span]:
+    """Where one module both computes such a name and names a compiler, however it reads and compiles."""
+    pattern = re.compile(rb"""(?:open|glob|Path)\([^\n]*(?:[*}]|%%s|\+ *["'])%b["']""" % re.escape(suffix))
+    modules = (
+        each for each in _python_with(tree, [suffix[1:]]) if any(suffix + it in each.text for it in (b'"', b"'"))
+    )
+    matches = ((each, pattern.search(each.text)) for each in modules)
+    return [Span(each, *found.span()) for each, found in matches if found and NAMES_A_COMPILER.search(each.text)]
 
 
 def _doing(tree: Tree, modules: Iterable[Source], action: re.Pattern[bytes]) -> dict[Source, Span]:

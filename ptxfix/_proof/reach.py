@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ptxfix import _limits
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.heads import UNSPELLED, Kind
+from ptxfix._cuda.heads import KEYWORDS, UNSPELLED, Kind
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays
@@ -108,7 +108,9 @@ class Reach:
         for each in bases:
             if (each.says("virtual") or each.says("override")) and each.holds_device_code:
                 return True
-            named = (other for name in each.head_words - each.names for other in self._tree.named(name, files))
+            named = (
+                other for name in each.head_words - each.names - KEYWORDS for other in self._tree.named(name, files)
+            )
             bases += [other for other in named if other.kind in (Kind.CLASS, Kind.OBJECT) and other not in bases]
         return False
 

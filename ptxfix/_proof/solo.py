@@ -187,7 +187,8 @@ class Callees:
                     yield from self._reach_words(module, is_whole=True)
 
     def _link(self, words: set[bytes] | frozenset[bytes]) -> None:
-        new = words - self.words
+        if not (new := words - self.words):
+            return
         self.words |= new
         index, flags = self._tree.index(), self._tree.flag_macros
         files, spare = self.files, self._facts.changes.spare_for(self.files)

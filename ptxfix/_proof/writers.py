@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from ptxfix._cuda.definition import Definition
@@ -13,7 +13,7 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
-from ptxfix._proof.loaders import loaders
+from ptxfix._proof.loaders import NAMES_A_COMPILER, loaders, opening_by_suffix
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -23,8 +23,7 @@ _PYTHON_STRING = re.compile(
 )
 _CPP_STRING = re.compile(rb'"\x01*+"')
 _ASM_OR_INCLUDE = re.compile(rb"\b(?:asm|__asm__|__asm)\b[^;]*;|#[ \t]*(?:include|error|warning|pragma)[^\n]*")
-_COMPILES = re.compile(rb"RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule|[\"']nvcc ")
-_CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % _COMPILES.pattern)
+_CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
@@ -49,7 +48,8 @@ class Writers:
         self.text_of = lru_cache(_KEPT_TEXTS)(self._text_of)
         self.naming = cache(self._naming)
         self._may_write = cache(self._is_a_writer)
-        self._opening_any = cache(self._with_computed_name)
+        self._loaders = cache(partial(loaders, tree))
+        self._by_suffix = cache(partial(opening_by_suffix, tree))
         self._holding_file_name = cache(self._with_file_name)
 
     def of(self, file: Source, definitions: Iterable[Definition]) -> list[Writer]:
@@ -82,20 +82,8 @@ class Writers:
             for span in self._holding_file_name(os.fsencode(source.path.name)):
                 if is_header(source) or _CHANGES_OR_COMPILES.search(span.source.text):
                     yield Writer(span, is_code=False)
-            yield from self._opening_any(os.fsencode(source.path.suffix))
-        yield from self._loaders
-
-    @cached_property
-    def _loaders(self) -> list[Writer]:
-        return [Writer(span, is_code=False) for span in loaders(self._tree)]
-
-    def _with_computed_name(self, suffix: bytes) -> list[Writer]:
-        """The programs that compile files which a wildcard or a variable names, however they read or compile them."""
-        pattern = re.compile(rb"""(?:open|glob|Path)\([^\n]*(?:[*}]|%%s|\+ *["'])%b["']""" % re.escape(suffix))
-        scripts = self._tree.scripts.spelling(suffix[1:])
-        programs = (each for each in scripts if self._kind(each) is FileKind.PYTHON and _COMPILES.search(each.text))
-        matches = ((each, pattern.search(each.text)) for each in programs)
-        return [Writer(Span(each, *found.span()), is_code=False) for each, found in matches if found]
+            yield from (Writer(each, is_code=False) for each in self._by_suffix(os.fsencode(source.path.suffix)))
+        yield from (Writer(each, is_code=False) for each in self._loaders())
 
     def working_with(self, writer: Source) -> list[Source]:
         """The texts that may fill its fields: those beside it that it names, and those that name it."""

@@ -1,5 +1,6 @@
 """Kernels written in Python: TVM TIRx, inline PTX in CuTe DSL and Triton, and CUDA in Python strings."""
 
+import gc
 from collections.abc import Iterator
 
 from ptxfix._finding import Finding
@@ -19,4 +20,6 @@ def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     if sources:
         from ptxfix._python.files import findings_in
 
+        if workspace.is_large:
+            gc.collect()  # the indexes of the C++ front end are full of cycles
         yield from findings_in(workspace, options, sources)

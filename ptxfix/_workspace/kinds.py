@@ -44,6 +44,7 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
         " parquet h5 db sqlite nsys-rep ncu-rep"
     ),
 }
+CPP_SUFFIX = rb"\.(?:%b)(?![\w+-])" % "|".join(map(re.escape, _SUFFIXES[FileKind.CUDA].split())).encode()
 _BY_SUFFIX = {suffix: meaning for meaning, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _PROSE_NAME = re.compile(
     r"LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|CHANGE(?:S|LOG)|NEWS|CODEOWNERS|METADATA|RECORD|PKG-INFO|TAGS$|tags$"
@@ -56,6 +57,7 @@ _C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _PATH = re.compile(rb"[\w.~/-]+")
+_UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
 # A saved diff or report quotes the code that it is about, and calls none of it.
 _QUOTED_CODE = re.compile(
@@ -102,8 +104,8 @@ def built_as_cuda(script: bytes) -> Iterator[str]:
 
 def units_named(script: bytes) -> Iterator[str]:
     """The paths of the `.cu` files in other folders."""
-    lines = (line for line in (script.splitlines() if b".cu" in script else ()) if b".cu" in line and b"/" in line)
-    return (os.fsdecode(path) for line in lines for path in _PATH.findall(line) if path.endswith(b".cu"))
+    lines = (script[script.rfind(b"\n", 0, each.start()) + 1 : each.end()] for each in _UNIT_SUFFIX.finditer(script))
+    return (os.fsdecode(_PATH.findall(line)[-1]) for line in lines if b"/" in line)
 
 
 def is_binary(text: bytes) -> bool:
