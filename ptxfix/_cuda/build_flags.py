@@ -16,8 +16,9 @@ _IN_BUILD_FILES = {
     b"COMPILE_DEFINITIONS": _ASSIGNMENT,
     b"defines = [": re.compile(rb'"(?P<name>[A-Za-z_]\w*)=%b' % _VALUE),
 }
-_FORCED = re.compile(rb"""-include(?<![\w]-include)["', =]+([^\s"']+)""")
-_PATH = re.compile(rb"(?:\$[({]?\w+[)}]?/)?([\w./-]+\.\w+)")
+# At the start of a line, it is Make's own directive.
+_FORCED = re.compile(rb"""-include(?<=[^\w\n-]-include)(?![\w-])["', =\\\r\n\t]*+([^\s"']*)""")
+_PATH = re.compile(rb"(?:\$[({]?\w+[)}]?/|(?<![\w$./-]))([\w/.-]*[\w-]\.\w+)")
 _PLAIN = re.compile(rb'[\w:.<>+-]+|"[^"$%{]*"')
 
 
@@ -25,6 +26,7 @@ class BuildFlags:
     def __init__(self, workspace: Workspace, sources: Iterable[Source]) -> None:
         self.values: dict[str, list[Span]] = {}  # by macro; a span is empty for a flag with no value
         self.forced: list[str] = []
+        self.forcing: list[Source] = []  # the scripts with an `-include` whose header the build works out
         for source in (*sources, *workspace.instructions):
             is_cpp = workspace.holds(source) and workspace.kind(source) is FileKind.CUDA and bool(source.path.suffix)
             for name, value in _settings(source, is_cpp=is_cpp):
@@ -33,6 +35,7 @@ class BuildFlags:
                 lists = _FORCED.findall(source.text.replace(b"--pre-include", b" -include"))
                 names = (os.fsdecode(path) for each in lists for path in _PATH.findall(each))
                 self.forced += [name for name in names if name not in self.forced]
+                self.forcing += [source] * (not is_cpp and not all(map(_PATH.search, lists)))
 
     def definitions(self, name: str) -> str:
         """As directives, for the values that can be read."""

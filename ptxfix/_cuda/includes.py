@@ -87,15 +87,15 @@ class Includes:
             for each in _INCLUDE.finditer(without_digraphs(source.text)):
                 if not each[3]:
                     name = os.fsdecode(each[1] or each[2])
-                    beside_links = filter(None, (self._at(other, name) for other in linked_from if each[1]))
-                    targets = (*self._resolve(name, folder if each[1] else None), *beside_links)
+                    starts = (folder, *linked_from) if each[1] else [None]
+                    targets = (target for start in starts for target in self._resolve(name, start))
                     found.append(Include(each.start(), name, tuple(dict.fromkeys(targets))))
                 elif _IS_COMPUTED.match(each[3]):
                     found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder), True))
         return self._of[source]
 
-    def has_file(self, name: str) -> bool:
-        return name in self._by_name
+    def named(self, name: str) -> Sequence[Source]:
+        return self._by_name.get(name, ())
 
     def is_included(self, source: Source) -> bool:
         """By C++, and not only by a string or a flag."""
@@ -129,7 +129,10 @@ class Includes:
 
     @cached_property
     def _included_headers(self) -> set[Source]:
-        return {each for each, includers in self._includers.items() if includers and is_header(each)}
+        """Less those that are also compiled by themselves."""
+        return {
+            each for each, includers in self._includers.items() if includers and is_header(each)
+        } - self._workspace.units
 
     @cached_property
     def _includers(self) -> dict[Source, set[Source]]:

@@ -20,6 +20,9 @@ _COPY = re.compile(
     rb"async(?:(?<=memcpy_async)|[._]bulk(?!(?:\.tensor|\.\dd)*\.(?:commit_group|wait_group|prefetch|global\.shared)))"
 )
 _OPCODE_END = re.compile(rb"::cluster\.global")
+_INTRINSIC = re.compile(
+    rb"nvvm\.cp\.async\.bulk\.(?:tensor\.)?(?:global\.to\.shared\.cluster|shared\.cluster\.global|g2s\.(?!cta))"
+)
 _STRINGS = re.compile(rb'(?:\w*"\x01*+"(?:\s|\\\n)*+)+')  # in the lexer's mask
 _OPEN_ASM = re.compile(rb'asm\w*(?:\s+\w+)*\s*\((?:\s|\\\r?\n|//[^\n]*|"(?:\\.|[^"\\\n])*+")*+"(?:\\.|[^"\\\n])*+')
 _RAW_STRING = re.compile(rb'R"[^\s()\\]{0,16}\(')
@@ -37,13 +40,16 @@ _LOOK_BACK = 4096
 def findings_in(source: Source, workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     is_cpp = workspace.kind(source) is FileKind.CUDA or _is_included(source, workspace)
     programs = []
+    if not is_cpp and (found := _INTRINSIC.search(source.text)):
+        line = source.line_of(found.start())
+        yield Skipped(source.name, f"line {line} makes a copy with an LLVM or MLIR intrinsic; audit what it builds")
     for text, before in _texts(source, is_cpp):
         if _is_program(text, source, is_cpp):
             programs.append(cuda_code.CudaString(text))
-        elif (found := list(text_findings(text, _AS_TEXT))) and (
+        elif (copies := list(text_findings(text, _AS_TEXT))) and (
             not is_cpp or _is_generated_code(text, before, workspace)
         ):
-            yield from found
+            yield from copies
     yield from cuda_code.findings(source, programs, workspace, options)
 
 

@@ -67,14 +67,12 @@ class Exports:
 
     def _functions(self) -> Iterator[Definition]:
         tree = self._tree
-        changes = self._sight.facts.changes
-        sources = tree.own(frozenset(tree.includes.sources) | changes.spare_files)
+        spare = self._sight.facts.spare.anywhere
+        sources = tree.own(frozenset(tree.includes.sources) | spare)
         headers = (each for each in tree.words.holding(b"__device__") if is_header(each))
         macros = {name for each in headers for name in _MARKS_AN_EXPORT.findall(each.text)}
         marked = {each for name in macros for each in tree.words.holding(name)}
-        for source in (
-            each for each in sources if not each.name.endswith(_SHARED_HEADERS) or each in changes.spare_files
-        ):
+        for source in (each for each in sources if not each.name.endswith(_SHARED_HEADERS) or each in spare):
             for each in tree.definitions(source) if source in marked or _may_export(source.text) else ():
                 is_a_function = each.kind is Kind.FUNCTION or (each.kind is Kind.LOOSE and UNSPELLED not in each.names)
                 if (

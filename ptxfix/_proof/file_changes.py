@@ -1,85 +1,52 @@
-"""How a build may change which code a unit reads: by writing a file, by a patch, or by putting in another file."""
+"""The scripts and patches that may change a unit's files, or write a unit of their own."""
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
+from itertools import chain
 
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
+from ptxfix._proof import paths
 from ptxfix._source import Source
 from ptxfix._workspace import CPP_SUFFIX, FileKind
 
-_MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
-# An editor of text, another script, a file that is opened to be written, or one of C++ that is moved or put out.
-_WRITES = re.compile(
-    rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|tee|envsubst)\b(?!\.)) | \bpatch\ +[-<$] | \.(?:py|sh|pl|rb|js|lua)\b
+MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
+_SCRIPT = rb"\.(?:py|sh|pl|rb|js|lua)\b"
+# An editor of text, a script that is given a variable, a file that is opened to be written, or C++ that is put out.
+_WRITES_ITSELF = re.compile(
+    rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|tee|envsubst)\b(?!\.)) | \bpatch\ +[-<$] | %b.*\$
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
-       | \bOUTPUT\b | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']>
+       | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']>
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
-    % (_MOVER, CPP_SUFFIX),
+    % (_SCRIPT, MOVER, CPP_SUFFIX),
     re.VERBOSE | re.MULTILINE,
 )
+_WRITES = re.compile(rb"%b | \bOUTPUT\b | %b" % (_SCRIPT, _WRITES_ITSELF.pattern), _WRITES_ITSELF.flags)
 _PYTHON_WRITES = re.compile(
     rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\b(?:shutil\.(?:copy|move)|os\.(?:replace|rename))"""
     rb"""|["'](?:sed|perl|patch|cp)["' ]"""
 )
-_EDITS_ANY_FILE = re.compile(rb"^(?=.*\b(?:sed|perl|awk) )(?=.*[$*]).*%b" % CPP_SUFFIX, re.MULTILINE)
-_MOVES_A_FILE = re.compile(rb"(?:%b[ (]|-include \S*\$).*%b" % (_MOVER, CPP_SUFFIX))
-_PICKS_A_FILE = re.compile(rb"(?:=|-include) *[\w./-]+%b" % CPP_SUFFIX)
-_CUTS_A_PAGE = re.compile(rb"\.(?:md|rst|org|html|tex) (?=.*> *\S+%b)" % CPP_SUFFIX)
-_JOINS_UNITS = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on|\bcat .*\.cu\b")
-_FILE_NAME = re.compile(rb"[\w-]+\.\w+")
+_GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
+_UNIT_SUFFIX = re.compile(rb"\.cu\b")
+_UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
 _PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
-_KEPT_SETS = 64
 
 
 class FileChanges:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self.spare_for = lru_cache(_KEPT_SETS)(self._spare_for)
         self._as_a_writer = cache(self._with_its_programs)
-        self._rewriting_one = cache(lambda source: list(self._scripts_that_write(source)))
+        self._naming_one = cache(lambda source: list(self._scripts_that_write(source)))
 
     @cached_property
-    def _build_files(self) -> list[Source]:
+    def build_files(self) -> list[Source]:
         """The scripts that are neither Python nor templates of C++."""
         tree = self._tree
         texts = (each for each in tree.includes.texts if tree.workspace.kind(each) in (FileKind.BUILD, FileKind.OTHER))
         own = (each for each in texts if not tree.is_library(each) and each not in tree.scripts.unused_headers)
         return [each for each in own if b"__global__" not in each.text and not each.name.endswith(".json")]
-
-    @cached_property
-    def spare_files(self) -> frozenset[Source]:
-        """Those that a build may force into any unit, copy over another, or join to another."""
-        tree = self._tree
-        counts = Counter(each.path.name for each in tree.includes.sources)
-        may_join = any(_JOINS_UNITS.search(each.text) for each in self._build_files)
-
-        def is_spare(source: Source) -> bool:
-            name = source.path.name
-            return name in self._picked or (self.may_move and counts[name] > 1) if is_header(source) else may_join
-
-        return tree.scripts.unused_headers.union(filter(is_spare, tree.own(frozenset(tree.includes.sources))))
-
-    @property
-    def may_move(self) -> bool:
-        """Whether a script moves a file of C++, or forces in one whose name it computes."""
-        return bool(self._moves)
-
-    def _spare_for(self, files: frozenset[Source]) -> frozenset[Source]:
-        """A header that some unit includes is copied only over one of its own name, unless a script picks it."""
-        unused, names = self._tree.scripts.unused_headers, {each.path.name for each in files} | self._picked
-        return frozenset(
-            each for each in self.spare_files if each in unused or not is_header(each) or each.path.name in names
-        )
-
-    @cached_property
-    def _picked(self) -> set[str]:
-        lines = (line for each in self._build_files for line in _PICKS_A_FILE.findall(each.text))
-        lists = (*map(_FILE_NAME.findall, lines), *(names for _, names in self._moves))
-        return {os.fsdecode(name) for names in lists for name in names}
 
     @cached_property
     def applied_patches(self) -> list[Source]:
@@ -94,24 +61,14 @@ class FileChanges:
         scripts += self._tree.workspace.instructions
         return list(filter(is_spelled, self._tree.workspace.patches))
 
-    @cached_property
-    def cutting_prose(self) -> list[Source]:
-        """Prose is not read, but a build may cut a unit out of it."""
-        return [each for each in self._build_files if _CUTS_A_PAGE.search(each.text)]
+    def rewriting(self, files: frozenset[Source]) -> list[Source]:
+        """The scripts and patches that may change one of these files, and the programs that they run to do so."""
+        unnamed = map(self._as_a_writer, paths.leading_to(self._changing_any_file, self._tree.own(files)))
+        return list(dict.fromkeys(chain(self.naming(files), *unnamed)))
 
-    def copying(self, header: Source) -> Iterator[Source]:
-        """The scripts that may put it, or a header that includes it, in the place of another."""
-        tree = self._tree
-        names = {os.fsencode(each.path.name) for each in tree.includes.above(header) if is_header(each)}
-        for script, moved in self._moves:
-            if not names.isdisjoint(moved[:-1]):
-                yield script
-
-    @cached_property
-    def _moves(self) -> list[tuple[Source, list[bytes]]]:
-        """The file names in each command that moves C++."""
-        scripts = (*self._build_files, *self._tree.workspace.instructions)
-        return [(each, _FILE_NAME.findall(line)) for each in scripts for line in _MOVES_A_FILE.findall(each.text)]
+    def naming(self, files: frozenset[Source]) -> Iterator[Source]:
+        """Those that do so by its name."""
+        return (script for each in self._tree.own(files) for script in self._naming_one(each))
 
     def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
         """The programs that do, with or without a sign of writing. No compiler is given a header's name."""
@@ -120,18 +77,29 @@ class FileChanges:
             holders = tree.scripts.words.holding_phrase(os.fsencode(header.path.name))
             yield from (each for each in holders if each.name.endswith(_PROGRAMS))
 
-    def rewriting(self, files: frozenset[Source]) -> list[Source]:
-        """The scripts and patches that may change one of these files, and the programs that they run to do so."""
-        by_name = (script for each in self._tree.own(files) for script in self._rewriting_one(each))
-        return list(dict.fromkeys([*by_name, *self._editing_any_file]))
+    def generators(self, files: frozenset[Source]) -> list[Source]:
+        """The scripts that write a unit of their own, and may take these files into it."""
+        return paths.leading_to(self._generators, self._tree.own(files))
+
+    def may_join(self, files: frozenset[Source]) -> bool:
+        """Whether a generator may make one unit of several."""
+        return any(each in self.build_files or _GLOBS_UNITS.search(each.text) for each in self.generators(files))
 
     @cached_property
-    def _editing_any_file(self) -> list[Source]:
-        """By a wildcard or a variable."""
-        scripts = (
-            each for each in self._build_files if any(word in each.text for word in (b"sed ", b"perl ", b"awk "))
-        )
-        return [each for each in scripts if _EDITS_ANY_FILE.search(each.text.replace(b"\\\n", b" "))]
+    def _generators(self) -> list[Source]:
+        tree = self._tree
+        scripts = (each for each in tree.scripts.spelling(b"cu") if not tree.includes.is_cpp(each))
+        pages = (each for each in tree.workspace.instructions if any(map(self._writes_a_unit, each.text.splitlines())))
+        return [*(each for each in scripts if self._names_a_missing_unit(each.text) and self._writes(each)), *pages]
+
+    @cached_property
+    def _changing_any_file(self) -> list[Source]:
+        """Python is left to `loaders`."""
+        return [
+            each
+            for each in self.build_files
+            if paths.COMPUTED_NAME.search(each.text) and _WRITES_ITSELF.search(each.text)
+        ]
 
     def _scripts_that_write(self, source: Source) -> Iterator[Source]:
         """Those that name it and show a sign of writing."""
@@ -145,9 +113,20 @@ class FileChanges:
     def _with_its_programs(self, script: Source) -> list[Source]:
         """Nothing, if it writes no file."""
         if self._tree.workspace.kind(script) is FileKind.PYTHON:
-            return [script] if _PYTHON_WRITES.search(script.text) else []
-        names = set(map(os.fsdecode, _FILE_NAME.findall(script.text)))
-        makes_a_unit = any(each.endswith(".cu") and not self._tree.includes.has_file(each) for each in names)
-        if not makes_a_unit and not _WRITES.search(script.text):
+            return [script] if self._writes(script) else []
+        if not self._names_a_missing_unit(script.text) and not self._writes(script):
             return []
-        return [script, *(each for each in self._tree.includes.texts if each.path.name in names)]
+        names = sorted(set(map(os.fsdecode, paths.FILE_NAME.findall(script.text))))
+        includes = self._tree.includes
+        return [script, *(each for name in names for each in includes.named(name) if not includes.is_cpp(each))]
+
+    def _writes(self, script: Source) -> bool:
+        is_python = self._tree.workspace.kind(script) is FileKind.PYTHON
+        return (_PYTHON_WRITES if is_python else _WRITES).search(script.text) is not None
+
+    def _writes_a_unit(self, line: bytes) -> bool:
+        return self._names_a_missing_unit(line) and _WRITES.search(line) is not None
+
+    def _names_a_missing_unit(self, text: bytes) -> bool:
+        names = _UNIT.findall(paths.without_comments(text)) if _UNIT_SUFFIX.search(text) else ()
+        return not all(self._tree.includes.named(os.fsdecode(each)) for each in names)

@@ -9,10 +9,10 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import CPP_SUFFIX, FileKind
 
 NAMES_A_COMPILER = re.compile(rb"RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule|[\"']nvcc ")
-_COMPILER_WORDS = (
+COMPILER_WORDS = (
     b"RawModule RawKernel SourceModule load_inline nvrtc nvrtcCreateProgram compile_using_nvrtc Program".split()
 )
-_COMPILES = re.compile(
+COMPILES = re.compile(
     rb"""(?:RawModule|RawKernel|SourceModule|load_inline|CreateProgram|using_nvrtc|\bnvrtc\.\w+)\("""
     rb"""|Program\(.*["']c\+\+"""
 )
@@ -27,7 +27,7 @@ _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 def loaders(tree: Tree) -> list[Span]:
     """The reading and the compiling may each be left to another module."""
     runners = _python_with(tree, _RUNNER_WORDS)
-    compiling = _doing(tree, _python_with(tree, _COMPILER_WORDS), _COMPILES) | _doing(tree, runners, _NVCC_COMMAND)
+    compiling = _doing(tree, _python_with(tree, COMPILER_WORDS), COMPILES) | _doing(tree, runners, _NVCC_COMMAND)
     readers = (each for each in _python_with(tree, _READER_WORDS) if compiling and _READS.search(each.text))
     reading = _doing(tree, readers, _COMPUTED_NAME)
     both = sorted(compiling.keys() & reading.keys(), key=lambda each: each.name)

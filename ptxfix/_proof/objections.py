@@ -90,11 +90,12 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         for patch in (each for each in patches if re.search(rb"\n\+[^+\n]*\b%b\b" % re.escape(name), each.text)):
             yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which may add a caller")
             return
+        for text in facts.writers.calling_in_other_words(name, facts.construct_names(tree.includes.near(source))):
+            yield Objection(Weight.DOUBT, f"{text.name} may call it from a cluster, and is not read as code")
+            return
     if not is_header(source):
         return
-    for script in facts.changes.cutting_prose:
-        yield Objection(Weight.DOUBT, f"{script.name} makes code out of prose, which is not read for callers")
-    for script in facts.changes.copying(source):
+    for script in facts.spare.copying(source):
         yield Objection(Weight.DOUBT, f"{script.name} may copy its header over another, whose callers are not followed")
     for folder, url in workspace.missing_submodules.items() if callable_from_outside else ():
         if not tree.library.is_known_dependency(url):

@@ -42,7 +42,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     tree, reached = facts.tree, set[Source]()
     for definition in callees.everything():
         reached.add(definition.source)
-        is_spare = definition.source in facts.changes.spare_files and definition.source not in callees.files
+        is_spare = definition.source not in callees.files and definition.source in facts.spare.of(callees.files)
         if is_spare and definition.names != {UNSPELLED}:
             yield Step(definition.title, "a file that a build may put in")
         yield from _around(definition)
@@ -55,6 +55,8 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         yield from _for_a_library(tree, source, callees.files)
     for script in facts.changes.rewriting(callees.files):
         yield Step(Span(script, 0, 0), "a script that rewrites a file of its unit")
+    for script in facts.changes.generators(callees.files):
+        yield Step(Span(script, 0, 0), "a script that writes a unit")
     for script in facts.changes.naming_a_header(callees.files):
         yield Step(Span(script, 0, 0), "a program that names a header of its unit")
     for script in tree.scripts.changing_the_language:

@@ -35,7 +35,7 @@ class Sight:
         tree = self._tree
         sources = [each for each in tree.includes.sources if not tree.is_library(each)]
         names = self.facts.construct_names(frozenset(sources))
-        sources = sorted({*sources, *self.facts.changes.spare_files}, key=lambda each: each.size)
+        sources = sorted({*sources, *self.facts.spare.anywhere}, key=lambda each: each.size)
         likely = (each for each in sources if may_hold_constructs(words_of(each.text), each.text, names))
         return any(self._in_file(each, names) for files in (likely, sources) for each in files)
 

@@ -32,6 +32,9 @@ class Callees:
         self._facts = sight.facts
         self._tree = sight.facts.tree
         self.files = files
+        self._spare = frozenset[Source]()
+        self._widened: frozenset[Source] | None = None  # the files for which that and the scripts have been added
+        self._linked: object = None  # what the words were linked under
         self._reached: dict[Definition, None] = {}
         self.words: set[bytes] = set()
         self._pending: deque[Definition] = deque()
@@ -100,7 +103,7 @@ class Callees:
             self._tree.scripts.may_set(name, kernel.source) or self._facts.stray_use(name, True)
             for name in kernel.names
         )
-        if is_spelled_elsewhere or self._instantiating(kernel):
+        if is_spelled_elsewhere or self._instantiating(kernel) or writers.has_a_jit:
             return True
         launchers = (each for each in self.launchers if each.kind is not Kind.MACRO)
         return not all(self._tree.includes.units(each.source) for each in launchers)  # a header may be compiled
@@ -152,46 +155,52 @@ class Callees:
         self._link(words)
 
     def _walk(self) -> Iterator[Step]:
+        """What a build may add comes last, since it takes the most reading."""
         facts, tree = self._facts, self._tree
-        files = None
-        while self._pending or files is not self.files:
-            if files is not self.files:  # at first, and when a call leads into another unit
-                files, self.words, known = self.files, set(), self.words
-                tree.index(files | facts.changes.spare_for(files))
+        while True:
+            files = self.files  # they grow when a call leads into another unit
+            if self._linked != (files, self._spare, self._enters_kernels):
+                self._linked, self.words, known = (files, self._spare, self._enters_kernels), set(), self.words
+                tree.index(files | self._spare)
                 self._add(each for source in tree.own(files) for each in facts.unnamed(source))
                 self._link(known | links.IMPLIED)
+            elif self._pending:
+                yield from self._visit(self._pending.popleft())
+            elif self._widened is not files:
+                self._widened, self._spare = files, facts.spare.of(files)
                 for script in facts.changes.rewriting(files):
                     yield from self._reach_words(script, is_whole=False)
-                continue
-            definition = self._pending.popleft()
-            yield from facts.constructs(definition, facts.construct_names(files))
-            self._link(definition.words)
-            if starts := definition.open_starts:
-                self._link({name for name in tree.index() if name.startswith(starts)})
-            if (place := facts.pointer_type(definition)) and self._sight.has_constructs:
-                yield Step(place, pointers.NOTE)
-            if self._has_a_field(definition):
-                yield from filter(None, [self._sight.callable(files)])
-            if values := facts.given_values(definition):
-                self._link(values)
-                if facts.construct_names(files).search(b" ".join(sorted(values))):
-                    yield Step(definition.title, "a macro that a script defines")
-            for script in self._setting(definition):
-                yield from self._reach_words(script, is_whole=tree.includes.is_cpp(script))
-            yield from self._included(definition)
-            for name in facts.prototypes(definition):
-                self._link_across_units(name, definition)
-                for module in (
-                    each for each in tree.scripts.spelling(name) if tree.workspace.kind(each) is FileKind.PTX
-                ):
-                    yield from self._reach_words(module, is_whole=True)
+            else:
+                return
+
+    def _visit(self, definition: Definition) -> Iterator[Step]:
+        facts, tree, files = self._facts, self._tree, self.files
+        yield from facts.constructs(definition, facts.construct_names(files))
+        self._link(definition.words)
+        if starts := definition.open_starts:
+            self._link({name for name in tree.index(facts.spare.of(files)) if name.startswith(starts)})
+        if (place := facts.pointer_type(definition)) and self._sight.has_constructs:
+            yield Step(place, pointers.NOTE)
+        if self._has_a_field(definition):
+            yield from filter(None, [self._sight.callable(files)])
+        if values := facts.given_values(definition):
+            self._link(values)
+            if facts.construct_names(files).search(b" ".join(sorted(values))):
+                yield Step(definition.title, "a macro that a script defines")
+        for script in self._setting(definition):
+            yield from self._reach_words(script, is_whole=tree.includes.is_cpp(script))
+        yield from self._included(definition)
+        for name in facts.prototypes(definition):
+            self._link_across_units(name, definition)
+            for module in (each for each in tree.scripts.spelling(name) if tree.workspace.kind(each) is FileKind.PTX):
+                yield from self._reach_words(module, is_whole=True)
 
     def _link(self, words: set[bytes] | frozenset[bytes]) -> None:
         if not (new := words - self.words):
             return
         self.words |= new
         index, flags = self._tree.index(), self._tree.flag_macros
-        files, spare = self.files, self._facts.changes.spare_for(self.files)
+        files, spare = self.files, self._spare
         named = (each for word in sorted(index.keys() & new) for each in index[word])
         found = (each for each in named if each.source in files or (each.source in spare and self._may_step_in(each)))
         self._add(each for each in found if not each.is_only_a_kernel or (self._enters_kernels and each.is_template))
@@ -202,7 +211,11 @@ class Callees:
         if spare.kind is not Kind.MACRO:
             return spare.kind is Kind.OBJECT or spare.says("__device__")
         rivals = (each for name in spare.names for each in self._tree.index()[name] if each.source in self.files)
-        return self._facts.changes.may_move or self._tree.library.is_toolkit(spare.source.path.name) or any(rivals)
+        return (
+            self._facts.spare.may_force(self.files)
+            or self._tree.library.is_toolkit(spare.source.path.name)
+            or any(rivals)
+        )
 
     def _setting(self, definition: Definition) -> list[Source]:
         """The scripts that spell a macro whose value a build may choose. That may be any of their words."""

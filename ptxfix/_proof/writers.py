@@ -13,7 +13,8 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
-from ptxfix._proof.loaders import NAMES_A_COMPILER, loaders, opening_by_suffix
+from ptxfix._proof.constructs import construct_in_text
+from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, loaders, opening_by_suffix
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -28,6 +29,7 @@ _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
 _FILE_OR_INSTANCE = re.compile(rb'\.cuh?"|\w<[\w ,:<>]*"')  # in a string that is handed to a JIT
+_FORTRAN = (".cuf", ".f90", ".f95", ".f03", ".f08", ".f")
 _KEPT_TEXTS = 64
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
@@ -84,6 +86,32 @@ class Writers:
                     yield Writer(span, is_code=False)
             yield from (Writer(each, is_code=False) for each in self._by_suffix(os.fsencode(source.path.suffix)))
         yield from (Writer(each, is_code=False) for each in self._loaders())
+
+    @cached_property
+    def has_a_jit(self) -> bool:
+        """It may be given any template's name, and any arguments, at run time."""
+        tree = self._tree
+        holders = (
+            each
+            for word in COMPILER_WORDS
+            for index in (tree.words, tree.scripts.words)
+            for each in index.holding(word)
+        )
+        return any(COMPILES.search(each.text) for each in holders if not tree.workspace.dependency(each))
+
+    def calling_in_other_words(self, name: bytes, constructs: re.Pattern[bytes]) -> Iterator[Source]:
+        """Prose, of which a script may make a unit, and Fortran, whose names have no case."""
+        call = re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
+        for source in (each for each in self._in_other_words if call.search(each.text)):
+            text = source.text.lower() if source.name.lower().endswith(_FORTRAN) else source.text
+            if b"cluster_dims" in text or construct_in_text(Span(source, 0, len(text)), text, constructs):
+                yield source
+
+    @cached_property
+    def _in_other_words(self) -> list[Source]:
+        workspace = self._tree.workspace
+        pages = (each for each in workspace.instructions if b"__global__" in each.text)
+        return [*pages, *(each for each in workspace.sources if each.name.lower().endswith(_FORTRAN))]
 
     def working_with(self, writer: Source) -> list[Source]:
         """The texts that may fill its fields: those beside it that it names, and those that name it."""

@@ -23,6 +23,7 @@ _PATCH = re.compile(rb"""(?:setattr|patch|patch\.object)\((?:[\w.]+, )?["'](?:\w
 _WORDS = (string.ascii_letters + string.digits + "_ ").encode()
 _LOADER = re.compile(rb"importlib|runpy|pkgutil|mock")
 _LOADING = (b"__import__", b"sys.modules", b"exec(", b"monkeypatch")
+_RUNS_A_FILE = re.compile(rb"exec\((?<![\w.]exec\()")
 _MODULE_NAME = re.compile(rb"""["'][\w./{}]*?(?:(\w++)[./])?(\w++)["']""")
 
 Spelling = tuple[Source, str]  # a file, and the word for something in it
@@ -102,6 +103,11 @@ class Imports:
 
     def exists(self, path: Path) -> bool:
         return path.parent in self._folders.get(path.name, ())
+
+    def has_another_name(self, source: Source) -> bool:
+        is_linked = any(str(each) in self.workspace.links for each in (source.path, *source.path.parents))
+        loaders = self.index.loaders.get(source.path.stem, ())
+        return is_linked or any(_RUNS_A_FILE.search(each.text) for each in loaders)
 
     def spellings(self, source: Source, name: str) -> set[Spelling]:
         """Where a variable of this file may be named. Templates, notebooks and broken files count."""

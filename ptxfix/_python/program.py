@@ -69,6 +69,8 @@ class Program:
             yield from (each for each in definition.words[name] if binder in self.meanings(each))
             return
         source = definition.module.source
+        if self.imports.has_another_name(source):
+            raise UnreadableError(f"{source.name} also runs under another name, by a link or by `exec`")
         yield from self._readers_in((source, name), binder, followed_by)
         yield from self.reflections(definition.module)
         spellings = sorted(self.imports.spellings(source, name) - {(source, name)}, key=_smallest_first)

@@ -43,6 +43,7 @@ class Walk:
         self.files: list[Entry] = []
         self.unlisted: list[tuple[str, str]] = []  # folders that could not be listed, and why
         self.unfollowed: list[tuple[str, str]] = []  # links, and why
+        self.linked_folders: list[Entry] = []  # that were walked under another name
         self.checkouts: list[Path] = []
         self._visited: set[str] = set()
         self._links: list[Entry] = []
@@ -96,7 +97,9 @@ class Walk:
         elif not os.path.isdir(target):  # noqa: PTH112
             if isinstance(by_name(Path(link.seen).name), FileKind):
                 self.unfollowed.append((link.seen, "the link leads to no file"))
-        elif entry.real in self._visited or any(os.path.lexists(target / mark) for mark in ENVIRONMENT_MARKS):
+        elif entry.real in self._visited:
+            self.linked_folders.append(entry)
+        elif any(os.path.lexists(target / mark) for mark in ENVIRONMENT_MARKS):
             return
         elif any(Path(top).is_relative_to(target) for top in self._tops):
             self.unfollowed.append((link.seen, "the link leads to a folder above the tree"))

@@ -39,8 +39,9 @@ class Workspace:
         self.project = root  # whose build compiles it
         self.sources: tuple[Source, ...] = ()
         self.patches: list[Source] = []  # they hold no site, but a build may apply them
-        self.instructions: list[Source] = []  # prose that tells people how to build
-        self.links: dict[str, list[str]] = {}  # the other paths of a file, by its real one
+        self.instructions: list[Source] = []  # prose that tells people how to build, or shows them a kernel
+        self.links: dict[str, list[str]] = {}  # the other paths of a file or a folder, by its real one
+        self._built: set[str] = set()  # the real paths that a script compiles as CUDA, whatever their names
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._selection = selection  # None in memory
         self._reader = Reader()
@@ -82,7 +83,7 @@ class Workspace:
         """The same tree with these files, by name, replaced, added or (for None) removed. Nothing is written."""
         other = Workspace(self.root, self._selection)
         other.project, other.patches, other.instructions = self.project, self.patches, self.instructions
-        other.links = self.links
+        other.links, other._built = self.links, self._built
         other._by_path, other._kinds, other._unread = dict(self._by_path), dict(self._kinds), dict(self._unread)
         other._passed_over, other._left_out = self._passed_over, self._left_out
         other.missing_submodules = self.missing_submodules
@@ -97,6 +98,11 @@ class Workspace:
     @property
     def is_on_disk(self) -> bool:
         return self._selection is not None
+
+    @property
+    def units(self) -> set[Source]:
+        """The files that are compiled as CUDA, by a link's name or by a flag."""
+        return {self._by_path[each] for each in self._built & self._by_path.keys()}
 
     @property
     def is_large(self) -> bool:
@@ -190,6 +196,8 @@ class Workspace:
                 found = Reader().read(Path(real), self._name(seen), FileKind.OTHER)
                 if isinstance(found, Code):
                     self._keep_aside(found.source)
+        for seen, real in walk.linked_folders:
+            self.links.setdefault(real, []).append(seen.replace(os.sep, "/"))
         self._read_what_scripts_build(walk)
         for path in scope.paths:
             self._read_asked_file(path)
@@ -204,6 +212,7 @@ class Workspace:
         built = {path for each in scripts for path in built_as_cuda(each.text)}
         names = {path.rpartition("/")[2] for path in built}
         units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in names]
+        self._built = {each.real for each in (*units, *(each for each in walk.files if each.seen.endswith(".cu")))}
         paths = built.union(*(units_named(each.text) for each in scripts))
         for seen, real in (*units, *walk.left_out_files(paths)):
             if real not in self._by_path:
@@ -270,7 +279,7 @@ class Workspace:
     def _keep_aside(self, source: Source) -> None:
         if source.name.endswith(_PATCHES):
             self.patches.append(source)
-        elif any(each in source.text for each in (b"nvcc", b"-include ", b".patch", b".diff")):
+        elif any(each in source.text for each in (b"nvcc", b"-include ", b".patch", b".diff", b"__global__")):
             self.instructions.append(source)
 
     def _name(self, path: str) -> str:

@@ -1,0 +1,54 @@
+"""Which files a script may come to, going by where it stands and by the paths that it spells."""
+
+import os
+import re
+from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
+
+from ptxfix._source import Source
+from ptxfix._workspace import CPP_SUFFIX
+
+Folder = tuple[str, ...]
+
+FILE_NAME = re.compile(rb"[\w-]+\.\w+")
+# Of a C++ file, with a wildcard or a variable.
+COMPUTED_NAME = re.compile(rb"""(?:[*?%%})"']|\$\w+)%b""" % CPP_SUFFIX)
+_COMMENT = re.compile(rb"#(?<!\S#) .*")
+
+
+def without_comments(script: bytes) -> bytes:
+    return _COMMENT.sub(b"", script)
+
+
+def leading_to(scripts: Iterable[Source], files: Iterable[Source]) -> list[Source]:
+    """Those that stand at or above one of the files, or that spell the way to it."""
+    folders = set(map(_folder_of, files))
+
+    def leads_there(script: Source) -> bool:
+        ways = (_parted(_folder_of(script), each) for each in folders)
+        return any(not up or spells(script.text, down) for up, down in ways)
+
+    return list(filter(leads_there, scripts))
+
+
+def difference(one: Source, other: Source) -> list[Folder]:
+    """The part of each file's folder that the other's lacks."""
+    backwards = (each[::-1] for each in _parted(_folder_of(one), _folder_of(other)))
+    return [each[::-1] for each in _parted(*backwards)]
+
+
+def spells(text: bytes, way: Folder) -> bool:
+    """Its first two steps, of which the second may be a wildcard."""
+    first, *others = [re.escape(os.fsencode(each)) for each in way] or [b""]
+    second = rb"(?:\W{1,6}%b|[/\\][*$%%{])" % others[0] if others else b""
+    return re.search(first + second, text) is not None
+
+
+def _folder_of(source: Source) -> Folder:
+    return tuple(source.name.split("/")[:-1])
+
+
+def _parted(one: Folder, other: Folder) -> tuple[Folder, Folder]:
+    shared = len(list(takewhile(bool, map(eq, one, other))))
+    return one[shared:], other[shared:]

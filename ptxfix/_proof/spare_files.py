@@ -1,0 +1,108 @@
+"""The files that a build may put into a unit with no `#include` that leads to them."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property, lru_cache
+
+from ptxfix._cuda.includes import is_header
+from ptxfix._cuda.tree import Tree
+from ptxfix._proof import paths
+from ptxfix._proof.file_changes import MOVER, FileChanges
+from ptxfix._source import Source
+from ptxfix._workspace import CPP_SUFFIX
+
+_MOVER_WORDS = b"""cp mv ln rsync tar unzip cat xcopy Copy COPY ADD INSTALL RENAME CREATE_LINK copy_directory
+    copy_if_different create_symlink configure_file shutil symlink symlink_to""".split()
+_MOVES = re.compile(rb"""(?<![\w.])(?:%b)[ ("'-]|shutil\.(?:copy|move)|copytree|\.symlink""" % b"|".join(_MOVER_WORDS))
+_MOVES_BY_A_VARIABLE = re.compile(rb"(?:%b).*\$" % _MOVES.pattern)
+_MOVES_A_FILE = re.compile(rb"%b[ (].*%b" % (MOVER, CPP_SUFFIX))
+_PICKS_A_FILE = re.compile(rb"= *[\w./-]+%b" % CPP_SUFFIX)
+_UNITY_BUILD = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on")
+_KEPT_SETS = 64
+
+
+class SpareFiles:
+    def __init__(self, tree: Tree, changes: FileChanges) -> None:
+        self._tree = tree
+        self._changes = changes
+        self.of = lru_cache(_KEPT_SETS)(self._of)
+        self.namesakes = cache(self._namesakes)
+        self._is_written_from_any = cache(self._has_a_computed_origin)
+        self._spelling = cache(lambda way: {each for each in self._movers if paths.spells(each, way)})
+
+    @cached_property
+    def anywhere(self) -> frozenset[Source]:
+        """Those that may come into any unit: unused headers, and those that a script picks or moves."""
+        lines = (line for each in self._changes.build_files for line in _PICKS_A_FILE.findall(each.text))
+        lists = (*map(paths.FILE_NAME.findall, lines), *(names for _, names in self._moves))
+        picked = {os.fsdecode(name) for names in lists for name in names}
+        return self._tree.scripts.unused_headers.union(each for each in self._headers if each.path.name in picked)
+
+    def may_force(self, files: frozenset[Source]) -> bool:
+        """Whether a header may come in where none stood, so that its macros need no rivals."""
+        return bool(self._moves or paths.leading_to(self._tree.flags.forcing, self._tree.own(files)))
+
+    def copying(self, header: Source) -> list[Source]:
+        """The scripts that may put it, or a header that includes it, in the place of one with another name."""
+        names = {os.fsencode(each.path.name) for each in self._tree.includes.above(header) if is_header(each)}
+        return [script for script, moved in self._moves if not names.isdisjoint(moved[:-1])]
+
+    def _of(self, files: frozenset[Source]) -> frozenset[Source]:
+        tree, own = self._tree, self._tree.own(files)
+        found = self.anywhere | tree.includes.below(frozenset().union(*map(self.namesakes, own)))
+        if paths.leading_to(tree.flags.forcing, own) or any(map(self._is_written_from_any, filter(is_header, own))):
+            found |= self._headers
+        if self._has_a_unity_build or self._changes.may_join(files):
+            found |= frozenset(tree.own(frozenset(tree.includes.sources))) - self._headers
+        return found
+
+    def _namesakes(self, header: Source) -> set[Source]:
+        """Those that a script may swap with it: it names both folders, or chooses among siblings by a variable."""
+
+        def may_swap(other: Source) -> bool:
+            one, another = paths.difference(header, other)
+            are_siblings = len(one) <= 1 and len(another) <= 1
+            return (are_siblings and self._moves_by_a_variable) or bool(self._spelling(one) & self._spelling(another))
+
+        others = self._headers.intersection(self._tree.includes.named(header.path.name)) - {header}
+        return set(filter(may_swap, others))
+
+    def _has_a_computed_origin(self, header: Source) -> bool:
+        """A build file's variables lead anywhere in it. In another script, one line has to hold both names."""
+
+        def commands(script: Source) -> list[bytes]:
+            text = paths.without_comments(script.text)
+            return [text] if script in self._changes.build_files else text.splitlines()
+
+        name, scripts = os.fsencode(header.path.name), self._changes.naming(frozenset([header]))
+        return any(name in each and paths.COMPUTED_NAME.search(each) for script in scripts for each in commands(script))
+
+    @cached_property
+    def _headers(self) -> frozenset[Source]:
+        return frozenset(filter(is_header, self._tree.own(frozenset(self._tree.includes.sources))))
+
+    @cached_property
+    def _has_a_unity_build(self) -> bool:
+        return any(_UNITY_BUILD.search(each.text) for each in self._changes.build_files)
+
+    @cached_property
+    def _moves_by_a_variable(self) -> bool:
+        return any(map(_MOVES_BY_A_VARIABLE.search, self._movers))
+
+    @cached_property
+    def _movers(self) -> list[bytes]:
+        """The scripts that move files, and the blocks of prose that do."""
+        return [each for each in self._texts() if _MOVES.search(each)]
+
+    def _texts(self) -> Iterator[bytes]:
+        tree = self._tree
+        scripts = {each for word in _MOVER_WORDS for each in tree.scripts.spelling(word)}
+        yield from (paths.without_comments(each.text) for each in scripts if not tree.includes.is_cpp(each))
+        yield from (block for each in tree.workspace.instructions for block in each.text.split(b"\n\n"))
+
+    @cached_property
+    def _moves(self) -> list[tuple[Source, list[bytes]]]:
+        """The file names in each command that moves C++."""
+        scripts = (*self._changes.build_files, *self._tree.workspace.instructions)
+        return [(each, paths.FILE_NAME.findall(line)) for each in scripts for line in _MOVES_A_FILE.findall(each.text)]
