@@ -7,6 +7,7 @@ MACRO_TOKENS = 500_000
 VARIANTS = 64  # the forms that `#if` and macros give one statement
 SEARCHED_UNITS = 1_000  # for the callers of one definition
 NAMESAKE_FILES = 100  # that are searched for one name that links units
+SPARE_FILES = 300  # that are searched where a script may put any header or unit into another
 TRACED_EXPRESSIONS = 20_000  # for one copy
 TRACED_BYTES = 2**20  # of the code that is parsed for the copies of one file; a syntax tree is a hundred times as large
 TRACED_CALLERS = 200  # the definitions that call one name

@@ -42,13 +42,14 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     tree, reached = facts.tree, set[Source]()
     for definition in callees.everything():
         reached.add(definition.source)
-        is_spare = definition.source not in callees.files and definition.source in facts.spare.of(callees.files)
+        is_spare = definition.source not in callees.files and definition.source in callees.spare
         if is_spare and definition.names != {UNSPELLED}:
             yield Step(definition.title, "a file that a build may put in")
         yield from _around(definition)
         yield from _spelled_by_a_script(facts, definition)
         if definition in callees.launchers or _may_shape_a_kernel(tree, definition, callees.files):
             yield from _within(tree, definition)
+    yield from filter(None, [callees.cut_short])
     for source in tree.own(callees.files):
         yield from _in_directives(tree, source, reached)
         yield from _between_definitions(tree, source)

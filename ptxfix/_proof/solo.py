@@ -32,22 +32,24 @@ class Callees:
         self._facts = sight.facts
         self._tree = sight.facts.tree
         self.files = files
-        self._spare = frozenset[Source]()
+        self.spare = frozenset[Source]()
         self._widened: frozenset[Source] | None = None  # the files for which that and the scripts have been added
         self._linked: object = None  # what the words were linked under
         self._reached: dict[Definition, None] = {}
         self.words: set[bytes] = set()
+        self._starts: tuple[bytes, ...] = ()  # of the names that are pasted together
         self._pending: deque[Definition] = deque()
         self._undefined: list[Span] = []  # device code that is declared, and defined nowhere
         self._enters_kernels = False
         self._found: list[Step] = []
         self._rest: Iterator[Step] = iter(())
+        self.cut_short: Step | None = None  # by a limit
         self.launchers: dict[Definition, None] = {}
 
     @classmethod
     def of_kernel(cls, sight: Sight, kernel: Definition, files: frozenset[Source]) -> "Callees":
         walk = cls(sight, files)
-        walk._rest = _within_limits(walk._from_kernel(kernel), kernel.title)
+        walk._rest = walk._within_limits(walk._from_kernel(kernel), kernel.title)
         return walk
 
     @classmethod
@@ -59,7 +61,7 @@ class Callees:
         above = includes.above(copy_file)
         joined = (each for each in above if not includes.is_cpp(each) or os.fsencode(each.path.name) in source.text)
         walk = cls(sight, includes.below(frozenset([source, copy_file, *joined])))
-        walk._rest = _within_limits(walk._from_text(source, has_fields=writer.is_code), Span(source, 0, 0))
+        walk._rest = walk._within_limits(walk._from_text(source, has_fields=writer.is_code), Span(source, 0, 0))
         return walk
 
     @classmethod
@@ -67,7 +69,7 @@ class Callees:
         tree = sight.facts.tree
         walk = cls(sight, tree.includes.below(frozenset([unit])))
         walk._add(each for source in tree.own(walk.files) for each in tree.definitions(source))
-        walk._rest = _within_limits(walk._walk(), Span(unit, 0, 0))
+        walk._rest = walk._within_limits(walk._walk(), Span(unit, 0, 0))
         return walk
 
     def __iter__(self) -> Iterator[Step]:
@@ -107,6 +109,13 @@ class Callees:
             return True
         launchers = (each for each in self.launchers if each.kind is not Kind.MACRO)
         return not all(self._tree.includes.units(each.source) for each in launchers)  # a header may be compiled
+
+    def _within_limits(self, steps: Iterator[Step], place: Span) -> Iterator[Step]:
+        try:
+            yield from steps
+        except LimitError as error:
+            self.cut_short = Step(place, f"code that was not read, since {error},")
+            yield self.cut_short
 
     def _from_kernel(self, kernel: Definition) -> Iterator[Step]:
         """What is no kernel itself runs the template kernels that it names."""
@@ -159,15 +168,15 @@ class Callees:
         facts, tree = self._facts, self._tree
         while True:
             files = self.files  # they grow when a call leads into another unit
-            if self._linked != (files, self._spare, self._enters_kernels):
-                self._linked, self.words, known = (files, self._spare, self._enters_kernels), set(), self.words
-                tree.index(files | self._spare)
+            if self._linked != (files, self.spare, self._enters_kernels):
+                self._linked, self.words, known = (files, self.spare, self._enters_kernels), set(), self.words
+                tree.index(files | self.spare)
                 self._add(each for source in tree.own(files) for each in facts.unnamed(source))
-                self._link(known | links.IMPLIED)
+                self._link(known | links.IMPLIED | self._starting(self._starts))
             elif self._pending:
                 yield from self._visit(self._pending.popleft())
             elif self._widened is not files:
-                self._widened, self._spare = files, facts.spare.of(files)
+                self._widened, self.spare = files, facts.spare.of(files)
                 for script in facts.changes.rewriting(files):
                     yield from self._reach_words(script, is_whole=False)
             else:
@@ -178,7 +187,8 @@ class Callees:
         yield from facts.constructs(definition, facts.construct_names(files))
         self._link(definition.words)
         if starts := definition.open_starts:
-            self._link({name for name in tree.index(facts.spare.of(files)) if name.startswith(starts)})
+            self._starts += starts
+            self._link(self._starting(starts))
         if (place := facts.pointer_type(definition)) and self._sight.has_constructs:
             yield Step(place, pointers.NOTE)
         if self._has_a_field(definition):
@@ -195,12 +205,15 @@ class Callees:
             for module in (each for each in tree.scripts.spelling(name) if tree.workspace.kind(each) is FileKind.PTX):
                 yield from self._reach_words(module, is_whole=True)
 
+    def _starting(self, starts: tuple[bytes, ...]) -> set[bytes]:
+        return {name for name in self._tree.index() if name.startswith(starts)} if starts else set()
+
     def _link(self, words: set[bytes] | frozenset[bytes]) -> None:
         if not (new := words - self.words):
             return
         self.words |= new
         index, flags = self._tree.index(), self._tree.flag_macros
-        files, spare = self.files, self._spare
+        files, spare = self.files, self.spare
         named = (each for word in sorted(index.keys() & new) for each in index[word])
         found = (each for each in named if each.source in files or (each.source in spare and self._may_step_in(each)))
         self._add(each for each in found if not each.is_only_a_kernel or (self._enters_kernels and each.is_template))
@@ -266,13 +279,6 @@ class Callees:
             if definition not in self._reached:
                 self._reached[definition] = None
                 self._pending.append(definition)
-
-
-def _within_limits(steps: Iterator[Step], place: Span) -> Iterator[Step]:
-    try:
-        yield from steps
-    except LimitError as error:
-        yield Step(place, f"code that was not read, since {error},")
 
 
 def _may_define(definition: Definition, prototype: Definition) -> bool:

@@ -2,20 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
 
+from ptxfix import _limits
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
+from ptxfix._errors import LimitError
 from ptxfix._proof import paths
 from ptxfix._proof.file_changes import MOVER, FileChanges
 from ptxfix._source import Source
 from ptxfix._workspace import CPP_SUFFIX
 
-_MOVER_WORDS = b"""cp mv ln rsync tar unzip cat xcopy Copy COPY ADD INSTALL RENAME CREATE_LINK copy_directory
-    copy_if_different create_symlink configure_file shutil symlink symlink_to""".split()
-_MOVES = re.compile(rb"""(?<![\w.])(?:%b)[ ("'-]|shutil\.(?:copy|move)|copytree|\.symlink""" % b"|".join(_MOVER_WORDS))
-_MOVES_BY_A_VARIABLE = re.compile(rb"(?:%b).*\$" % _MOVES.pattern)
+_MOVES = re.compile(
+    rb"""\b(?:cp|mv|ln|rsync|tar|unzip|cat|xcopy|COPY|ADD|INSTALL|RENAME|CREATE_LINK)(?<!\.cat)[ "']|Copy-Item
+       | copy_directory|copy_if_different|configure_file|symlink|copytree|shutil\.(?:copy|move)""",
+    re.VERBOSE,
+)
+_PYTHON_MOVES_WITH = b"shutil symlink symlink_to subprocess system".split()
+_MOVES_BY_A_VARIABLE = re.compile(rb"(?:%b).*\$" % _MOVES.pattern, re.VERBOSE)
 _MOVES_A_FILE = re.compile(rb"%b[ (].*%b" % (MOVER, CPP_SUFFIX))
 _PICKS_A_FILE = re.compile(rb"= *[\w./-]+%b" % CPP_SUFFIX)
 _UNITY_BUILD = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on")
@@ -49,13 +53,15 @@ class SpareFiles:
         return [script for script, moved in self._moves if not names.isdisjoint(moved[:-1])]
 
     def _of(self, files: frozenset[Source]) -> frozenset[Source]:
-        tree, own = self._tree, self._tree.own(files)
-        found = self.anywhere | tree.includes.below(frozenset().union(*map(self.namesakes, own)))
+        """Raises LimitError."""
+        tree, own, found = self._tree, self._tree.own(files), frozenset[Source]()
         if paths.leading_to(tree.flags.forcing, own) or any(map(self._is_written_from_any, filter(is_header, own))):
             found |= self._headers
         if self._has_a_unity_build or self._changes.may_join(files):
             found |= frozenset(tree.own(frozenset(tree.includes.sources))) - self._headers
-        return found
+        if len(found) > _limits.SPARE_FILES:
+            raise LimitError(f"a script may bring in any of over {_limits.SPARE_FILES} files")
+        return found | self.anywhere | tree.includes.below(frozenset().union(*map(self.namesakes, own)))
 
     def _namesakes(self, header: Source) -> set[Source]:
         """Those that a script may swap with it: it names both folders, or chooses among siblings by a variable."""
@@ -93,13 +99,11 @@ class SpareFiles:
     @cached_property
     def _movers(self) -> list[bytes]:
         """The scripts that move files, and the blocks of prose that do."""
-        return [each for each in self._texts() if _MOVES.search(each)]
-
-    def _texts(self) -> Iterator[bytes]:
         tree = self._tree
-        scripts = {each for word in _MOVER_WORDS for each in tree.scripts.spelling(word)}
-        yield from (paths.without_comments(each.text) for each in scripts if not tree.includes.is_cpp(each))
-        yield from (block for each in tree.workspace.instructions for block in each.text.split(b"\n\n"))
+        programs = (each for word in _PYTHON_MOVES_WITH for each in tree.scripts.spelling(word))
+        scripts = (paths.without_comments(each.text) for each in {*self._changes.build_files, *programs})
+        blocks = (block for each in tree.workspace.instructions for block in each.text.split(b"\n\n"))
+        return list(filter(_MOVES.search, (*scripts, *blocks)))
 
     @cached_property
     def _moves(self) -> list[tuple[Source, list[bytes]]]:

@@ -70,3 +70,18 @@ def test_code_gets_a_verdict(project, way):
 def test_prose_gets_none(project, way):
     report = project(PROSE[way], git=False).check("--compile", "none")
     assert (report["sites"], report["skipped"]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "is_named"),
+    [
+        ("k.ll", "global.to.shared.cluster", True),
+        ("k.ll", "tensor.g2s.tile.2d", True),
+        ("k.mlir", "shared.cluster.global", True),
+        ("k.ll", "tensor.g2s.cta.tile.2d", False),
+        ("k.mlir", "global.shared.cta", False),
+    ],
+)
+def test_a_compilers_intrinsic_for_the_cluster_form_is_named(project, name, form, is_named):
+    report = project({name: f"call @llvm.nvvm.cp.async.bulk.{form}(%to, %bar, %from)\n"}, git=False).check()
+    assert [each["path"] for each in report["skipped"]] == [name] * is_named

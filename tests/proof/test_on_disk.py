@@ -47,3 +47,27 @@ def test_an_include_may_lead_through_a_link_of_its_name(project):
     assert made.verdicts() == ["local"]
     (made.root / "pair/meet.cuh").symlink_to("together.cuh")
     assert made.verdicts() == ["unproven"]
+
+
+def test_a_linked_unit_searches_the_include_path_for_what_is_not_beside_the_link(project):
+    others = {"pair/include/meet.cuh": TOGETHER, "pair/other.cu": '#include "include/meet.cuh"\n'}
+    made = project({**LOCAL, "own.cu": MEETS, "meet.cuh": ALONE, **others})
+    assert made.verdicts() == ["local"]
+    (made.root / "pair/own.cu").symlink_to("../own.cu")
+    assert made.verdicts() == ["unproven"]
+
+
+@pytest.mark.parametrize("way", ["flag", "link"])
+def test_no_unit_speaks_for_a_header_that_is_also_compiled_by_itself(project, way):
+    kernel = CALLER.replace("void own", "void __cluster_dims__(2, 1, 1) own")
+    made = project({**LOCAL, "kernel.cuh": kernel, "own.cu": '#include "kernel.cuh"\n'})
+
+    def may_be_proved():
+        return "nvcc's PTX can settle it" in (made.check("--compile", "none")["sites"][0]["advice"] or "")
+
+    assert may_be_proved()
+    if way == "flag":
+        made.write({"Makefile": "all:\n\tnvcc -x cu kernel.cuh\n"})
+    else:
+        (made.root / "alone.cu").symlink_to("kernel.cuh")
+    assert not may_be_proved()

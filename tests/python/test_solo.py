@@ -567,3 +567,18 @@ UNNAMED = {
 def test_what_no_plain_name_shows(project, way):
     assert not edited(project, UNNAMED[way], "T.cuda.cluster_sync()", "pair")
     assert project({}, git=False, name="pair").verdicts() == ["unproven"]
+
+
+@pytest.mark.parametrize(("link", "target", "module"), [("ops.py", "lib/k.py", "ops"), ("api", "lib", "api.k")])
+def test_a_caller_may_import_the_file_through_a_link(project, link, target, module):
+    app = f"{TIRX}from {module} import load\n" + caller("other", "T.cuda.cluster_sync()")
+    made = project({"lib/k.py": TIRX + SOLO, "app.py": app}, git=False)
+    assert made.verdicts() == ["local"]
+    (made.root / link).symlink_to(target)
+    assert made.verdicts() == ["unproven"]
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("other.py", "local"), ("k.py", "unproven")])
+def test_a_file_that_runs_its_text_may_change_any_of_its_names(project, name, verdict):
+    files = {"k.py": TIRX + SOLO, "app.py": f'exec(open("{name}").read())\n'}
+    assert project(files, git=False).verdicts() == [verdict]

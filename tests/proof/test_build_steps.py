@@ -1,0 +1,111 @@
+"""Builds that put other code into a unit than its `#include`s show. Each program is provable without its script."""
+
+import pytest
+
+from ptxfix import _limits
+from tests.corpus import planned
+from tests.kernels import CALLER, HELPER, REMOTE_CALLER
+
+SUFFIX = ".c" + "u"  # in pieces, or the proof of `samples/` would take this file for a loader
+OWN = "template <class T> __device__ T* place(T* p) { return p; }\n"
+FAR = "__device__ inline void* place(char* p) { return __cluster_map_shared_rank(p, 1); }\n"
+KERNEL = CALLER.replace("load_tile(tile", "load_tile(place(tile)").replace("\n\n", '\n#include "place.h"\n', 1)
+SOLO = {
+    "near/copy.cuh": HELPER,
+    "near/k.cu": KERNEL,
+    "near/place.h": OWN,
+    "far/place.h": FAR,
+    "far/user.cu": '#include "place.h"\n',
+    "pair.h": FAR,
+    "pair.cu": '#include "pair.h"\n',
+    "whole.cu": FAR,
+}
+IN_A_CLUSTER = {
+    "copy.cuh": HELPER,
+    "k.cu": CALLER.replace("__global__ void", "template <bool Far>\n__global__ void __cluster_dims__(2, 1, 1)")
+    + "void launch() { own<false><<<2, 32>>>(nullptr); }\n",
+}
+
+
+def site_in(files):
+    (site,) = planned({name: text.encode() for name, text in files.items()}).sites
+    return site
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("build.py", 'subprocess.run(["nvcc", "-include", str(ROOT / HEADER), "near/k.cu"])'),
+        ("Makefile", "all:\n\tnvcc $(addprefix -include ,$(wildcard *.h)) near/k.cu"),
+        ("build.sh", "nvcc -include $VARIANT.h near/k.cu"),
+        ("build.sh", "nvcc -include \\\n  pair.h near/k.cu"),
+        ("CMakeLists.txt", "target_compile_options(k PRIVATE -include ${PRELUDE})"),
+        ("build.sh", "cp -r near/* stage\ncp -r far/* stage"),
+        ("build.py", 'for each in ("near", "far"):\n    shutil.copytree(each, "stage", dirs_exist_ok=True)'),
+        ("Dockerfile", "COPY near /stage\nCOPY far /stage"),
+        ("Makefile", "all:\n\tln -sfn $(VARIANT) arch"),
+        ("README.md", "Build:\n\n    rsync -a far/ near/\n    nvcc near/k.cu"),
+        ("Makefile", "FROM = $(VARIANT).h\nall:\n\tcat $(FROM) > near/place.h"),
+        ("build.py", 'shutil.copy(f"{variant}.h", "near/place.h")'),
+        ("Makefile", "all.cu: $(UNITS)\n\tcat $^ > $@"),
+        ("build.py", f'open("all.cu", "w").writelines(map(text, glob.glob("**/*{SUFFIX}")))'),
+        ("Makefile", "%.pair.cu: %.cu\n\tsed -f pair.sed $< > $@\n# It adds __cluster_barrier_wait()"),
+    ],
+)
+def test_a_kernel_is_not_solo_if_a_script_may_bring_a_construct(name, script):
+    assert [site_in(SOLO | each).verdict for each in ({}, {name: script})] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("Makefile", "-include $(DEPENDENCIES)\nall:\n\tnvcc near/k.cu"),
+        ("build.sh", "cp -r near/* stage"),
+        ("tools/other/build.sh", "nvcc -include $VARIANT.h other.c"),
+    ],
+)
+def test_a_script_that_cannot_bring_one_changes_nothing(name, script):
+    assert site_in(SOLO | {name: script}).verdict == "local"
+
+
+def test_its_header_may_be_put_in_the_place_of_a_namesake():
+    files = {"near/copy.cuh": HELPER, "near/k.cu": CALLER, "far/k.cu": REMOTE_CALLER}
+    files["far/copy.cuh"] = "__device__ inline void load_tile(void*, const void*, void*) {}\n"
+    assert [site_in(files | each).verdict for each in ({}, {"build.sh": "cp near/* far"})] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("Makefile", "%.far.cu: %.cu\n\tsed s/false/true/ $< > $@"),
+        ("Makefile", "%.ptx: %.cu\n\tpython3 tune.py $< $@"),
+        ("CMakeLists.txt", "foreach(n k)\n  configure_file(${n}.cu ${n}.cu)\nendforeach()"),
+        ("Makefile", "all:\n\tpython3 write.py > instances.cu"),
+        ("tune.py", 'Path("tuned.cu").write_text(text.replace("false", "true"))'),
+        ("README.md", "    cat > mine.cu <<EOF\n    ...\n    EOF\n    nvcc mine.cu"),
+        ("jit.cpp", "int main(int, char** v) { nvrtcCreateProgram(&program, v[1], 0, 0, 0, 0); }"),
+    ],
+)
+def test_no_build_speaks_for_a_unit_that_a_script_may_write(name, script):
+    advice = [site_in(IN_A_CLUSTER | each).advice for each in ({}, {name: script})]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+def test_no_build_speaks_for_code_that_was_not_all_read(monkeypatch):
+    files = IN_A_CLUSTER | {"other.h": "", "other.cu": '#include "other.h"', "build.sh": "nvcc -include $HEADER k.cu"}
+    assert "nvcc's PTX can settle it" in site_in(files).advice
+    monkeypatch.setattr(_limits, "SPARE_FILES", 1)
+    assert "any of over 1 files" in site_in(files).reason
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "verdict"),
+    [
+        ("guide.md", f"```cuda\n{CALLER}```", "local"),
+        ("guide.md", f"```cuda\n{REMOTE_CALLER}```", "unproven"),
+        ("pair.cuf", "attributes(global) subroutine pair()\ncall LOAD_TILE(a, b, c)", "local"),
+        ("pair.cuf", "attributes(global) CLUSTER_DIMS(2, 1, 1) subroutine pair()\ncall LOAD_TILE(a, b, c)", "unproven"),
+    ],
+)
+def test_a_caller_in_prose_or_fortran_counts_if_it_has_a_cluster(name, text, verdict):
+    assert site_in({"copy.cuh": HELPER, "k.cu": CALLER, name: text}).verdict == verdict
