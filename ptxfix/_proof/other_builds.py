@@ -47,8 +47,10 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
             yield Step(definition.title, "a file that a build may put in")
         yield from _around(definition)
         yield from _spelled_by_a_script(facts, definition)
-        if definition in callees.launchers or _may_shape_a_kernel(tree, definition, callees.files):
+        if _may_shape_a_kernel(tree, definition, callees.files):
             yield from _within(tree, definition)
+    for launcher in callees.launchers:
+        yield from _within(tree, launcher)
     yield from filter(None, [callees.cut_short])
     for source in tree.own(callees.files):
         yield from _in_directives(tree, source, reached)

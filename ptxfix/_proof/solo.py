@@ -16,6 +16,7 @@ from ptxfix._cuda.preprocessor import is_default
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers
+from ptxfix._proof.launchers import Launchers
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.writers import FIELD, Writer
 from ptxfix._source import Source, Span, readable
@@ -94,22 +95,6 @@ class Callees:
         undefined = [Step(each, "device code that no file defines") for each in self._undefined]
         return self._facts.missing_include(self.files) or next(iter(undefined), None)
 
-    def may_be_instantiated(self, kernel: Definition) -> bool:
-        """By a JIT or a generator, with arguments or changes that no unit shows."""
-        writers = self._facts.writers
-        if any(writers.including(kernel.source)) or any(writers.opening(kernel.source)):
-            return True
-        if not kernel.is_template:
-            return False
-        is_spelled_elsewhere = any(
-            self._tree.scripts.may_set(name, kernel.source) or self._facts.stray_use(name, True)
-            for name in kernel.names
-        )
-        if is_spelled_elsewhere or self._instantiating(kernel) or writers.has_a_jit:
-            return True
-        launchers = (each for each in self.launchers if each.kind is not Kind.MACRO)
-        return not all(self._tree.includes.units(each.source) for each in launchers)  # a header may be compiled
-
     def _within_limits(self, steps: Iterator[Step], place: Span) -> Iterator[Step]:
         try:
             yield from steps
@@ -123,28 +108,12 @@ class Callees:
         twins = (each for name in sorted(kernel.names) for each in self._tree.named(name, self.files))
         self._add([kernel, *(each for each in twins if None in (each.body, kernel.body))])  # any may declare a size
         yield from self._walk()
-        if kernel.is_template:
-            writers = self._instantiating(kernel)
-            self._add(self.launchers)
-            yield from self._walk()
-            for writer in writers:
-                yield from self._from_text(writer.span.source, has_fields=writer.is_code)
+        self.launchers, writers = Launchers.of(self._facts, kernel, self.files)
+        self._add(self.launchers)
+        yield from self._walk()
+        for writer in writers:
+            yield from self._from_text(writer.span.source, has_fields=writer.is_code)
         yield from filter(None, [self._sight.loose(self.files)])
-
-    def _instantiating(self, kernel: Definition) -> list[Writer]:
-        """Find the launchers, which may choose a template's arguments however indirectly, and the text that may."""
-        names = sorted(kernel.names)
-        for name in names:
-            everything = (each for source in self.files for each in self._tree.definitions(source))
-            for user in everything if name in links.IMPLIED else self._tree.mentioning(name, self.files):
-                is_an_overload = user.is_only_a_kernel and name in user.names and user.code.count(name) == 1
-                if user is not kernel and not is_an_overload:
-                    self.launchers[user] = None
-                    is_open = user.is_template or user.kind is not Kind.FUNCTION or name in user.head_words
-                    if is_open and name not in links.IMPLIED:
-                        names += sorted(user.names.difference(names))
-        writers = ((name, each) for name in names for each in self._facts.writers.naming(name))
-        return [each for name, each in writers if name in kernel.names or each.gives_arguments]
 
     def _from_text(self, source: Source, *, has_fields: bool) -> Iterator[Step]:
         """A field in code may be filled with any name."""

@@ -1,0 +1,47 @@
+"""The code and the text that may choose the arguments of a template kernel, however indirectly."""
+
+from typing import NamedTuple
+
+from ptxfix._cuda.definition import Definition
+from ptxfix._cuda.heads import Kind
+from ptxfix._proof import links
+from ptxfix._proof.facts import Facts
+from ptxfix._proof.writers import Writer
+from ptxfix._source import Source
+
+
+class Launchers(NamedTuple):
+    definitions: dict[Definition, None]  # nearest first
+    writers: list[Writer]
+
+    @classmethod
+    def of(cls, facts: Facts, kernel: Definition, files: frozenset[Source]) -> "Launchers":
+        """Raises LimitError."""
+        tree, found = facts.tree, dict[Definition, None]()
+        names = sorted(kernel.names) if kernel.is_template else []
+        for name in names:
+            everything = (each for source in files for each in tree.definitions(source))
+            for user in everything if name in links.IMPLIED else tree.mentioning(name, files):
+                is_an_overload = user.is_only_a_kernel and name in user.names and user.code.count(name) == 1
+                if user is not kernel and not is_an_overload:
+                    found[user] = None
+                    is_open = user.is_template or user.kind is not Kind.FUNCTION or name in user.head_words
+                    if is_open and name not in links.IMPLIED:
+                        names += sorted(user.names.difference(names))
+        writers = ((name, each) for name in names for each in facts.writers.naming(name))
+        return cls(found, [each for name, each in writers if name in kernel.names or each.gives_arguments])
+
+
+def has_unseen_instances(facts: Facts, kernel: Definition, files: frozenset[Source]) -> bool:
+    """By a JIT or a generator, with arguments or changes that no unit shows."""
+    tree, writers = facts.tree, facts.writers
+    if any(writers.including(kernel.source)) or any(writers.opening(kernel.source)):
+        return True
+    if not kernel.is_template:
+        return False
+    if any(tree.scripts.may_set(name, kernel.source) or facts.stray_use(name, True) for name in kernel.names):
+        return True
+    launchers = Launchers.of(facts, kernel, files)
+    code = (each for each in launchers.definitions if each.kind is not Kind.MACRO)
+    is_in_no_unit = not all(tree.includes.units(each.source) for each in code)  # a header may be compiled
+    return bool(launchers.writers) or is_in_no_unit or writers.has_a_jit
