@@ -14,7 +14,7 @@ from ptxfix._cuda.lexer import Token, mask, tokenize
 from ptxfix._source import Source, Span, readable
 
 _DIRECTIVE = re.compile(rb"#(?:[ \t]|\\\r?\n)*(\w*)((?:[^\n\\]++|\\[ \t]*\r?\n|\\)*+)")
-COPIED_BYTES = 24 * 2**20  # of each kind of working copy of a file's text
+_MASKED_BYTES = 12 * 2**20  # that are kept, of all files together
 _IN_LITERAL = 1
 _OPENS = ("if", "ifdef", "ifndef")
 _CONTINUES = ("elif", "elifdef", "elifndef", "else")
@@ -75,7 +75,7 @@ class File:
     def __init__(self, source: Source) -> None:
         self.source = source
 
-    @cached_within(COPIED_BYTES)
+    @cached_within(_MASKED_BYTES)
     def masked(self) -> bytes:
         return mask(self.source.text)
 

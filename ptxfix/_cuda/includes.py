@@ -53,7 +53,6 @@ class Includes:
         self._of: dict[Source, list[Include]] = {}
         self._exists = cache(_exists)
         self._included_by = cache(self._targets_of)
-        self._at = cache(self._file_at)
         self.above = lru_cache(_KEPT_SETS)(self._above)
         self.below = lru_cache(_KEPT_SETS)(self._below)
         self.near = lru_cache(_KEPT_SETS)(self._near)
@@ -194,7 +193,7 @@ class Includes:
         file = name.rpartition("/")[2]
         return tuple(each for suffix in _TEMPLATE_SUFFIXES for each in self._by_name.get(file + suffix, ()))
 
-    def _file_at(self, folder: str, name: str) -> Source | None:
+    def _at(self, folder: str, name: str) -> Source | None:
         path = name if name.startswith("/") else f"{folder}/{name}" if folder else name
         if known := self._by_path.get(path):
             return known

@@ -119,8 +119,9 @@ class Expander:
             else:
                 if token.text not in expanded:
                     expanded[token.text] = self.expand(arguments[token.text])
-                piece = [replace(each, follows_space=token.follows_space) for each in expanded[token.text][:1]]
-                piece += expanded[token.text][1:]
+                piece = expanded[token.text]
+                if piece and piece[0].follows_space != token.follows_space:
+                    piece = [replace(piece[0], follows_space=token.follows_space), *piece[1:]]
             if before == "##" and result and result[-1].text == "," and token.text in arguments:
                 result[-1:] = [result[-1], *piece] if piece else []
             elif before == "##" and piece and result and not left_is_empty:

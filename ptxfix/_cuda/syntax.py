@@ -16,13 +16,24 @@ from ptxfix._cuda.lexer import TokenKind, mask, spelling, tokenize
 from ptxfix._source import Source, Span, readable
 
 SHARED = b"register"  # what `__shared__` is spelled as for the parser
-_CUDA_WORD = re.compile(
-    rb"__(?:device|host|global|forceinline|noinline|inline|restrict|constant|managed|grid_constant)(?:__)?\b"
-    rb"|(__(?:attribute|launch_bounds|cluster_dims|block_size|maxnreg|align)__|alignas|_Pragma)\b|<<<[^;]*?>>>|R(?=\")"
-)
-_UNKNOWN_ATTRIBUTE = re.compile(
-    rb"(?m)^[ \t]*[A-Z][A-Z\d]*_[A-Z\d_]+(?=\s+(?:void|static|inline|constexpr|for|auto)\b)"
-)
+# Each starts with a literal, which is searched for many times faster.
+_WITH_ARGUMENTS = [
+    re.compile(each)
+    for each in (
+        rb"__(?:attribute|launch_bounds|cluster_dims|block_size|maxnreg|align)__\b",
+        rb"alignas\b",
+        rb"_Pragma\b",
+    )
+]
+_NOT_CPP = [
+    re.compile(each)
+    for each in (
+        rb"__(?:device|host|global|forceinline|noinline|inline|restrict|constant|managed|grid_constant)(?:__)?\b",
+        rb"<<<[^;]*?>>>",
+        rb'R(?=")',
+    )
+]
+_UNKNOWN_ATTRIBUTE = re.compile(rb"\n[ \t]*+[A-Z][A-Z\d]*_[A-Z\d_]+(?=\s+(?:void|static|inline|constexpr|for|auto)\b)")
 _MEMBER_TEMPLATE = re.compile(rb"(?:\.|->)\s*\w+(<[\w\s,:]*>)(?=\s*\()")
 
 
@@ -121,11 +132,12 @@ class Syntax:
 def _plain(code: bytes) -> bytes:
     """The same length, with blanks for what the grammar does not know."""
     plain = bytearray(code)
-    for found in _CUDA_WORD.finditer(code):
-        end = end_of_arguments(code, found.end()) if found[1] else found.end()
-        plain[found.start() : end] = b" " * (end - found.start())
-    for found in _UNKNOWN_ATTRIBUTE.finditer(code):
-        plain[found.start() : found.end()] = b" " * len(found[0])
+    spans = [found.span() for pattern in _NOT_CPP for found in pattern.finditer(code)]
+    spans += [(found.start(), found.end() - 1) for found in _UNKNOWN_ATTRIBUTE.finditer(b"\n" + code)]
+    for found in (each for pattern in _WITH_ARGUMENTS for each in pattern.finditer(code)):
+        spans.append((found.start(), end_of_arguments(code, found.end())))
+    for start, end in spans:
+        plain[start:end] = b" " * (end - start)
     for found in _MEMBER_TEMPLATE.finditer(code) if b">(" in code else ():
         plain[found.start(1) : found.end(1)] = b" " * len(found[1])
     return bytes(plain).replace(b"__shared__", SHARED.ljust(len("__shared__"))).replace(b"\x01", b"_")

@@ -12,7 +12,7 @@ from ptxfix._workspace.kinds import FileKind, Hint, by_content, is_binary
 
 HELD_BYTES = 32 * 2**20  # past this much code, files are read again when needed instead of kept
 _REREAD_BYTES = 16 * 2**20
-_SMALL_BYTES = 8 * 2**10
+_SMALL_BYTES = 4 * 2**10
 _HEAD_BYTES = 8 * 2**10
 _CHUNK_BYTES = 4 * 2**20
 
