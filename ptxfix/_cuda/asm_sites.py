@@ -30,12 +30,13 @@ _NEEDLES = {
 _OPEN_SPACE = re.compile(
     r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
 )
+_OPEN_START = re.compile(r"(?<![\w.])%\d+[\w.]*?\.?(shared::cluster\.global\.[\w.:]*)")
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _SAME_RULE = re.compile(r"\dd|tile|L2::cache_hint")
 _PROMISES_CLUSTER = "its signature promises the cluster form to callers"
 _NO_PLACE = "the way that macros put this copy together leaves no safe place for an edit"
 _ONLY_TEXT = "its macro is used in no `asm`, so it becomes code only at run time"
-_CHOSEN_LATER = "its state space is not spelled here: {}"
+_NOT_SPELLED = "a part of its opcode is not spelled here: it is an operand, or a macro that cannot be read"
 
 
 class _Use(NamedTuple):
@@ -190,19 +191,15 @@ class AsmSites:
         if not arm or is_ptxfix_guard(arm) or not preprocessor.may_override(name, [macro]):
             return copy
         (other,) = bulk_copies(written.copy.instruction.opcode.replace(written.copy.space.name, CLUSTER, 1))
-        doubt = _CHOSEN_LATER.format(f"a build may override `{name}`")
+        doubt = f"its state space is not spelled here: a build may override `{name}`"
         return Copy(replace(copy.finding, copy=other, spelling=None, advice=doubt), copy.spelled, doubt=doubt)
 
     def _with_open_space(self, statement: Asm, place: Span) -> Iterator[Copy]:
-        """A copy whose state space is an operand, or a macro that no file defines."""
-        for found in _OPEN_SPACE.finditer(statement.text) if "bulk" in statement.text else ():
-            start = found[1].rpartition("shared")[0] or found[1]
-            rest = found[2] if "global" in found[2] or "shared" in found[2] else f"global.{found[2]}"
-            copies = bulk_copies(f"{start.rstrip('.')}.{CLUSTER}.{rest}".replace("?", "").rstrip("."))
-            if copies and "bulk_group" not in rest and self._tree.workspace.is_watched(place.source):
-                doubt = _CHOSEN_LATER.format("it comes from an operand, or from a macro that cannot be read")
-                finding = Finding(place, copies[0], Language.CUDA, is_live=self._tree.is_live(place), advice=doubt)
-                yield Copy(finding, place, doubt=doubt)
+        """A copy whose state space or start is an operand, or a macro that no file defines."""
+        for opcode in _open_opcodes(statement.text) if self._tree.workspace.is_watched(place.source) else ():
+            for copy in bulk_copies(opcode)[:1]:
+                finding = Finding(place, copy, Language.CUDA, is_live=self._tree.is_live(place), advice=_NOT_SPELLED)
+                yield Copy(finding, place, doubt=_NOT_SPELLED)
 
     def _finding(self, written: Written, place: Span, is_live: bool) -> Finding:
         anchor = written.anchor
@@ -215,6 +212,16 @@ class AsmSites:
         return bool(
             definition and _SPACE_PARAMETER.search(statement.source.text, definition.start, definition.body or 0)
         )
+
+
+def _open_opcodes(ptx: str) -> Iterator[str]:
+    """Each with what is left open filled in as the cluster form."""
+    for found in _OPEN_SPACE.finditer(ptx) if "bulk" in ptx else ():
+        start = found[1].rpartition("shared")[0] or found[1]
+        rest = found[2] if "global" in found[2] or "shared" in found[2] else f"global.{found[2]}"
+        if "bulk_group" not in rest:
+            yield f"{start.rstrip('.')}.{CLUSTER}.{rest}".replace("?", "").rstrip(".")
+    yield from (f"cp.async.bulk.{rest}" for rest in _OPEN_START.findall(ptx))
 
 
 def _form(written: Written) -> tuple[str, ...]:

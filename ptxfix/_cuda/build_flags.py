@@ -16,8 +16,8 @@ _IN_BUILD_FILES = {
     b"COMPILE_DEFINITIONS": _ASSIGNMENT,
     b"defines = [": re.compile(rb'"(?P<name>[A-Za-z_]\w*)=%b' % _VALUE),
 }
-# At the start of a line, it is Make's own directive.
-_FORCED = re.compile(rb"""-include(?<=[^\w\n-]-include)(?![\w-])["', =\\\r\n\t]*+([^\s"']*)""")
+_FORCED = re.compile(rb"""-include(?<![\w-]-include)(?![\w-])["', =\\\r\n\t]*+([^\s"']*)""")
+_MAKES_OWN = re.compile(rb"^-include .*(?:[$%]|\.(?:d|mk)\b).*", re.MULTILINE)  # a directive, and no flag
 _PATH = re.compile(rb"(?:\$[({]?\w+[)}]?/|(?<![\w$./-]))([\w/.-]*[\w-]\.\w+)")
 _PLAIN = re.compile(rb'[\w:.<>+-]+|"[^"$%{]*"')
 
@@ -32,7 +32,7 @@ class BuildFlags:
             for name, value in _settings(source, is_cpp=is_cpp):
                 self.values.setdefault(name, []).append(value)
             if b"-include" in source.text:
-                lists = _FORCED.findall(source.text.replace(b"--pre-include", b" -include"))
+                lists = _FORCED.findall(_MAKES_OWN.sub(b"", source.text).replace(b"--pre-include", b" -include"))
                 names = (os.fsdecode(path) for each in lists for path in _PATH.findall(each))
                 self.forced += [name for name in names if name not in self.forced]
                 self.forcing += [source] * (not is_cpp and not all(map(_PATH.search, lists)))

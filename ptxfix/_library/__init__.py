@@ -101,9 +101,17 @@ class Library:
         return _globs_pattern(tuple(self._shipped.values["headers"][kind])).match(header) is not None
 
     @cached_property
+    def mappings(self) -> list[str]:
+        """The last word of each function that gives a peer's address."""
+        return sorted({fact.name.rpartition("::")[2].strip(".*") for fact in self._mappings})
+
+    @cached_property
     def _users_mappings(self) -> tuple[str, ...]:
-        facts = (fact for facts in self._facts.values() for fact in facts if not fact.is_shipped)
-        return tuple(fact.name.rpartition("::")[2] for fact in facts if fact.effect is Effect.MAP_TO_PEER)
+        return tuple(fact.name.rpartition("::")[2] for fact in self._mappings if not fact.is_shipped)
+
+    @property
+    def _mappings(self) -> list[Fact]:
+        return [fact for facts in self._facts.values() for fact in facts if fact.effect is Effect.MAP_TO_PEER]
 
     def _add(self, file: Table) -> None:
         is_shipped = file is self._shipped

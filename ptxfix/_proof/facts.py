@@ -11,6 +11,7 @@ from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.file_changes import FileChanges
+from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.spare_files import SpareFiles
 from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span
@@ -24,6 +25,7 @@ class Facts:
         self.writers = Writers(tree)
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
+        self.mappings = Mappings(tree, self.writers)
         self.construct_names = cache(self._construct_names)
         self.missing_include = cache(self._missing_include)
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))

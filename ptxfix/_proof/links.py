@@ -16,7 +16,7 @@ IMPLIED = frozenset(
 )
 _LIBRARY_NAMESPACES = frozenset({b"std", b"cuda", b"cute", b"cutlass", b"cub", b"thrust", b"cooperative_groups"})
 _OF_A_LIBRARY = re.compile(rb"\b(?:struct|class)\s+(?:::\s*)?(?:%b)\s*::" % b"|".join(sorted(_LIBRARY_NAMESPACES)))
-INSTANTIATION = re.compile(rb"\ntemplate +(?:struct|class|__device__)\b")
+INSTANTIATION = re.compile(rb"template\s+(?:struct|class|__device__)\b")
 _INTERNAL = ("static", "inline", "__forceinline__", "__inline__", "constexpr")
 _LOCAL_PROTOTYPE = re.compile(
     rb"(?:__device__|extern|friend)\b(?!\s*__shared__)[^;{}()=]*?(\w+)\s*+\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+;"

@@ -77,6 +77,12 @@ def from_flag(kernel: Kernel, place: Step) -> Objection:
     return Objection(Weight.DOUBT, reason, (Chain("destination", (place,)),), _GIVE_THE_FLAG)
 
 
+def from_lost_trace(kernel: Kernel, mapping: Step) -> Objection:
+    where = f"{mapping.note} at {mapping.span.path}:{mapping.span.line}"
+    reason = f"`{kernel.name}` can make a peer's address, by {where}, and the copy's could not be followed to its end"
+    return Objection(Weight.POSSIBILITY, reason, (Chain("destination", (mapping,)),), _YOUR_CHOICE)
+
+
 def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Source]) -> Iterator[Objection]:
     """Callers that are not here, or that cannot be read."""
     tree, workspace, patches = facts.tree, facts.tree.workspace, facts.changes.applied_patches
@@ -95,6 +101,8 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
             return
     if not is_header(source):
         return
+    for span, _ in facts.mappings.in_open_templates:
+        yield Objection(Weight.DOUBT, f"a template may include its header, and call it from {span.path}:{span.line}")
     for script in facts.spare.copying(source):
         yield Objection(Weight.DOUBT, f"{script.name} may copy its header over another, whose callers are not followed")
     for folder, url in workspace.missing_submodules.items() if callable_from_outside else ():

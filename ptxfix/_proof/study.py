@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
+from itertools import islice
 
 from ptxfix._cuda.copies import Copy
 from ptxfix._cuda.definition import Definition
@@ -27,6 +28,7 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import has_a_fix
 
 _NOT_ALL_SEEN = frozenset({Mark.GAVE_UP, Mark.RUN_TIME, Mark.UNREADABLE, Mark.FLAG, Mark.BY_NAME})
+_LOST = frozenset({Mark.GAVE_UP, Mark.UNREADABLE, Mark.BY_NAME, Mark.INDIRECT})
 
 
 class Study:
@@ -104,7 +106,11 @@ class Study:
                 yield writer, Kernel(writer.span.path, writer.span, construct), None
 
     def _construct(self, callees: Callees) -> Step | None:
-        return callees.first or self._exports.construct_for(callees)
+        return (
+            callees.first
+            or self._exports.construct_for(callees)
+            or self._facts.mappings.named_elsewhere(callees.words, callees.files)
+        )
 
     def _whole_units(self, start: Definition) -> Iterator[tuple[object, Kernel, Callees | None]]:
         """Those with a construct, in which names do not show every kernel that reaches the copy."""
@@ -126,8 +132,15 @@ class Study:
         """Why the builds at hand could not speak for all builds."""
         if not kernel.units or not callees:
             return []
-        place = None if (found := list(objections.from_flags(traced))) else self._varying(callees)
-        return [objections.from_flag(kernel, place)] if place else found
+        if found := list(objections.from_flags(traced)):
+            return found
+        if place := self._varying(callees):
+            return [objections.from_flag(kernel, place)]
+        if any(_LOST.intersection(value.marks) for value in traced.values()):
+            # The PTX shows nothing of a mapping that this build's constants leave out.
+            mappings = filter(None, map(self._facts.mappings.in_definition, callees.everything()))
+            return [objections.from_lost_trace(kernel, each) for each in islice(mappings, 1)]
+        return []
 
     def _in_a_library(self, header: Source) -> Reading:
         """CUTLASS and CCCL are left to the compiler, so any kernel of a unit that includes the header may reach it."""

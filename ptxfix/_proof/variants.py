@@ -10,7 +10,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
-_STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|CUDA_STANDARD\W+|cuda_std_)(14|17|20|23|[$%{])")
+_STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|CUDA_STANDARD\W+|cuda_std_)(03|11|14|17|20|23|[$%{])")
 _NVCCS_OWN = "17"
 _FAST_MATH = (b"-use_fast_math", b"-ftz")
 _ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")

@@ -118,13 +118,13 @@ class Writers:
         folder, words = writer.name.rpartition("/")[0], words_of(writer.text)
         beside = (each for each in self._sources if each.name.rpartition("/")[0] == folder)
         named = (each for each in beside if os.fsencode(each.path.name).partition(b".")[0] in words)
-        found = dict.fromkeys([*filter(self._may_write, named), *self._holding(os.fsencode(writer.path.name))])
+        found = dict.fromkeys([*filter(self._may_write, named), *self.holding(os.fsencode(writer.path.name))])
         return [each for each in found if each is not writer]
 
     def _with_file_name(self, name: bytes) -> list[Span]:
         """Where a program's string holds a file's name, as one does that reads it."""
         pattern = rb"%b(?<![\w-]%b)\b" % ((re.escape(name),) * 2)
-        programs = (each for each in self._holding(name) if self._kind(each) is not FileKind.OTHER)
+        programs = (each for each in self.holding(name) if self._kind(each) is not FileKind.OTHER)
         return [Span(each, *found.span()) for each in programs for found in re.finditer(pattern, self.text_of(each))]
 
     def _is_written(self, source: Source, offset: int) -> bool:
@@ -137,7 +137,7 @@ class Writers:
 
     def _naming(self, name: bytes) -> list[Writer]:
         pattern = rb"%b(?<![\w$]%b)(?:(\s*[(<]|[{%%$@])|[\"'])" % ((re.escape(name),) * 2)
-        holders = (each for each in self._holding(name) if re.search(pattern, each.text))
+        holders = (each for each in self.holding(name) if re.search(pattern, each.text))
         matches = ((each, max(re.finditer(pattern, self.text_of(each)), key=_weight, default=None)) for each in holders)
         return [
             Writer(Span(each, found.start(), found.start() + len(name)), bool(found[1]))
@@ -173,7 +173,7 @@ class Writers:
             return has_a_sign or _FILE_OR_INSTANCE.search(_strings_in(source)) is not None
         return self._kind(source) is not FileKind.BUILD
 
-    def _holding(self, name: bytes) -> list[Source]:
+    def holding(self, name: bytes) -> list[Source]:
         """The texts that may spell a word, or a file's name."""
         holders = (
             each for index in (self._tree.scripts.words, self._in_strings) for each in index.holding_phrase(name)

@@ -23,7 +23,6 @@ _PATCH = re.compile(rb"""(?:setattr|patch|patch\.object)\((?:[\w.]+, )?["'](?:\w
 _WORDS = (string.ascii_letters + string.digits + "_ ").encode()
 _LOADER = re.compile(rb"importlib|runpy|pkgutil|mock")
 _LOADING = (b"__import__", b"sys.modules", b"exec(", b"monkeypatch")
-_RUNS_A_FILE = re.compile(rb"exec\((?<![\w.]exec\()")
 _MODULE_NAME = re.compile(rb"""["'][\w./{}]*?(?:(\w++)[./])?(\w++)["']""")
 
 Spelling = tuple[Source, str]  # a file, and the word for something in it
@@ -94,7 +93,7 @@ class Imports:
         self.workspace = workspace
         self.resolve = cache(self._resolve)
         self.holders = cache(self._holders)
-        self._importers = cache(self._importers_of)
+        self.importers = cache(self._importers_of)
 
     @cached_property
     def files(self) -> dict[Path, Source]:
@@ -103,11 +102,6 @@ class Imports:
 
     def exists(self, path: Path) -> bool:
         return path.parent in self._folders.get(path.name, ())
-
-    def has_another_name(self, source: Source) -> bool:
-        is_linked = any(str(each) in self.workspace.links for each in (source.path, *source.path.parents))
-        loaders = self.index.loaders.get(source.path.stem, ())
-        return is_linked or any(_RUNS_A_FILE.search(each.text) for each in loaders)
 
     def spellings(self, source: Source, name: str) -> set[Spelling]:
         """Where a variable of this file may be named. Templates, notebooks and broken files count."""
@@ -118,7 +112,7 @@ class Imports:
             if found != (source, name) and not is_lazy and not self.index.passes_on(file, word):
                 return set()
             path = module_path(file)
-            files = [*(each.file for each in self._importers(path)), *(each for each, _ in self.holders(path))]
+            files = [*(each.file for each in self.importers(path)), *(each for each, _ in self.holders(path))]
             return self.index.renamed([*files, *self.index.loaders.get(path.name, ())], word)
 
         return closure([(source, name)], onward)
@@ -127,11 +121,11 @@ class Imports:
         """Where the module itself may be named, as it is in `api.kernels.load` by a file that imports only `api`."""
 
         def onward(found: Spelling) -> set[Spelling]:
-            importers = self._importers(module_path(found[0])) if self.index.passes_on(*found) else ()
+            importers = self.importers(module_path(found[0])) if self.index.passes_on(*found) else ()
             return self.index.renamed((each.file for each in importers if _may_say(each.file, found[1])), found[1])
 
-        direct = {(each.file, each.word) for each in self._importers(path) if each.word}
-        above = {(each.file, each.word) for folder in path.parents for each in self._importers(folder) if each.word}
+        direct = {(each.file, each.word) for each in self.importers(path) if each.word}
+        above = {(each.file, each.word) for folder in path.parents for each in self.importers(folder) if each.word}
         spelled = (
             file for file, word in above for it in (word, path.parent.name) if f"{it}.{path.name}".encode() in file.text
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ptxfix import _limits
 from ptxfix._python import library
-from ptxfix._python.imports import Imports, Spelling, module_path, without_imports
+from ptxfix._python.imports import Spelling, module_path, without_imports
 from ptxfix._python.module import (
     PythonModule,
     UnreadableError,
@@ -18,6 +18,7 @@ from ptxfix._python.module import (
     literal_of,
     spelled,
 )
+from ptxfix._python.strangers import Strangers
 from ptxfix._python.syntax import Function, is_prose, parent, scope_of, word_of
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
@@ -32,8 +33,9 @@ _REFLECTION = re.compile(
 class Program:
     """The files that the copies of one file lead to."""
 
-    def __init__(self, imports: Imports, source: Source) -> None:
-        self.imports = imports
+    def __init__(self, strangers: Strangers, source: Source) -> None:
+        self.imports = strangers.imports
+        self._strangers = strangers
         self.module = cache(lambda each: PythonModule(each, self._count))
         self.reflections = cache(self._reflections)
         self._source = source
@@ -69,8 +71,7 @@ class Program:
             yield from (each for each in definition.words[name] if binder in self.meanings(each))
             return
         source = definition.module.source
-        if self.imports.has_another_name(source):
-            raise UnreadableError(f"{source.name} also runs under another name, by a link or by `exec`")
+        self._strangers.refuse_callers(source, name)
         yield from self._readers_in((source, name), binder, followed_by)
         yield from self.reflections(definition.module)
         spellings = sorted(self.imports.spellings(source, name) - {(source, name)}, key=_smallest_first)
@@ -187,6 +188,8 @@ class Program:
     def _count(self, span: Span) -> None:
         if self.imports.workspace.kind(span.source) is not FileKind.PYTHON:
             raise UnreadableError(f"{span.path} may become Python that calls it")
+        if span.source is not self._source:
+            self._strangers.refuse_changers(span.source)
         self._opened.add(span.source)
         if span.source is not self._source and sum(each.size for each in self._opened) > self._most_bytes:
             size = _limits.PYTHON_BYTES // 10**6

@@ -21,6 +21,7 @@ class Hint(Enum):
 
     NO_CODE = auto()
     RARELY_CODE = auto()  # notes, settings and data
+    AMBIGUOUS = auto()  # what a build leaves, or another language's code
     BARE = auto()  # no extension: a header, a script or a binary
     UNKNOWN = auto()
 
@@ -31,11 +32,12 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
     FileKind.PYTHON: "py pyw",
     FileKind.PTX: "ptx",
     Hint.RARELY_CODE: "txt ipynb yaml yml toml cmake cfg json ini ninja js xml",
+    Hint.AMBIGUOUS: "d",
     Hint.NO_CODE: (
         # prose
         "md markdown mdx rst adoc tex bib dox html htm css svg drawio pdf nblink po"
         # data, logs and what a build leaves
-        " jsonl sarif csv tsv log out lock md5 sha256 sum map d pyi sass"
+        " jsonl sarif csv tsv log out lock md5 sha256 sum map pyi sass"
         # other versions of code, which no build reads
         " patch diff orig rej bak swp ptxfix-new"
         # binaries
@@ -84,6 +86,8 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
         return hint
     if hint is Hint.NO_CODE or is_binary(text) or _QUOTED_CODE.match(text):
         return None
+    if hint is Hint.AMBIGUOUS:
+        return FileKind.OTHER if b"shared::cluster" in text else None
     if hint is Hint.RARELY_CODE:
         if _KERNEL.search(text) or _INSTANCE.search(text) or (_COPY.search(text) and b"[examples]" not in text):
             return FileKind.OTHER

@@ -31,6 +31,19 @@ def test_an_opcode_whose_end_is_a_constant_is_a_site(head, tail):
     assert [site.verdict for site in plan.sites] == ["unproven"]
 
 
+def test_an_opcode_whose_start_is_a_constant_is_a_site():
+    top = 'struct Op { static constexpr char text[] = "cp.async.bulk"; };\n'
+    plan = plan_of(kernel(f'  asm("%3.shared::cluster{REST}{OPERANDS[:-1]}, "C"(Op::text));\n', top))
+    assert [site.verdict for site in plan.sites] == ["unproven"]
+
+
+@pytest.mark.parametrize(
+    ("text", "verdicts"), [(f'enum copy = "cp.async.bulk.shared::cluster{REST}";', ["unproven"]), ("k.o: bulk.cu", [])]
+)
+def test_a_file_in_d_is_told_from_makes_dependencies(project, text, verdicts):
+    assert project({"k.d": text}, git=False).verdicts() == verdicts
+
+
 @pytest.mark.parametrize(
     ("source", "rest"),
     [("cuda::ptx::space_global", "rest..."), ("conditional_t<B, space_shared_t, space_global_t>{}", "bar")],

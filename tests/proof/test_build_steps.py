@@ -8,7 +8,7 @@ from tests.kernels import CALLER, HELPER, REMOTE_CALLER
 
 SUFFIX = ".c" + "u"  # in pieces, or the proof of `samples/` would take this file for a loader
 OWN = "template <class T> __device__ T* place(T* p) { return p; }\n"
-FAR = "__device__ inline void* place(char* p) { return __cluster_map_shared_rank(p, 1); }\n"
+FAR = "__device__ inline void* place(char* p) { __cluster_barrier_wait(); return p + distance; }\n"
 KERNEL = CALLER.replace("load_tile(tile", "load_tile(place(tile)").replace("\n\n", '\n#include "place.h"\n', 1)
 SOLO = {
     "near/copy.cuh": HELPER,
@@ -39,6 +39,7 @@ def site_in(files):
         ("Makefile", "all:\n\tnvcc $(addprefix -include ,$(wildcard *.h)) near/k.cu"),
         ("build.sh", "nvcc -include $VARIANT.h near/k.cu"),
         ("build.sh", "nvcc -include \\\n  pair.h near/k.cu"),
+        ("nvcc.options", "-O3\n-include pair.h\n"),
         ("CMakeLists.txt", "target_compile_options(k PRIVATE -include ${PRELUDE})"),
         ("build.sh", "cp -r near/* stage\ncp -r far/* stage"),
         ("build.py", 'for each in ("near", "far"):\n    shutil.copytree(each, "stage", dirs_exist_ok=True)'),
@@ -103,6 +104,7 @@ def test_no_build_speaks_for_code_that_was_not_all_read(monkeypatch):
     [
         ("guide.md", f"```cuda\n{CALLER}```", "local"),
         ("guide.md", f"```cuda\n{REMOTE_CALLER}```", "unproven"),
+        ("guide.dox", f"@code\n{REMOTE_CALLER}@endcode", "unproven"),
         ("pair.cuf", "attributes(global) subroutine pair()\ncall LOAD_TILE(a, b, c)", "local"),
         ("pair.cuf", "attributes(global) CLUSTER_DIMS(2, 1, 1) subroutine pair()\ncall LOAD_TILE(a, b, c)", "unproven"),
     ],

@@ -582,3 +582,22 @@ def test_a_caller_may_import_the_file_through_a_link(project, link, target, modu
 def test_a_file_that_runs_its_text_may_change_any_of_its_names(project, name, verdict):
     files = {"k.py": TIRX + SOLO, "app.py": f'exec(open("{name}").read())\n'}
     assert project(files, git=False).verdicts() == [verdict]
+
+
+FAR = "def far(tile):\n    return T.ptx.MAPPING(tile, 1)\n"
+STRANGERS = {
+    "a package under another name": {"app.py": f"{TIRX}from renamed.k import load\n{FAR}"},
+    "an entry point": {"app.py": f"{TIRX}from importlib.metadata import entry_points\nentry_points()\n{FAR}"},
+    "a variant that nothing imports": {"k_pair.py": TIRX + FAR},
+    "a patch": {"pair.patch": "+++ b/k.py\n+    tile = T.ptx.MAPPING(tile, 1)\n"},
+    "data that it names": {"k.py": f"{TIRX}{SOLO}STEPS = 'steps.json'\n", "steps.json": '["MAPPING"]'},
+}
+
+
+@pytest.mark.parametrize("way", STRANGERS)
+def test_a_mapping_that_no_import_leads_to(project, way):
+    def verdicts(word):
+        files = {name: text.replace("MAPPING", word) for name, text in STRANGERS[way].items()}
+        return project({"k.py": TIRX + SOLO} | files, git=False, name=word).verdicts()
+
+    assert [verdicts("add"), verdicts("mapa")] == [["local"], ["unproven"]]

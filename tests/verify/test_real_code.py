@@ -13,13 +13,13 @@ from tests.packages import unpacked
 pytestmark = [pytest.mark.slow, pytest.mark.no_cover, pytest.mark.usefixtures("all_headers")]
 
 HEADER = "cute/arch/copy_sm90_tma.hpp"
-CUTE_KERNEL = f"""\
-#include <{HEADER}>
-__global__ void k(const void* source) {{
+CUTE_KERNEL = """\
+#include <cute/arch/copy_sm90_tma.hpp>
+__global__ void k(const void* source) {
   __shared__ alignas(16) char tile[64];
   __shared__ uint64_t bar;
   cute::SM90_BULK_COPY_G2S::copy(source, &bar, tile, 64);
-}}
+}
 """
 
 

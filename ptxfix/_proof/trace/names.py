@@ -40,7 +40,8 @@ def of_field(trace: Tracer, name: bytes, depth: int, receiver: bytes = b"", owne
         if not options or value.constant is not None:
             return value
         is_shared = any(each.base is Base.SHARED for each in options)  # other objects may have other addresses
-        return value.uncertain()._replace(base=Base.SHARED if is_shared else Base.UNKNOWN)
+        value = value.uncertain()._replace(base=Base.SHARED if is_shared else Base.UNKNOWN)
+        return value.marked(Mark.INDIRECT, value.trail.step) if value.trail else value
 
     return trace.once(("field", name, depth, receiver, owner), joined)
 
@@ -103,8 +104,10 @@ def _variable(trace: Tracer, variable: Declaration, use: Node, context: Context,
     elif not is_overwritten and variable.value:
         options.append(_initial(trace, variable, use, context, depth))
     value = values.one_of(options)
-    is_handed_on = trace.functions.occurrences(context.syntax, name_of(variable.name)).is_handed_on
-    return value.marked(Mark.BY_NAME, context.step(use, "")) if is_handed_on else value
+    found = trace.functions.occurrences(context.syntax, name_of(variable.name))
+    if not options or found.aliases or found.views or any(each.depth or each.has_member for each in found.writes):
+        value = value.marked(Mark.INDIRECT, context.step(use, ""))
+    return value.marked(Mark.BY_NAME, context.step(use, "")) if found.is_handed_on else value
 
 
 def _shared_variable(trace: Tracer, variable: Declaration, use: Node, context: Context, depth: int) -> Value:

@@ -1,0 +1,78 @@
+"""The texts that make a peer's address, and that may meet a module in ways that its imports do not show."""
+
+import os
+import re
+from functools import cache, cached_property
+
+from ptxfix._python import library
+from ptxfix._python.imports import Imports, module_path
+from ptxfix._python.module import UnreadableError
+from ptxfix._source import Source
+from ptxfix._workspace import FileKind
+
+_MAPS = re.compile(library.MAPPING.pattern.encode())
+_SIGNS = (b"mapa", b"map_dsmem", b"shared_rank", b"block_rank", b"remote_view", b"2sm_")  # these are found faster
+_LOADS_ANY_NAME = (b"resolve_name(", b"entry_points(")
+_DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
+_RUNS_A_FILE = re.compile(rb"exec\((?<![\w.]exec\()")
+
+
+class Strangers:
+    """Each `refuse_` raises UnreadableError if it finds one."""
+
+    def __init__(self, imports: Imports) -> None:
+        self.imports = imports
+        self._workspace = imports.workspace
+        self.refuse_changers = cache(self._refuse_changers)
+        self.refuse_callers = cache(self._refuse_callers)
+
+    def _refuse_changers(self, module: Source) -> None:
+        for text in (each for each in self._texts if self._may_change(each, module)):
+            raise UnreadableError(f"a peer's address is made in {text.name}, which may change {module.name}")
+
+    def _refuse_callers(self, module: Source, name: str) -> None:
+        """Of one of its variables. `package_dir`, `__path__` or a build may give a module any name."""
+        is_linked = any(str(each) in self._workspace.links for each in (module.path, *module.path.parents))
+        loaders = self.imports.index.loaders.get(module.path.stem, ())
+        if is_linked or any(_RUNS_A_FILE.search(each.text) for each in loaders):
+            raise UnreadableError(f"a link or an `exec` runs {module.name} under another name")
+        word, stem = re.escape(name.encode()), re.escape(os.fsencode(module.path.stem))
+        takes = re.compile(rb"import\b(?:\s*\([^)]*|.*)\b%b\b|\b%b\.%b\b" % (word, stem, word))
+        named = (each for each in self._texts if name.encode() in each.text and takes.search(each.text))
+        strays = (each for each in named if not self._has_an_origin(each, name, module.path.stem))
+        for text in (each for each in (*strays, *self._loading_any_name) if each is not module):
+            raise UnreadableError(f"a peer's address is made in {text.name}, which may import `{name}`")
+
+    def _may_change(self, text: Source, module: Source) -> bool:
+        """As a patch of it, as data that it names, or as a variant of it that nothing imports."""
+        if text in self._workspace.patches:
+            return os.fsencode(module.path.name) in text.text
+        if self._workspace.kind(text) is not FileKind.PYTHON:
+            return text.name.endswith(_DATA) and os.fsencode(text.path.name) in module.text
+        is_a_variant = text is not module and f"{text.path.stem}_".startswith(f"{module.path.stem}_")
+        return is_a_variant and module.path.stem != "__init__" and not self.imports.importers(module_path(text))
+
+    def _has_an_origin(self, text: Source, name: str, stem: str) -> bool:
+        """Whether each import that may give it the name leads to a known package, or to a file that spells it."""
+        imports = self.imports
+
+        def is_plain(dotted: str, level: int) -> bool:
+            modules = (dotted, dotted.rpartition(".")[0])
+            paths = (path for each in modules for path in imports.resolve(text.path.parent, each, level))
+            files = filter(None, map(imports.files.get, paths))
+            return (not level and library.is_known(dotted)) or any(name.encode() in each.text for each in files)
+
+        statements = (each for word in (name, stem) for each in imports.index.imports.get(word, ()))
+        own = [each for each in statements if each.file is text and each.word]
+        return bool(own) and all(is_plain(each.name, each.level) for each in own)
+
+    @cached_property
+    def _loading_any_name(self) -> list[Source]:
+        return [each for each in self._texts if any(call in each.text for call in _LOADS_ANY_NAME)]
+
+    @cached_property
+    def _texts(self) -> list[Source]:
+        workspace = self._workspace
+        scripts = (each for each in workspace.sources if workspace.kind(each) not in (FileKind.CUDA, FileKind.PTX))
+        texts = (*scripts, *workspace.patches, *workspace.instructions)
+        return [each for each in texts if any(sign in each.text for sign in _SIGNS) and _MAPS.search(each.text)]
