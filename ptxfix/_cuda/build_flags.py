@@ -16,7 +16,7 @@ _IN_BUILD_FILES = {
     b"COMPILE_DEFINITIONS": _ASSIGNMENT,
     b"defines = [": re.compile(rb'"(?P<name>[A-Za-z_]\w*)=%b' % _VALUE),
 }
-_FORCED = re.compile(rb"""-include(?<![\w-]-include)(?![\w-])["', =\\\r\n\t]*+([^\s"']*)""")
+_FORCED = re.compile(rb"""-include(?<![\w-]-include)(?![\w-]++(?!\.\w))["', =\\\r\n\t]*+([^\s"']*)""")
 _MAKES_OWN = re.compile(rb"^-include .*(?:[$%]|\.(?:d|mk)\b).*", re.MULTILINE)  # a directive, and no flag
 _PATH = re.compile(rb"(?:\$[({]?\w+[)}]?/|(?<![\w$./-]))([\w/.-]*[\w-]\.\w+)")
 _PLAIN = re.compile(rb'[\w:.<>+-]+|"[^"$%{]*"')

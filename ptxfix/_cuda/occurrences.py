@@ -25,6 +25,18 @@ _SCOPES = (
 )
 _BINDINGS = ("init_declarator", "for_range_loop")
 _NAMES = ("qualified_identifier", "template_function", "template_method", "dependent_name", "field_expression")
+_READERS = (
+    "assignment_expression",
+    "binary_expression",
+    "cast_expression",
+    "condition_clause",
+    "gnu_asm_input_operand",
+    "init_declarator",
+    "return_statement",
+    "subscript_argument_list",
+    "unary_expression",
+    "update_expression",
+)
 _HANDS_ON = re.compile(rb"(?:>>|<<|\w\{) ?&?$")
 _IS_ONLY_READ = re.compile(rb"\s*(?:[-+*/%&|^?](?![-+=])|[=!<>]=)")
 
@@ -57,6 +69,7 @@ class Occurrences:
     aliases: list[Node] = field(default_factory=list)  # the declarators of references and pointers to it
     views: list[Node] = field(default_factory=list)  # the same, to its elements
     is_handed_on: bool = False  # to a stream's operator or in braces, where a class could take it by reference
+    is_plain: bool = True  # it is only read, assigned as a whole, or given to a call
 
     @classmethod
     def of(cls, syntax: Syntax, name: bytes) -> "Occurrences":
@@ -67,6 +80,8 @@ class Occurrences:
             node = None if _IS_ONLY_READ.match(code, end) else syntax.root.descendant_for_byte_range(start, end)
             if node and node.type in ("identifier", "field_identifier"):
                 found._add(node)
+            elif node and node.type == "type_identifier":  # `T x(name);` is read as a function's declaration
+                found.is_plain = False
         return found
 
     def _add(self, name: Node) -> None:
@@ -96,7 +111,9 @@ class Occurrences:
         if parent is None:
             return
         is_assigned = parent.type == "assignment_expression" and parent.child_by_field_name("left") == node
-        if is_assigned or parent.type in ("field_initializer", "gnu_asm_output_operand", "argument_list"):
+        is_a_write = is_assigned or parent.type in ("field_initializer", "gnu_asm_output_operand", "argument_list")
+        self.is_plain &= not depth and not has_member if is_a_write else depth >= 0 and _only_reads(parent)
+        if is_a_write:
             self.writes.append(Write(name, node, parent, depth, has_member))
         elif parent.type in _BINDINGS and (declarator := parent.child_by_field_name("declarator")):
             is_alias = declarator.type == "reference_declarator" if depth == 0 else depth < 0
@@ -104,6 +121,11 @@ class Occurrences:
                 self.aliases.append(declarator)
             elif declarator.type in ("reference_declarator", "pointer_declarator"):
                 self.views.append(declarator)
+
+
+def _only_reads(user: Node) -> bool:
+    taken_as = user.child_by_field_name("type") or user.child_by_field_name("declarator")
+    return user.type in _READERS and not (taken_as and b"&" in (taken_as.text or b""))
 
 
 def first_mark(node: Node) -> bytes:

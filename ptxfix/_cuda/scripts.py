@@ -55,8 +55,11 @@ class Scripts:
         return not self.is_library(source) and not all(map(self._includes.is_cpp, self.spelling(name)))
 
     @cached_property
-    def words(self) -> WordIndex:
+    def all(self) -> list[Source]:
         includes = self._includes
         cpp = (each for each in includes.sources if includes.is_configured(each) or each in self.unused_headers)
-        sources = (each for each in (*includes.texts, *cpp) if not self.is_library(each))
-        return WordIndex(sources, lambda each: each.text.replace(b"\\n", b" ").replace(b"-D", b" "))
+        return [each for each in (*includes.texts, *cpp) if not self.is_library(each)]
+
+    @cached_property
+    def words(self) -> WordIndex:
+        return WordIndex(self.all, lambda each: each.text.replace(b"\\n", b" ").replace(b"-D", b" "))

@@ -14,11 +14,12 @@ from ptxfix._workspace import CPP_SUFFIX, FileKind
 
 MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
 _SCRIPT = rb"\.(?:py|sh|pl|rb|js|lua)\b"
-# An editor of text, a script that is given a variable, a file that is opened to be written, or C++ that is put out.
+# An editor of text, a script that is inline or given a variable, a file that is opened to be written, or C++ that is
+# put out or piped in.
 _WRITES_ITSELF = re.compile(
     rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|tee|envsubst)\b(?!\.)) | \bpatch\ +[-<$] | %b.*\$
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
-       | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']>
+       | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s] | nvcc\b.*\ -(?!\S)
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
     % (_SCRIPT, MOVER, CPP_SUFFIX),
     re.VERBOSE | re.MULTILINE,
@@ -73,9 +74,10 @@ class FileChanges:
     def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
         """The programs that do, with or without a sign of writing. No compiler is given a header's name."""
         tree = self._tree
-        for header in filter(is_header, tree.own(files)):
-            holders = tree.scripts.words.holding_phrase(os.fsencode(header.path.name))
-            yield from (each for each in holders if each.name.endswith(_PROGRAMS))
+        for name in (os.fsencode(each.path.name) for each in tree.own(files) if is_header(each)):
+            yield from (each for each in tree.scripts.words.holding_phrase(name) if each.name.endswith(_PROGRAMS))
+            opens = re.compile(rb'(?:open|stream)\b[^;]*%b"' % re.escape(name))
+            yield from (each for each in tree.words.holding_phrase(name) if opens.search(each.text))
 
     def generators(self, files: frozenset[Source]) -> list[Source]:
         """The scripts that write a unit of their own, and may take these files into it."""

@@ -8,7 +8,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._source import Source, Span
 from ptxfix._workspace import CPP_SUFFIX, FileKind
 
-NAMES_A_COMPILER = re.compile(rb"RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule|[\"']nvcc ")
+NAMES_A_COMPILER = re.compile(rb"RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule|[\"']nvcc(?: |[\"'],)")
 COMPILER_WORDS = (
     b"RawModule RawKernel SourceModule load_inline nvrtc nvrtcCreateProgram compile_using_nvrtc Program".split()
 )
@@ -19,7 +19,7 @@ COMPILES = re.compile(
 _RUNNER_WORDS = b"subprocess system popen".split()
 _NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["'],\s*f?["']| (?:.* )?)-\w""")
 _READER_WORDS = b"open read_text read_bytes".split()
-_READS = re.compile(rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(")
+READS = re.compile(rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(|\b(?:ifstream|fread)\b")
 _COMPUTED_NAME = re.compile(rb"""(?:[*}"']|%%s)%b["']|\b(?:listdir|scandir|iterdir|os\.walk)\(""" % CPP_SUFFIX)
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 
@@ -28,7 +28,7 @@ def loaders(tree: Tree) -> list[Span]:
     """The reading and the compiling may each be left to another module."""
     runners = _python_with(tree, _RUNNER_WORDS)
     compiling = _doing(tree, _python_with(tree, COMPILER_WORDS), COMPILES) | _doing(tree, runners, _NVCC_COMMAND)
-    readers = (each for each in _python_with(tree, _READER_WORDS) if compiling and _READS.search(each.text))
+    readers = (each for each in _python_with(tree, _READER_WORDS) if compiling and READS.search(each.text))
     reading = _doing(tree, readers, _COMPUTED_NAME)
     both = sorted(compiling.keys() & reading.keys(), key=lambda each: each.name)
     return [span for each in both for span in (compiling[each], reading[each], Span(each, 0, 0))]

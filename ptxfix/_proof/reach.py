@@ -66,7 +66,7 @@ class Reach:
         tree, includes = self._tree, self._tree.includes
         for user in tree.mentioning(name, includes.below(roots)):
             yield user, roots & includes.roots(user.source)
-        for twin in sorted(self._facts.spare.namesakes(definition.source), key=lambda each: each.name):
+        for twin in sorted(self._facts.spare.swapped(definition.source), key=lambda each: each.name):
             yield from ((user, includes.roots(user.source)) for user in tree.mentioning(name, includes.near(twin)))
         if links.is_defined_for_others(definition):
             for user in tree.mentioning(name, tree.files_with(name)):

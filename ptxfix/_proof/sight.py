@@ -23,6 +23,7 @@ class Sight:
         self.facts = facts
         self._tree = facts.tree
         self.loose = cache(self._loose)
+        self.in_a_fragment = cache(self._in_a_fragment)
         self.forget()
 
     def forget(self) -> None:
@@ -50,6 +51,12 @@ class Sight:
         """One that is in no kernel's own body."""
         holders = self._holders(files, self.facts.construct_names(files))
         return next((step for each, step in holders.items() if not each.is_only_a_kernel), None)
+
+    def _in_a_fragment(self, names: re.Pattern[bytes]) -> Step | None:
+        texts = (each for each in self._tree.scripts.all if may_hold_constructs(words_of(each.text), each.text, names))
+        fragments = (span for each in texts for span in self.facts.writers.fragments(each))
+        step = next(filter(None, (construct_in_text(each, each.text, names) for each in fragments)), None)
+        return step and step._replace(note=f"{step.note}, which a program may splice in,")
 
     def _loose(self, files: frozenset[Source]) -> Step | None:
         """One that counts for every kernel of these files, since names do not show all that can run it."""

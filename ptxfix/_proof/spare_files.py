@@ -14,8 +14,8 @@ from ptxfix._source import Source
 from ptxfix._workspace import CPP_SUFFIX
 
 _MOVES = re.compile(
-    rb"""\b(?:cp|mv|ln|rsync|tar|unzip|cat|xcopy|COPY|ADD|INSTALL|RENAME|CREATE_LINK)(?<!\.cat)[ "']|Copy-Item
-       | copy_directory|copy_if_different|configure_file|symlink|copytree|shutil\.(?:copy|move)""",
+    rb"""\b(?:cp|mv|ln|rsync|tar|unzip|cat|dd|xcopy|COPY|ADD|INSTALL|RENAME|CREATE_LINK)(?<!\.cat)[ "']|Copy-Item
+       | install\ -[tmD]|copy_directory|copy_if_different|configure_file|symlink|copytree|shutil\.(?:copy|move)""",
     re.VERBOSE,
 )
 _PYTHON_MOVES_WITH = b"shutil symlink symlink_to subprocess system".split()
@@ -23,6 +23,7 @@ _MOVES_BY_A_VARIABLE = re.compile(rb"(?:%b).*\$" % _MOVES.pattern, re.VERBOSE)
 _MOVES_A_FILE = re.compile(rb"%b[ (].*%b" % (MOVER, CPP_SUFFIX))
 _PICKS_A_FILE = re.compile(rb"= *[\w./-]+%b" % CPP_SUFFIX)
 _UNITY_BUILD = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on")
+_GUARD = re.compile(rb"#ifndef (\w+)\s+#define \1\s*\n")
 _KEPT_SETS = 64
 
 
@@ -31,7 +32,8 @@ class SpareFiles:
         self._tree = tree
         self._changes = changes
         self.of = lru_cache(_KEPT_SETS)(self._of)
-        self.namesakes = cache(self._namesakes)
+        self._twins = cache(self._twins_of)
+        self.swapped = cache(self._swapped)
         self._is_written_from_any = cache(self._has_a_computed_origin)
         self._spelling = cache(lambda way: {each for each in self._movers if paths.spells(each, way)})
 
@@ -61,18 +63,25 @@ class SpareFiles:
             found |= frozenset(tree.own(frozenset(tree.includes.sources))) - self._headers
         if len(found) > _limits.SPARE_FILES:
             raise LimitError(f"a script may bring in any of over {_limits.SPARE_FILES} files")
-        return found | self.anywhere | tree.includes.below(frozenset().union(*map(self.namesakes, own)))
+        swapped_in = tree.includes.below(frozenset().union(*map(self.swapped, own)))
+        return found.union(self.anywhere, swapped_in, *map(self._twins, own))
 
-    def _namesakes(self, header: Source) -> set[Source]:
-        """Those that a script may swap with it: it names both folders, or chooses among siblings by a variable."""
+    def _swapped(self, header: Source) -> set[Source]:
+        """The twins that a build is seen to swap with it. For a namesake, it names both folders or picks a sibling."""
 
         def may_swap(other: Source) -> bool:
             one, another = paths.difference(header, other)
             are_siblings = len(one) <= 1 and len(another) <= 1
             return (are_siblings and self._moves_by_a_variable) or bool(self._spelling(one) & self._spelling(another))
 
-        others = self._headers.intersection(self._tree.includes.named(header.path.name)) - {header}
-        return set(filter(may_swap, others))
+        return {each for each in self._twins(header) if each.path.name != header.path.name or may_swap(each)}
+
+    def _twins_of(self, header: Source) -> frozenset[Source]:
+        """The headers with its name or its include guard, and with other text."""
+        guards = _GUARD.findall(header.text)[:1]
+        guarded = (each for it in guards for each in self._tree.words.holding(it) if it in _GUARD.findall(each.text))
+        found = self._headers.intersection((*self._tree.includes.named(header.path.name), *guarded))
+        return frozenset(each for each in found if each is not header and each.text != header.text)
 
     def _has_a_computed_origin(self, header: Source) -> bool:
         """A build file's variables lead anywhere in it. In another script, one line has to hold both names."""

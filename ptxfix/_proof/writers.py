@@ -14,7 +14,7 @@ from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._proof.constructs import construct_in_text
-from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, loaders, opening_by_suffix
+from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -25,6 +25,8 @@ _PYTHON_STRING = re.compile(
 _CPP_STRING = re.compile(rb'"\x01*+"')
 _ASM_OR_INCLUDE = re.compile(rb"\b(?:asm|__asm__|__asm)\b[^;]*;|#[ \t]*(?:include|error|warning|pragma)[^\n]*")
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
+_EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
+_STATEMENT = re.compile(rb"\basm\b[\s\w]*\(|\w\([^()\n]*\);|__cluster")
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
@@ -99,6 +101,16 @@ class Writers:
         )
         return any(COMPILES.search(each.text) for each in holders if not tree.workspace.dependency(each))
 
+    def splices(self, writer: Source) -> bool:
+        """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
+        return bool(READS.search(writer.text) and _EDITS.search(writer.text))
+
+    def fragments(self, text: Source) -> list[Span]:
+        """The pieces of C++ in a program's strings, in a template, or in a file that nothing includes."""
+        is_python = self._kind(text) is FileKind.PYTHON
+        pieces = _python_strings(text.text) if is_python else [(0, text.size)] * (b"#include" not in text.text)
+        return [Span(text, *each) for each in pieces if _STATEMENT.search(text.text, *each)]
+
     def calling_in_other_words(self, name: bytes, constructs: re.Pattern[bytes]) -> Iterator[Source]:
         """Prose, of which a script may make a unit, and Fortran, whose names have no case."""
         call = re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
@@ -149,7 +161,7 @@ class Writers:
         """At the same offsets: a program's strings, or all of a template."""
         kind, text = self._kind(source), source.text
         if kind is FileKind.PYTHON:
-            ranges = (each.span() for each in _PYTHON_STRING.finditer(text) if text[each.start()] != ord("#"))
+            ranges = _python_strings(text)
         elif kind is FileKind.CUDA:
             masked = _ASM_OR_INCLUDE.sub(lambda found: b" " * len(found[0]), self._tree.file(source).masked)
             ranges = (each.span() for each in _CPP_STRING.finditer(masked))
@@ -189,6 +201,10 @@ class Writers:
     def _sources(self) -> list[Source]:
         tree = self._tree
         return [each for each in tree.workspace.sources if not tree.is_library(each)]
+
+
+def _python_strings(text: bytes) -> Iterator[tuple[int, int]]:
+    return (each.span() for each in _PYTHON_STRING.finditer(text) if text[each.start()] != ord("#"))
 
 
 def _strings_in(source: Source) -> bytes:

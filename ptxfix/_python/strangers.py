@@ -14,7 +14,7 @@ _MAPS = re.compile(library.MAPPING.pattern.encode())
 _SIGNS = (b"mapa", b"map_dsmem", b"shared_rank", b"block_rank", b"remote_view", b"2sm_")  # these are found faster
 _LOADS_ANY_NAME = (b"resolve_name(", b"entry_points(")
 _DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
-_RUNS_A_FILE = re.compile(rb"exec\((?<![\w.]exec\()")
+_RUNS_A_FILE = re.compile(rb"""exec\((?<![\w.]exec\()(?!f?["']def )""")
 
 
 class Strangers:

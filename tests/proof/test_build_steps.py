@@ -6,7 +6,8 @@ from ptxfix import _limits
 from tests.corpus import planned
 from tests.kernels import CALLER, HELPER, REMOTE_CALLER
 
-SUFFIX = ".c" + "u"  # in pieces, or the proof of `samples/` would take this file for a loader
+# In pieces, or the proof of `samples/` would take this file for a loader.
+SUFFIX, READ = ".c" + "u", ".read" + "()"
 OWN = "template <class T> __device__ T* place(T* p) { return p; }\n"
 FAR = "__device__ inline void* place(char* p) { __cluster_barrier_wait(); return p + distance; }\n"
 KERNEL = CALLER.replace("load_tile(tile", "load_tile(place(tile)").replace("\n\n", '\n#include "place.h"\n', 1)
@@ -14,7 +15,7 @@ SOLO = {
     "near/copy.cuh": HELPER,
     "near/k.cu": KERNEL,
     "near/place.h": OWN,
-    "far/place.h": FAR,
+    "far/place.h": '#include "../pair.h"\n',
     "far/user.cu": '#include "place.h"\n',
     "pair.h": FAR,
     "pair.cu": '#include "pair.h"\n',
@@ -39,6 +40,8 @@ def site_in(files):
         ("Makefile", "all:\n\tnvcc $(addprefix -include ,$(wildcard *.h)) near/k.cu"),
         ("build.sh", "nvcc -include $VARIANT.h near/k.cu"),
         ("build.sh", "nvcc -include \\\n  pair.h near/k.cu"),
+        ("Makefile", "all:\n\tinstall -t near far/*"),
+        ("Makefile", "all:\n\tnvcc -Xcompiler -includepair.h near/k.cu"),
         ("nvcc.options", "-O3\n-include pair.h\n"),
         ("CMakeLists.txt", "target_compile_options(k PRIVATE -include ${PRELUDE})"),
         ("build.sh", "cp -r near/* stage\ncp -r far/* stage"),
@@ -69,6 +72,32 @@ def test_a_script_that_cannot_bring_one_changes_nothing(name, script):
     assert site_in(SOLO | {name: script}).verdict == "local"
 
 
+@pytest.mark.parametrize(("name", "guard"), [("place.h", "#pragma once\n"), ("twin.h", "#ifndef P\n#define P\n")])
+def test_a_header_with_the_same_name_or_guard_counts_with_no_script(name, guard):
+    def verdict(text):
+        own, twin = (guard + each + "#endif\n" * ("#ifndef" in guard) for each in (OWN, text))
+        return site_in(SOLO | {"near/place.h": own, f"more/{name}": twin, "more/u.cu": f'#include "{name}"'}).verdict
+
+    assert [verdict(OWN), verdict(FAR)] == ["local", "unproven"]
+
+
+MEET = "__cluster_barrier_wait();"
+SPLICE = f'compile(open("near/k.cu"){READ}.replace("/**/", TEXT))'
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"jit.py": "import hooks\n" + SPLICE.replace("TEXT", "hooks.STEP"), "hooks.py": 'STEP = "MEET"'},
+        {"jit.py": SPLICE.replace("TEXT", f"open(argv[1]){READ}"), "step.inc": "MEET"},
+        {"build.sh": 'sed -i "5r $1" near/k.cu', "step.inc": "MEET"},
+    ],
+)
+def test_a_program_that_changes_a_files_text_may_put_in_any_fragment(files):
+    programs = ({name: text.replace("MEET", each) for name, text in files.items()} for each in ("step();", MEET))
+    assert [site_in(SOLO | each).verdict for each in programs] == ["local", "unproven"]
+
+
 def test_its_header_may_be_put_in_the_place_of_a_namesake():
     files = {"near/copy.cuh": HELPER, "near/k.cu": CALLER, "far/k.cu": REMOTE_CALLER}
     files["far/copy.cuh"] = "__device__ inline void load_tile(void*, const void*, void*) {}\n"
@@ -84,6 +113,9 @@ def test_its_header_may_be_put_in_the_place_of_a_namesake():
         ("Makefile", "all:\n\tpython3 write.py > instances.cu"),
         ("tune.py", 'Path("tuned.cu").write_text(text.replace("false", "true"))'),
         ("README.md", "    cat > mine.cu <<EOF\n    ...\n    EOF\n    nvcc mine.cu"),
+        ("tune.sh", "python3 -c 'import tune' k.cu"),
+        ("tune.sh", 'text=$(<k.cu)\necho "${text/false/true}" | nvcc -x cu -'),
+        ("probe.cpp", 'int main() { fopen("copy.cuh", "a"); }'),
         ("jit.cpp", "int main(int, char** v) { nvrtcCreateProgram(&program, v[1], 0, 0, 0, 0); }"),
     ],
 )

@@ -9,7 +9,7 @@ MAPPED = "__cluster_map_shared_rank(p, 1)"
 FAR = "__device__ inline void* place(char* p) { return RESULT; }\n"
 SOLO = {"copy.cuh": HELPER, "k.cu": KERNEL, "place.h": OWN}
 USER = {"far/user.cu": '#include "other.h"\n'}
-FIELD = "{" + "header}"  # in pieces, or the proof of `samples/` would take this file for such a template
+INCLUDE = '#include "' + '{header}"'  # in pieces, or the proof of `samples/` would take this file for such a template
 ELSEWHERE = {
     "a header": USER | {"far/other.h": FAR},
     "behind a helper": USER | {"far/other.h": FAR.replace("place", "step") + FAR.replace("RESULT", "step(p)")},
@@ -18,7 +18,7 @@ ELSEWHERE = {
     "a string of C++": {"host.cpp": f'const char* prelude = R"({FAR})";\n'},
     "a string of Python": {"host.py": f'PRELUDE = """{FAR}"""\n'},
     "a template that includes any header": {
-        "entry.cu.in": f'#include "{FIELD}"\n__global__ void entry(char* p) {{ CALL(RESULT); }}\n'
+        "entry.cu.in": f"{INCLUDE}\n__global__ void entry(char* p) {{ CALL(RESULT); }}\n"
     },
 }
 
@@ -29,6 +29,14 @@ def test_a_mapping_that_no_include_leads_to(way):
     assert [site_in(SOLO | each).verdict for each in programs] == ["local", "unproven"]
 
 
+@pytest.mark.parametrize(
+    ("rest", "verdict"), [("mbarrier.arrive.b64 _, [t];", "local"), ("mov.u32 %0, t;", "unproven")]
+)
+def test_only_a_remote_arrival_keeps_its_mapping_to_itself(rest, verdict):
+    far = FAR.replace("return RESULT", f'asm("{{ .reg .u32 t; mapa.u32 t, %0, 1;\\n" "{rest} }}" : "+r"(p))')
+    assert site_in(SOLO | USER | {"far/other.h": far}).verdict == verdict
+
+
 def test_one_under_a_name_that_the_kernel_does_not_call_changes_nothing():
     assert (
         site_in(SOLO | USER | {"far/other.h": FAR.replace("place", "step").replace("RESULT", MAPPED)}).verdict
@@ -36,15 +44,33 @@ def test_one_under_a_name_that_the_kernel_does_not_call_changes_nothing():
     )
 
 
+HELPERS = """
+constexpr int kFar = 1;
+using Place = char*&;
+template <class T> __device__ void set(T to, void* from) { *(void**)&to = from; }
+__device__ void by_alias(Place to, void* from) { to = (char*)from; }
+__device__ void third(char*& p) { p = (char*)RESULT; }
+__device__ void second(char*& p) { third(p); }
+__device__ void first(char*& p) { second(p); }
+struct Step { __device__ Step(char*& p) { third(p); } };
+__global__ void __cluster_dims__(2, 1, 1)"""
+
+
 @pytest.mark.parametrize(
     "lost",
     [
         "char* all[] = {p, p}; all[kFar] = (char*)RESULT; p = all[0];",
-        "char*& same = p; if (kFar) advance(same, RESULT);",
+        "char*& same = p; if (kFar) set<Place>(same, RESULT);",
+        "if (kFar) set<Place>(p, RESULT);",
+        "if (kFar) by_alias(p, RESULT);",
+        "if (kFar) first(p);",
+        "if (kFar) { Step step(p); }",
+        "char* other; (kFar ? p : other) = (char*)RESULT;",
+        "if (kFar) (void*&)p = RESULT;",
+        "if (kFar) ((void**)&p)[0] = RESULT;",
     ],
 )
 def test_no_build_settles_an_address_that_the_trace_lost_in_a_kernel_that_maps_one(lost):
-    top = "constexpr int kFar = 1;\n__device__ void advance(char*&, void*);\n__global__ void __cluster_dims__(2, 1, 1)"
-    kernel = CALLER.replace("__global__ void", top).replace("load_tile(tile", f"char* p = tile; {lost} load_tile(p")
+    kernel = CALLER.replace("__global__ void", HELPERS).replace("load_tile(tile", f"char* p = tile; {lost} load_tile(p")
     sites = [site_in({"copy.cuh": HELPER, "k.cu": kernel.replace("RESULT", each)}) for each in ("p", MAPPED)]
     assert ["PTX can settle it" in each.advice for each in sites] == [True, False]

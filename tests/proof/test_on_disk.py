@@ -34,7 +34,7 @@ def test_a_unit_that_a_build_names_is_read_wherever_it_lies(project, name, scrip
 
 
 def test_a_linked_unit_reads_the_headers_beside_the_link(project):
-    others = {"pair/meet.cuh": TOGETHER, "pair/other.cu": '#include "meet.cuh"\n'}
+    others = {"pair/meet.cuh": '#include "t.cuh"\n', "pair/t.cuh": TOGETHER, "pair/other.cu": '#include "meet.cuh"\n'}
     made = project({**LOCAL, "own.cu": MEETS, "meet.cuh": ALONE, **others})
     assert made.verdicts() == ["local"]
     (made.root / "pair/own.cu").symlink_to("../own.cu")
@@ -50,7 +50,8 @@ def test_an_include_may_lead_through_a_link_of_its_name(project):
 
 
 def test_a_linked_unit_searches_the_include_path_for_what_is_not_beside_the_link(project):
-    others = {"pair/include/meet.cuh": TOGETHER, "pair/other.cu": '#include "include/meet.cuh"\n'}
+    others = {"pair/include/meet.cuh": '#include "t.cuh"\n', "pair/include/t.cuh": TOGETHER}
+    others["pair/other.cu"] = '#include "include/meet.cuh"\n'
     made = project({**LOCAL, "own.cu": MEETS, "meet.cuh": ALONE, **others})
     assert made.verdicts() == ["local"]
     (made.root / "pair/own.cu").symlink_to("../own.cu")

@@ -578,9 +578,12 @@ def test_a_caller_may_import_the_file_through_a_link(project, link, target, modu
     assert made.verdicts() == ["unproven"]
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("other.py", "local"), ("k.py", "unproven")])
-def test_a_file_that_runs_its_text_may_change_any_of_its_names(project, name, verdict):
-    files = {"k.py": TIRX + SOLO, "app.py": f'exec(open("{name}").read())\n'}
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [('open("other.py").read()', "local"), ('"def f(): ...", {"k": 0}', "local"), ('open("k.py").read()', "unproven")],
+)
+def test_a_file_that_runs_its_text_may_change_any_of_its_names(project, code, verdict):
+    files = {"k.py": TIRX + SOLO, "app.py": f"exec({code})\n"}
     assert project(files, git=False).verdicts() == [verdict]
 
 

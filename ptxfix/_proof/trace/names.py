@@ -105,7 +105,7 @@ def _variable(trace: Tracer, variable: Declaration, use: Node, context: Context,
         options.append(_initial(trace, variable, use, context, depth))
     value = values.one_of(options)
     found = trace.functions.occurrences(context.syntax, name_of(variable.name))
-    if not options or found.aliases or found.views or any(each.depth or each.has_member for each in found.writes):
+    if not options or not found.is_plain or found.views or writes.has_a_reference_to(trace, found, context):
         value = value.marked(Mark.INDIRECT, context.step(use, ""))
     return value.marked(Mark.BY_NAME, context.step(use, "")) if found.is_handed_on else value
 

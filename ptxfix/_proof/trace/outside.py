@@ -36,6 +36,12 @@ class OutsideCode:
         is_listed = self.fact(name, callee) or readable(name) in self._library.types
         return bool(is_listed or CONVERSION.fullmatch(name) or text.startswith((b"std::", b"cuda::", b"cute::")))
 
+    def takes_values(self, call: Node) -> bool:
+        """A conversion to no reference, or one of the toolkit's intrinsics."""
+        callee = callee_of(call)
+        name = name_of(callee)
+        return name.startswith(b"__") or bool(CONVERSION.fullmatch(name) and b"&" not in (callee.text or b""))
+
     def is_unreadable(self, call: Node, context: Context) -> bool:
         callee = callee_of(call)
         name, qualifier = name_of(callee), qualifier_of(callee)

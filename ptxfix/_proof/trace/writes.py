@@ -1,8 +1,10 @@
 """Which writes to a variable can reach a use, and what each stores."""
 
+import re
+
 from tree_sitter import Node
 
-from ptxfix._cuda.occurrences import Declaration, Write, ancestors, encloses, parameters_of
+from ptxfix._cuda.occurrences import Declaration, Occurrences, Write, ancestors, encloses, parameters_of
 from ptxfix._proof.trace import values
 from ptxfix._proof.trace.conditions import under_conditions
 from ptxfix._proof.trace.functions import Context, Function, GaveUpError, name_of, visible
@@ -11,6 +13,8 @@ from ptxfix._proof.trace.values import NOTHING, Base, Mark, Value
 from ptxfix._source import readable
 
 _MAY_REPEAT = ("for_statement", "while_statement", "do_statement", "for_range_loop", "lambda_expression")
+_INDIRECTION = re.compile(rb"[*&]")
+_BY_VALUE = re.compile(rb"(?=.*(?:\*|\b(?:u?int\w*|unsigned|long|short|size_t|bool)\b))[^&]*", re.DOTALL)
 
 
 def reaching(trace: Tracer, variable: Declaration, use: Node, context: Context, depth: int) -> tuple[list[Value], bool]:
@@ -53,6 +57,26 @@ def written(trace: Tracer, write: Write, context: Context, use: Node | None = No
         return value
     step = context.step(write.holder, f"is stored in `{readable(name_of(write.name))}`")
     return under_conditions(trace.functions, value, write.holder, context, use).via(step)
+
+
+def has_a_reference_to(trace: Tracer, found: Occurrences, context: Context) -> bool:
+    """Whether a call may take the variable by reference, and so change it where the trace does not go."""
+    arguments = (each for each in found.writes if each.holder.type == "argument_list")
+    return not all(_is_by_value(trace, each, context) for each in arguments)
+
+
+def _is_by_value(trace: Tracer, argument: Write, context: Context) -> bool:
+    call, position = argument.holder.parent, argument.holder.named_children.index(argument.target)
+    if call is None or call.type != "call_expression":
+        return False
+    try:
+        callees = trace.functions.callees(context, call)
+    except GaveUpError:
+        return False
+    if not callees:
+        return trace.outside.takes_values(call)
+    parameters = (parameters_of(each.node)[position : position + 1] for each in callees)
+    return all(found and _BY_VALUE.fullmatch(found[0].text or b"") for found in parameters)
 
 
 def _may_be_a_peers(value: Value) -> bool:
@@ -129,7 +153,7 @@ def _through_a_parameter(trace: Tracer, function: Function, argument: Write) -> 
     text = (parameters[position].text or b"") if position < len(parameters) else b""
     depths = {max(-argument.depth, 0)} if (b"*" if argument.depth < 0 else b"&") in text else set()
     depths |= {1} if b"*" in text or b"[" in text else set()
-    if not depths or text.startswith(b"const"):
+    if not depths or (text.startswith(b"const") and len(_INDIRECTION.findall(text)) < 2):
         return []
     return [
         each
