@@ -17,8 +17,8 @@ def is_in_namespace(tree: Tree, call: Call, namespace: str) -> bool:
         alias = re.escape(call.qualifier.encode("latin-1"))
         renamed = rb"(?:namespace\s+%b\s*=|define\s+%b)[\w:\s]*\b%b\b" % (alias, alias, space)
         pattern = rb"%b|namespace\s+(?:\w+::)*%b\s*\{(?s:.*?)%b" % (renamed, alias, pattern)
-    files = (each for each in tree.includes.near(call.file.source) if not tree.is_library(each))
-    return any(namespace.encode() in each.text and re.search(pattern, each.text) for each in files)
+    files = tree.own(tree.includes.near(call.file.source))
+    return any(tree.matches(each, pattern) for each in files if namespace.encode() in each.text)
 
 
 def is_the_programs_own(tree: Tree, call: Call) -> bool:

@@ -46,6 +46,7 @@ class Tree:
         self._held = 0
         self.generation = 0  # counts the times that definitions were forgotten
         self.is_library = cache(self._is_library)
+        self.matches = cache(lambda source, pattern: re.search(pattern, source.text) is not None)
         self.files_with = cache(self._files_with)
         self._holding_in = cache(self._holders)
         self.whole = cache(lambda source: whole_file(self.file(source), self.preprocessor))

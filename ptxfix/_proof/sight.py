@@ -12,6 +12,7 @@ from ptxfix._model import Step
 from ptxfix._proof import containment
 from ptxfix._proof.constructs import construct_in_text, may_hold_constructs
 from ptxfix._proof.facts import Facts
+from ptxfix._proof.writers import SIGNS_OF_CPP
 from ptxfix._source import Source
 
 _TEMPLATES = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
@@ -53,8 +54,9 @@ class Sight:
         return next((step for each, step in holders.items() if not each.is_only_a_kernel), None)
 
     def _in_a_fragment(self, names: re.Pattern[bytes]) -> Step | None:
-        texts = (each for each in self._tree.scripts.all if may_hold_constructs(words_of(each.text), each.text, names))
-        fragments = (span for each in texts for span in self.facts.writers.fragments(each))
+        texts = (each for each in self._tree.scripts.all if any(sign in each.text for sign in SIGNS_OF_CPP))
+        likely = (each for each in texts if may_hold_constructs(words_of(each.text), each.text, names))
+        fragments = (span for each in likely for span in self.facts.writers.fragments(each))
         step = next(filter(None, (construct_in_text(each, each.text, names) for each in fragments)), None)
         return step and step._replace(note=f"{step.note}, which a program may splice in,")
 
