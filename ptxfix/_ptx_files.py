@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from functools import cached_property, partial
 
+from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Finding, Spelling
-from ptxfix._model import Chain, Language, Options, Proof, Skipped, Step
+from ptxfix._model import Chain, Language, Options, Proof, Skipped, Step, Verdict
+from ptxfix._proof.file_changes import FileChanges
 from ptxfix._ptx import rewrite
 from ptxfix._ptx.module import Module, ModuleCopy, Position, may_hold_cluster_copy
 from ptxfix._ptx.proof import Judgement, judge, weakest
@@ -13,17 +15,18 @@ from ptxfix._workspace import FileKind, Workspace
 
 
 def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
+    changes = FileChanges(Tree(workspace, options))
     for source in workspace.sources:
         if workspace.kind(source) is FileKind.PTX and workspace.says_bulk(source) and workspace.is_selected(source):
             text = source.text.decode("latin-1")
             may_meet_peer = "mapa" in text or "percluster" in text or "barrier.cluster" in text
             if may_hold_cluster_copy(text) or may_meet_peer or options.every_cta_copy:
-                yield from _PtxFile(source, Module(text)).findings()
+                yield from _PtxFile(source, Module(text), changes).findings()
 
 
 class _PtxFile:
-    def __init__(self, source: Source, module: Module) -> None:
-        self._source, self._module = source, module
+    def __init__(self, source: Source, module: Module, changes: FileChanges) -> None:
+        self._source, self._module, self._changes = source, module, changes
 
     def findings(self) -> Iterator[Finding | Skipped]:
         module = self._module
@@ -52,6 +55,8 @@ class _PtxFile:
 
     def _proof(self, found: ModuleCopy) -> Proof:
         judgement = weakest(self._judgements[found.copy.space.start])
+        for script in self._changes.naming(frozenset([self._source])) if judgement.ground else ():
+            return Proof(Verdict.UNPROVEN, f"{script.name} may change this file before it is assembled", ())
         chains = (Chain(operand, tuple(map(self._step, origins))) for operand, origins in judgement.origins)
         reason = judgement.reason
         if judgement.root is not found.routine and not judgement.ground:

@@ -27,7 +27,7 @@ def construct_in(string: str, library_files: Sequence[Path] = ()) -> tuple[int, 
         return found.span()
     if (seam := _SEAM.search(code)) and _PTX.search(_SEAM.sub("", code)):
         return seam.span()
-    if "(" not in code:
+    if "(" not in code and "__cluster" not in code:
         return None
     code = _INSTRUCTION_SCOPE.sub("_" * len("cluster"), code)
     named = _library(tuple(library_files)).constructs(HEADER.findall(code)).search(code.encode("ascii", "replace"))

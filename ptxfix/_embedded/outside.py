@@ -14,6 +14,7 @@ _CALLED = re.compile(rf"\b{_NO_FUNCTION}([A-Za-z_]\w*)\s*\(", re.ASCII)
 _FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s\w:&*<>-]*\{{", re.ASCII)
 _MACRO = re.compile(r"\b[A-Z][A-Z\d_]{2,}\b", re.ASCII)
 _DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)
+_MAPPING = re.compile(rb"map_shared_rank|set_block_rank")
 _TESTED = re.compile(r"(?:ifndef|defined)\W+(\w+)", re.ASCII)
 
 
@@ -38,6 +39,7 @@ def definers(virtual: VirtualFile, workspace: Workspace) -> Iterator[Source]:
     called = set(_CALLED.findall(masked)).difference(_FUNCTION.findall(masked), macros)
     ways = ((r"""-D|define\s+|["']""", macros), (r"-D|define\s+|\b(?:void|auto|bool)\s+", called))
     patterns = [re.compile(f"(?:{way})(?:{'|'.join(sorted(names))})\\b".encode()) for way, names in ways if names]
+    patterns += [_MAPPING] * bool(macros)  # a macro's name and its value may stand far apart
     for source in (each for each in workspace.sources if each is not virtual.host):
         if words_of(source.path.stem.encode(errors="replace")) <= named or any(
             each.search(source.text) for each in patterns

@@ -1,7 +1,7 @@
 """The cluster constructs that a kernel can see, whether or not it names them."""
 
 import re
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from ptxfix._cuda.asm import KEYWORDS
 from ptxfix._cuda.definition import Definition
@@ -10,10 +10,11 @@ from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._model import Step
 from ptxfix._proof import containment
-from ptxfix._proof.constructs import construct_in_text, may_hold_constructs
+from ptxfix._proof.constructs import OPCODE, construct_in_text, may_hold_constructs
 from ptxfix._proof.facts import Facts
-from ptxfix._proof.writers import SIGNS_OF_CPP
+from ptxfix._proof.fragments import construct_in_a_fragment
 from ptxfix._source import Source
+from ptxfix._workspace import FileKind
 
 _TEMPLATES = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
 _JOINS_PIECES = KEYWORDS | {PASTES}
@@ -24,7 +25,7 @@ class Sight:
         self.facts = facts
         self._tree = facts.tree
         self.loose = cache(self._loose)
-        self.in_a_fragment = cache(self._in_a_fragment)
+        self._in_fragments = cache(partial(construct_in_a_fragment, self._tree))
         self.forget()
 
     def forget(self) -> None:
@@ -39,7 +40,9 @@ class Sight:
         names = self.facts.construct_names(frozenset(sources))
         sources = sorted({*sources, *self.facts.spare.anywhere}, key=lambda each: each.size)
         likely = (each for each in sources if may_hold_constructs(words_of(each.text), each.text, names))
-        return any(self._in_file(each, names) for files in (likely, sources) for each in files)
+        modules = (each for each in tree.includes.texts if tree.workspace.kind(each) is FileKind.PTX)
+        is_linked_in = any(b"percluster" in each.text or OPCODE.search(each.text) for each in modules)
+        return is_linked_in or any(self._in_file(each, names) for files in (likely, sources) for each in files)
 
     def in_some_kernel(self, files: frozenset[Source]) -> Step | None:
         """Of CUDA's own. The names that stand for CUTLASS's are too many to tell a unit by."""
@@ -53,12 +56,13 @@ class Sight:
         holders = self._holders(files, self.facts.construct_names(files))
         return next((step for each, step in holders.items() if not each.is_only_a_kernel), None)
 
-    def _in_a_fragment(self, names: re.Pattern[bytes]) -> Step | None:
-        texts = (each for each in self._tree.scripts.all if any(sign in each.text for sign in SIGNS_OF_CPP))
-        likely = (each for each in texts if may_hold_constructs(words_of(each.text), each.text, names))
-        fragments = (span for each in likely for span in self.facts.writers.fragments(each))
-        step = next(filter(None, (construct_in_text(each, each.text, names) for each in fragments)), None)
-        return step and step._replace(note=f"{step.note}, which a program may splice in,")
+    def in_a_fragment(self, files: frozenset[Source]) -> Step | None:
+        return self._in_fragments(self.facts.construct_names(files))
+
+    def put_in(self, files: frozenset[Source]) -> Step | None:
+        """One in a fragment, where a macro or a program gives that a way in."""
+        facts, step = self.facts, self.in_a_fragment(files)
+        return step if step and (facts.open_name(files) or facts.writers.names_one_of(files)) else None
 
     def _loose(self, files: frozenset[Source]) -> Step | None:
         """One that counts for every kernel of these files, since names do not show all that can run it."""
@@ -66,7 +70,7 @@ class Sight:
         for holder, step in self._holders(files, names).items():
             if containment.callers(self.facts, holder, files).leak:
                 return step._replace(note=f"{step.note}, which more than plain calls may lead to,")
-        return self._switched_off(files, names) or self._added_to_a_library(files)
+        return self._switched_off(files, names) or self._added_to_a_library(files) or self.put_in(files)
 
     def _added_to_a_library(self, files: frozenset[Source]) -> Step | None:
         """A fork or a later release of a library has names that `library.toml` lacks."""

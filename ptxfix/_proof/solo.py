@@ -120,8 +120,7 @@ class Callees:
         self._enters_kernels = True
         yield from self._reach_words(source, is_whole=False)
         if self._facts.writers.splices(source):
-            names = self._facts.construct_names(self.files)
-            yield from filter(None, [self._sight.in_a_fragment(names) or self._sight.callable(self.files)])
+            yield from filter(None, [self._sight.in_a_fragment(self.files) or self._sight.callable(self.files)])
         if has_fields and FIELD.search(self._facts.writers.text_of(source)):
             yield from filter(None, [self._sight.callable(self.files)])
             for other in self._facts.writers.working_with(source):
@@ -151,7 +150,7 @@ class Callees:
                 self._widened, self.spare = files, facts.spare.of(files)
                 for script in facts.changes.rewriting(files):
                     yield from self._reach_words(script, is_whole=False)
-                    yield from filter(None, [self._sight.in_a_fragment(facts.construct_names(files))])
+                    yield from filter(None, [self._sight.in_a_fragment(files)])
             else:
                 return
 

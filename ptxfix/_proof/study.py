@@ -51,7 +51,7 @@ class Study:
         self._callees = cache(lambda kernel, roots: Callees.of_kernel(sight, kernel, tree.includes.below(roots)))
         self._of_text = cache(partial(Callees.of_text, sight))
         self._of_unit = cache(lambda unit: Callees.of_unit(sight, unit))
-        self._varying = cache(lambda callees: next(other_builds.varying(facts, callees), None))
+        self._varying = cache(lambda it: next(other_builds.varying(facts, it), None) or sight.put_in(it.files))
 
     def reading(self, copy: Copy, *, wants_kernels: bool) -> Reading:
         """Without `wants_kernels`, only a peer's address is sought."""

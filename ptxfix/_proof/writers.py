@@ -26,8 +26,6 @@ _CPP_STRING = re.compile(rb'"\x01*+"')
 _ASM_OR_INCLUDE = re.compile(rb"\b(?:asm|__asm__|__asm)\b[^;]*;|#[ \t]*(?:include|error|warning|pragma)[^\n]*")
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
 _EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
-SIGNS_OF_CPP = (b"asm", b");", b"__cluster")  # quicker to find than the next
-_STATEMENT = re.compile(rb"\basm\b[\s\w]*\(|\w\([^()\n]*\);|__cluster")
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
@@ -102,15 +100,14 @@ class Writers:
         )
         return any(COMPILES.search(each.text) for each in holders if not tree.workspace.dependency(each))
 
+    def names_one_of(self, files: frozenset[Source]) -> bool:
+        """Whether a program may, and so read it and change its text."""
+        names = (os.fsencode(each.path.name) for each in self._tree.own(files))
+        return bool(self._loaders()) or any(map(self._holding_file_name, names))
+
     def splices(self, writer: Source) -> bool:
         """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
         return bool(READS.search(writer.text) and _EDITS.search(writer.text))
-
-    def fragments(self, text: Source) -> list[Span]:
-        """The pieces of C++ in a program's strings, in a template, or in a file that nothing includes."""
-        is_python = self._kind(text) is FileKind.PYTHON
-        pieces = _python_strings(text.text) if is_python else [(0, text.size)] * (b"#include" not in text.text)
-        return [Span(text, *each) for each in pieces if _STATEMENT.search(text.text, *each)]
 
     def calling_in_other_words(self, name: bytes, constructs: re.Pattern[bytes]) -> Iterator[Source]:
         """Prose, of which a script may make a unit, and Fortran, whose names have no case."""
@@ -162,7 +159,7 @@ class Writers:
         """At the same offsets: a program's strings, or all of a template."""
         kind, text = self._kind(source), source.text
         if kind is FileKind.PYTHON:
-            ranges = _python_strings(text)
+            ranges = python_strings(text)
         elif kind is FileKind.CUDA:
             masked = _ASM_OR_INCLUDE.sub(lambda found: b" " * len(found[0]), self._tree.file(source).masked)
             ranges = (each.span() for each in _CPP_STRING.finditer(masked))
@@ -204,7 +201,7 @@ class Writers:
         return [each for each in tree.workspace.sources if not tree.is_library(each)]
 
 
-def _python_strings(text: bytes) -> Iterator[tuple[int, int]]:
+def python_strings(text: bytes) -> Iterator[tuple[int, int]]:
     return (each.span() for each in _PYTHON_STRING.finditer(text) if text[each.start()] != ord("#"))
 
 

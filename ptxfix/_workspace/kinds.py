@@ -31,13 +31,13 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
     " inl inc ipp tpp tcc txx icc impl",
     FileKind.PYTHON: "py pyw",
     FileKind.PTX: "ptx",
-    Hint.RARELY_CODE: "txt ipynb yaml yml toml cmake cfg json ini ninja js xml",
+    Hint.RARELY_CODE: "txt ipynb yaml yml toml cmake cfg json jsonl csv tsv ini ninja js xml",
     Hint.AMBIGUOUS: "d",
     Hint.NO_CODE: (
         # prose
         "md markdown mdx rst adoc tex bib dox html htm css svg drawio pdf nblink po"
         # data, logs and what a build leaves
-        " jsonl sarif csv tsv log out lock md5 sha256 sum map pyi sass"
+        " sarif log out lock md5 sha256 sum map pyi sass"
         # other versions of code, which no build reads
         " patch diff orig rej bak swp ptxfix-new"
         # binaries

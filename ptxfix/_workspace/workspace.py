@@ -20,7 +20,8 @@ from ptxfix._workspace.selection import Selection
 from ptxfix._workspace.walk import Walk
 
 _PATCHES = (".patch", ".diff")
-_PROSE = (".md", ".rst", ".adoc", ".dox", "README")
+_PROSE = (".md", ".rst", ".adoc", ".dox", ".markdown", ".mdx", ".html", ".htm", ".tex", "README")
+_INSTRUCTS = (b"nvcc", b"-include ", b".patch", b".diff", b"__global__", b".kernel", b"_rank", b"cluster")
 
 
 def has_a_fix(source: Source) -> bool:
@@ -279,9 +280,7 @@ class Workspace:
     def _keep_aside(self, source: Source) -> None:
         if source.name.endswith(_PATCHES):
             self.patches.append(source)
-        elif any(
-            each in source.text for each in (b"nvcc", b"-include ", b".patch", b".diff", b"__global__", b".kernel")
-        ):
+        elif any(each in source.text for each in _INSTRUCTS):
             self.instructions.append(source)
 
     def _name(self, path: str) -> str:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.kernels import CALLER, HELPER
+from tests.corpus import planned
+from tests.kernels import CALLER, HELPER, REMOTE_CALLER
 from tests.proof.test_build_steps import KERNEL, OWN, site_in
 
 MAPPED = "__cluster_map_shared_rank(p, 1)"
@@ -35,6 +36,56 @@ def test_a_mapping_that_no_include_leads_to(way):
 def test_only_a_remote_arrival_keeps_its_mapping_to_itself(rest, verdict):
     far = FAR.replace("return RESULT", f'asm("{{ .reg .u32 t; mapa.u32 t, %0, 1;\\n" "{rest} }}" : "+r"(p))')
     assert site_in(SOLO | USER | {"far/other.h": far}).verdict == verdict
+
+
+HOOKED = HELPER + CALLER.replace('#include "copy.cuh"', "#ifndef PLACE\n#define PLACE(p, rank) p\n#endif")
+HOOKED = HOOKED.replace("load_tile(tile", "load_tile(PLACE(tile, 1)")
+BUILT = {"k.cu": HOOKED, "Makefile": "all:\n\tnvcc -DPLACE=$(CHOICE) k.cu"}
+IN_A_STRING = {"k.py": f'CODE = r"""{HOOKED}"""\n'}
+FAR_APART = {
+    "a script": BUILT | {"ci.sh": "make CHOICE=NAME"},
+    "a table": BUILT | {"choices.csv": "pair,NAME"},
+    "prose": BUILT | {"README.md": "Run `make CHOICE=NAME`."},
+    "a keyword for a string": IN_A_STRING | {"app.py": 'build(place="NAME")'},
+    "a header for a string": IN_A_STRING | {"pair.h": "#define PLACE NAME\n"},
+    "an edit of a file that another module names": {
+        "copy.cuh": HELPER,
+        "k.cu": CALLER,
+        "paths.py": 'UNIT = "k.cu"',
+        "app.py": 'build(paths.UNIT, tile="NAME(tile, 1)")',
+    },
+}
+
+
+@pytest.mark.parametrize("way", FAR_APART)
+def test_a_value_may_stand_far_from_the_place_where_it_goes_in(way):
+    names = ("same", MAPPED.partition("(")[0])
+    sites = [site_in({name: text.replace("NAME", each) for name, text in FAR_APART[way].items()}) for each in names]
+    assert [(each.verdict, "PTX can settle it" in each.advice) for each in sites] == [
+        ("local", False),
+        ("unproven", False),
+    ]
+
+
+@pytest.mark.parametrize("name", ["cases.jsonl", "cases.csv", "guide.html"])
+def test_a_caller_in_data_counts(name):
+    verdicts = [site_in({"copy.cuh": HELPER, "k.cu": CALLER, name: each}).verdict for each in ("", REMOTE_CALLER)]
+    assert verdicts == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("callee", "verdict"), [("_Z4stepv", "local"), ("_Z9load_tilePvPKvPm", "unproven")])
+def test_ptx_may_call_it_by_its_mangled_name(callee, verdict):
+    files = {"k.cu": HELPER.replace("inline ", "") + CALLER.replace("#", "//"), "Makefile": "FLAGS = -rdc=true"}
+    assert site_in(files | {"pair.ptx": f".entry k() .reqnctapercluster 2 {{ call {callee}; }}"}).verdict == verdict
+
+
+@pytest.mark.parametrize(("command", "verdict"), [("ptxas k.ptx", "local"), ("sed -i -f pair.sed k.ptx", "unproven")])
+def test_ptx_that_a_script_edits_is_not_the_whole_program(command, verdict):
+    ptx = b""".version 8.7
+.target sm_120a
+.visible .entry k() { .shared .b8 s[64]; .reg .b64 p;
+cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [s], [p], 16, [s + 32]; ret; }"""
+    assert [site.verdict for site in planned({"k.ptx": ptx, "build.sh": command.encode()}).sites] == [verdict]
 
 
 def test_one_under_a_name_that_the_kernel_does_not_call_changes_nothing():
