@@ -178,6 +178,10 @@ class Tree:
             if path.endswith(f"/{mark}")
         )
 
+    def spelling(self, name: bytes) -> frozenset[Source]:
+        """The files that hold a name, or may paste it together."""
+        return frozenset(self.words.holding(name)) | self._may_paste(name)
+
     def _spelling(self, name: bytes, files: frozenset[Source]) -> frozenset[Source]:
         return files.intersection(self.words.holding(name)) | (files & self._may_paste(name))
 

@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 
 from ptxfix._cuda.lexer import words_of
 from ptxfix._source import Source
@@ -19,10 +19,6 @@ class WordIndex:
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._holders)
-
-    @cached_property
-    def mangled(self) -> list[bytes]:
-        return sorted(each for each in self._holders if each.startswith(b"_Z"))
 
     def holding(self, word: bytes) -> list[Source]:
         return list(map(self._sources.__getitem__, self._holders.get(word, ())))

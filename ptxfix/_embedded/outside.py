@@ -14,7 +14,7 @@ _CALLED = re.compile(rf"\b{_NO_FUNCTION}([A-Za-z_]\w*)\s*\(", re.ASCII)
 _FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s\w:&*<>-]*\{{", re.ASCII)
 _MACRO = re.compile(r"\b[A-Z][A-Z\d_]{2,}\b", re.ASCII)
 _DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)
-_MAPPING = re.compile(rb"map_shared_rank|set_block_rank")
+_MAPPING = re.compile(rb"map_shared_rank|set_block_rank|asm\b[^;]*mapa\.")
 _TESTED = re.compile(r"(?:ifndef|defined)\W+(\w+)", re.ASCII)
 
 

@@ -26,6 +26,7 @@ class Facts:
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
         self.mappings = Mappings(tree, self.writers)
+        self.may_gain_code = cache(self._may_gain_code)
         self.construct_names = cache(self._construct_names)
         self.missing_include = cache(self._missing_include)
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
@@ -48,6 +49,11 @@ class Facts:
         )
         self.given_values = cache(self._given_values)
         self.holders = cache(self._holders)
+
+    def _may_gain_code(self, source: Source) -> bool:
+        """Whether a build may put files into its units that no `#include` shows."""
+        files = self.tree.includes.near(source)
+        return self.spare.may_add_to(files) or any(map(self.writers.joins, self.tree.includes.above(source)))
 
     def _given_values(self, definition: Definition) -> set[bytes]:
         """The words that a script may give as the value of what looks like a macro, and that no header defines."""

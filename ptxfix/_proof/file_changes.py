@@ -29,6 +29,7 @@ _PYTHON_WRITES = re.compile(
     rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\b(?:shutil\.(?:copy|move)|os\.(?:replace|rename))"""
     rb"""|["'](?:sed|perl|patch|cp)["' ]"""
 )
+_APPLIES_ANY = re.compile(rb"\b(?:git (?:apply|am)|patch -).*[$*]")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
@@ -55,11 +56,12 @@ class FileChanges:
 
         def is_spelled(patch: Source) -> bool:
             spellings = (patch.path.name, f"*{patch.path.suffix}", *patch.name.split("/")[-2:-1])
-            return any(os.fsencode(each) in script.text for each in spellings for script in scripts)
+            return any(os.fsencode(each) in script.text for each in spellings for script in scripts) or applies_any
 
         words = (b"patch", b"patches", b"apply", b"am")
         scripts = [each for word in words for each in self._tree.scripts.spelling(word)]
         scripts += self._tree.workspace.instructions
+        applies_any = any(_APPLIES_ANY.search(each.text) for each in scripts)
         return list(filter(is_spelled, self._tree.workspace.patches))
 
     def rewriting(self, files: frozenset[Source]) -> list[Source]:
@@ -70,6 +72,15 @@ class FileChanges:
     def naming(self, files: frozenset[Source]) -> Iterator[Source]:
         """Those that do so by its name."""
         return (script for each in self._tree.own(files) for script in self._naming_one(each))
+
+    def edited_with(self, files: frozenset[Source]) -> Iterator[Source]:
+        """The C++ files in each command that writes and names one of these. Their comments may become code."""
+        tree = self._tree
+        for script in (each for each in dict.fromkeys(self.naming(files)) if each in self.build_files):
+            for line in filter(_WRITES_ITSELF.search, script.text.splitlines()):
+                names = map(os.fsdecode, paths.FILE_NAME.findall(line))
+                named = [each for name in names for each in tree.includes.named(name)]
+                yield from filter(tree.includes.is_cpp, () if files.isdisjoint(named) else named)
 
     def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
         """The programs that do, with or without a sign of writing. No compiler is given a header's name."""
@@ -90,7 +101,8 @@ class FileChanges:
     @cached_property
     def _generators(self) -> list[Source]:
         tree = self._tree
-        scripts = (each for each in tree.scripts.spelling(b"cu") if not tree.includes.is_cpp(each))
+        texts = (each for each in tree.scripts.spelling(b"cu") if not tree.includes.is_cpp(each))
+        scripts = (each for each in texts if not each.name.endswith(".json"))
         pages = (each for each in tree.workspace.instructions if any(map(self._writes_a_unit, each.text.splitlines())))
         return [*(each for each in scripts if self._names_a_missing_unit(each.text) and self._writes(each)), *pages]
 

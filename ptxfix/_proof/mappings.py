@@ -52,9 +52,9 @@ class Mappings:
         """Those that may include any header, and so call anything."""
         includes = self._tree.includes
         texts = (each for each in self._tree.scripts.spelling(b"include") if _INCLUDES_A_FIELD.search(each.text))
-        parts = (part for each in texts for part in self._tree.own(includes.below(frozenset([each])) | {each}))
-        kernels = (each for each in parts if b"__global__" in each.text)
-        return [_step(each, 0, found) for each in kernels if (found := self._pattern.search(each.text))]
+        units = (self._tree.own(includes.below(frozenset([each])) | {each}) for each in texts)
+        parts = (each for unit in units if any(b"__global__" in each.text for each in unit) for each in unit)
+        return [_step(each, 0, found) for each in parts if (found := self._pattern.search(each.text))]
 
     @cached_property
     def _mappers(self) -> dict[bytes, list[_Mapper]]:

@@ -1,5 +1,6 @@
 """What speaks against a copy, in words."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -99,6 +100,8 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         for text in facts.writers.calling_in_other_words(name, facts.construct_names(tree.includes.near(source))):
             yield Objection(Weight.DOUBT, f"{text.name} may call it from a cluster, and is not read as code")
             return
+    for patch in (each for each in patches if b"bulk" in each.text and os.fsencode(source.path.name) in each.text):
+        yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which an edit here may stop from applying")
     if not is_header(source):
         return
     for span, _ in facts.mappings.in_open_templates:

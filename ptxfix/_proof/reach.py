@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ptxfix import _limits
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import KEYWORDS, UNSPELLED, Kind
+from ptxfix._cuda.tree import few
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays
@@ -66,12 +67,16 @@ class Reach:
         tree, includes = self._tree, self._tree.includes
         for user in tree.mentioning(name, includes.below(roots)):
             yield user, roots & includes.roots(user.source)
-        for twin in sorted(self._facts.spare.swapped(definition.source), key=lambda each: each.name):
-            yield from ((user, includes.roots(user.source)) for user in tree.mentioning(name, includes.near(twin)))
+        others = frozenset().union(*map(includes.near, self._facts.spare.swapped(definition.source)))
+        if definition.kind in (Kind.FUNCTION, Kind.MACRO):  # a class cannot join a unit that has its namesake
+            others |= set(filter(self._facts.may_gain_code, tree.spelling(name) - includes.near(definition.source)))
+        for user in tree.mentioning(name, others):
+            yield user, includes.roots(user.source)
         if links.is_defined_for_others(definition):
-            for user in tree.mentioning(name, tree.files_with(name)):
+            is_linked = tree.scripts.link_device_code
+            for user in tree.mentioning(name, few(tree.spelling(name), name) if is_linked else tree.files_with(name)):
                 declared = self._facts.prototypes(user)
-                if name in declared or (declared and user.kind is Kind.CLASS) or tree.scripts.link_device_code:
+                if name in declared or (declared and user.kind is Kind.CLASS) or is_linked:
                     yield user, includes.roots(user.source)
 
     def _may_use(self, user: Definition, used: Definition, name: bytes) -> bool:
@@ -101,6 +106,9 @@ class Reach:
     def _unnamed_way(self, definition: Definition) -> str | None:
         if links.runs_unnamed(self._tree, definition):
             return "code that runs with no name"
+        is_exported = links.is_defined_for_others(definition) and not definition.is_template
+        if is_exported and self._tree.scripts.link_device_code:
+            return "code that any unit may be linked to"
         if definition.kind is Kind.CLASS and self._may_be_virtual(definition):
             return "a virtual call"
         return None

@@ -148,6 +148,8 @@ class Callees:
                 yield from self._visit(self._pending.popleft())
             elif self._widened is not files:
                 self._widened, self.spare = files, facts.spare.of(files)
+                for edited in facts.changes.edited_with(files):
+                    yield from self._reach_words(edited, is_whole=True)
                 for script in facts.changes.rewriting(files):
                     yield from self._reach_words(script, is_whole=False)
                     yield from filter(None, [self._sight.in_a_fragment(files)])

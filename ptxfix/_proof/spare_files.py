@@ -49,6 +49,18 @@ class SpareFiles:
         """Whether a header may come in where none stood, so that its macros need no rivals."""
         return bool(self._moves or paths.leading_to(self._tree.flags.forcing, self._tree.own(files)))
 
+    def may_add_to(self, files: frozenset[Source]) -> bool:
+        is_edited = any(each in self._changes.build_files for each in self._changes.rewriting(files))
+        return is_edited or self._may_gain_headers(files) or self._may_gain_units(files)
+
+    def _may_gain_headers(self, files: frozenset[Source]) -> bool:
+        own = self._tree.own(files)
+        is_forced = bool(paths.leading_to(self._tree.flags.forcing, own))
+        return is_forced or any(map(self._is_written_from_any, filter(is_header, own)))
+
+    def _may_gain_units(self, files: frozenset[Source]) -> bool:
+        return self._has_a_unity_build or self._changes.may_join(files)
+
     def copying(self, header: Source) -> list[Source]:
         """The scripts that may put it, or a header that includes it, in the place of one with another name."""
         names = {os.fsencode(each.path.name) for each in self._tree.includes.above(header) if is_header(each)}
@@ -57,9 +69,9 @@ class SpareFiles:
     def _of(self, files: frozenset[Source]) -> frozenset[Source]:
         """Raises LimitError."""
         tree, own, found = self._tree, self._tree.own(files), frozenset[Source]()
-        if paths.leading_to(tree.flags.forcing, own) or any(map(self._is_written_from_any, filter(is_header, own))):
+        if self._may_gain_headers(files):
             found |= self._headers
-        if self._has_a_unity_build or self._changes.may_join(files):
+        if self._may_gain_units(files):
             found |= frozenset(tree.own(frozenset(tree.includes.sources))) - self._headers
         if len(found) > _limits.SPARE_FILES:
             raise LimitError(f"a script may bring in any of over {_limits.SPARE_FILES} files")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
-from ptxfix._cuda.lexer import offsets_of
 from ptxfix._cuda.tree import Tree, few
 from ptxfix._proof import pointers
 from ptxfix._source import Source, Span
@@ -22,7 +21,6 @@ _DECLARES = re.compile(
 
 def uses(tree: Tree, name: bytes, *, is_called: bool) -> Iterator[Span]:
     """Raises LimitError."""
-    yield from _mangled(tree, name) if is_called and tree.scripts.link_device_code else ()
     holders = list(tree.holding(name, rb"\s*+[(<]" if is_called else b""))
     declaring = {each for each in holders if _plainly_declares(each, name)}
     others = (each for each in holders if each not in declaring and declaring.isdisjoint(tree.includes.near(each)))
@@ -35,15 +33,6 @@ def uses(tree: Tree, name: bytes, *, is_called: bool) -> Iterator[Span]:
         )
         if is_used and not any(_may_declare(each, name, user) for each in in_sight):
             yield user.mention(name) or user.title
-
-
-def _mangled(tree: Tree, name: bytes) -> Iterator[Span]:
-    """As PTX calls it."""
-    part = b"%d%b" % (len(name), name)
-    for index in (tree.words, tree.scripts.words):
-        for word in (each for each in index.mangled if part in each):
-            for source in index.holding(word):
-                yield from (Span(source, at, at + len(word)) for at in offsets_of(word, source.text))
 
 
 def _plainly_declares(source: Source, name: bytes) -> bool:

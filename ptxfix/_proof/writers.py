@@ -105,6 +105,11 @@ class Writers:
         names = (os.fsencode(each.path.name) for each in self._tree.own(files))
         return bool(self._loaders()) or any(map(self._holding_file_name, names))
 
+    def joins(self, file: Source) -> bool:
+        """Whether a program names the file, and hands text that it has read to a compiler."""
+        texts = (each.source.text for each in self._holding_file_name(os.fsencode(file.path.name)))
+        return any(READS.search(each) and NAMES_A_COMPILER.search(each) for each in texts)
+
     def splices(self, writer: Source) -> bool:
         """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
         return bool(READS.search(writer.text) and _EDITS.search(writer.text))
@@ -114,8 +119,10 @@ class Writers:
         call = re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
         for source in (each for each in self._in_other_words if call.search(each.text)):
             text = source.text.lower() if source.name.lower().endswith(_FORTRAN) else source.text
-            if b"cluster_dims" in text or construct_in_text(Span(source, 0, len(text)), text, constructs):
-                yield source
+            own = self._tree.own(self._tree.includes.below(frozenset([source])))
+            for each in (text, *(header.text for header in own)):
+                if b"cluster_dims" in each or construct_in_text(Span(source, 0, len(each)), each, constructs):
+                    yield source
 
     @cached_property
     def _in_other_words(self) -> list[Source]:

@@ -112,5 +112,9 @@ def units_named(script: bytes) -> Iterator[str]:
     return (os.fsdecode(_PATH.findall(line)[-1]) for line in lines if b"/" in line)
 
 
+def is_packed_cpp(name: str) -> bool:
+    return name.endswith((".gz", ".bz2", ".xz", ".zst")) and by_name(name.rpartition(".")[0]) is FileKind.CUDA
+
+
 def is_binary(text: bytes) -> bool:
     return text.find(b"\0", 0, 8000) >= 0

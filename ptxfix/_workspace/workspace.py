@@ -12,7 +12,7 @@ from ptxfix._git.process import GitError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
-from ptxfix._workspace.kinds import FileKind, Hint, built_as_cuda, by_content, by_name, units_named
+from ptxfix._workspace.kinds import FileKind, Hint, built_as_cuda, by_content, by_name, is_packed_cpp, units_named
 from ptxfix._workspace.origins import Origin
 from ptxfix._workspace.reading import Code, Reader, Unread, decoded, too_large
 from ptxfix._workspace.scope import Scope
@@ -193,6 +193,8 @@ class Workspace:
                 self.links.setdefault(real, []).append(seen.replace(os.sep, "/"))
             if hint is not Hint.NO_CODE and real not in self._by_path:
                 self._read(seen, real, hint)
+            elif is_packed_cpp(seen):
+                self._unread[self._name(seen)] = Unread("is compressed")
             elif seen.endswith(_PATCHES + _PROSE):
                 found = Reader().read(Path(real), self._name(seen), FileKind.OTHER)
                 if isinstance(found, Code):

@@ -31,9 +31,10 @@ def test_an_opcode_whose_end_is_a_constant_is_a_site(head, tail):
     assert [site.verdict for site in plan.sites] == ["unproven"]
 
 
-def test_an_opcode_whose_start_is_a_constant_is_a_site():
+@pytest.mark.parametrize("opcode", ["%3.shared::cluster", "%3.bulk.shared::%4"])
+def test_an_opcode_whose_start_is_a_constant_is_a_site(opcode):
     top = 'struct Op { static constexpr char text[] = "cp.async.bulk"; };\n'
-    plan = plan_of(kernel(f'  asm("%3.shared::cluster{REST}{OPERANDS[:-1]}, "C"(Op::text));\n', top))
+    plan = plan_of(kernel(f'  asm("{opcode}{REST}{OPERANDS[:-1]}, "C"(Op::text), "C"(kSpace));\n', top))
     assert [site.verdict for site in plan.sites] == ["unproven"]
 
 

@@ -73,12 +73,6 @@ def test_a_caller_in_data_counts(name):
     assert verdicts == ["local", "unproven"]
 
 
-@pytest.mark.parametrize(("callee", "verdict"), [("_Z4stepv", "local"), ("_Z9load_tilePvPKvPm", "unproven")])
-def test_ptx_may_call_it_by_its_mangled_name(callee, verdict):
-    files = {"k.cu": HELPER.replace("inline ", "") + CALLER.replace("#", "//"), "Makefile": "FLAGS = -rdc=true"}
-    assert site_in(files | {"pair.ptx": f".entry k() .reqnctapercluster 2 {{ call {callee}; }}"}).verdict == verdict
-
-
 @pytest.mark.parametrize(("command", "verdict"), [("ptxas k.ptx", "local"), ("sed -i -f pair.sed k.ptx", "unproven")])
 def test_ptx_that_a_script_edits_is_not_the_whole_program(command, verdict):
     ptx = b""".version 8.7

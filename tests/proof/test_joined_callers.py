@@ -1,0 +1,54 @@
+"""A cluster kernel that calls the copy only once a build has joined, linked or edited its file."""
+
+import pytest
+
+from tests.kernels import CALLER, HELPER
+from tests.proof.test_build_steps import READ, site_in
+
+SOLO = {"copy.cuh": HELPER, "k.cu": CALLER}
+MEET = "__device__ inline void meet() { __cluster_barrier_wait(); }\n"
+PAIR = "__global__ void pair(char* p) { meet(); CALLEE(p, p, 0); }\n"
+PLAIN = MEET + PAIR.replace("CALLEE", "load_tile")
+OVERLOAD = "__device__ inline void load_tile(int) {}\n"
+PASTED = "#define LOAD(what) load_##what\n" + MEET + PAIR.replace("CALLEE", "LOAD(tile)")
+JOIN = {"build.sh": "cat k.cu pair.cu > all.cu"}
+LINK = {"Makefile": "FLAGS = -rdc=true"}
+EXPORTED = {"copy.cuh": HELPER.replace("inline ", "")}
+INCLUDE = "#inc" + "lude"  # in pieces, or the proof of `samples/` would take this file for a template
+WAYS = {
+    "as a value": ({"pair.cu": MEET + PAIR.replace("CALLEE", "run<load_tile>")}, JOIN),
+    "beside an overload": ({"pair.cu": OVERLOAD + PLAIN}, JOIN),
+    "by a pasted name": ({"pair.cu": PASTED}, JOIN),
+    "forced in": ({"pair.cu": PASTED}, {"build.sh": "nvcc -include $HEADER pair.cu"}),
+    "joined by a JIT": (
+        {"pair.cu": OVERLOAD + PLAIN},
+        {"jit.py": f'RawModule(open("k.cu"){READ} + open("pair.cu"){READ})'},
+    ),
+    "linked by a pasted name": (EXPORTED | {"pair.cu": PASTED}, LINK),
+    "linked to PTX": (EXPORTED | {"pair.ptx": ".entry k() .reqnctapercluster 2 { call _Z9load_tilePvPKvPm; }"}, LINK),
+    "in a comment": ({"k.cu": f"{CALLER}/*\n{PLAIN}*/\n"}, {"build.sh": "sed -i -f uncomment.sed k.cu"}),
+    "in prose, with a helper": (
+        {"meet.cuh": MEET, "other.cu": f'{INCLUDE} "meet.cuh"'},
+        {"guide.md": f'{INCLUDE} "meet.cuh"\n' + PAIR.replace("CALLEE", "load_tile")},
+    ),
+    "in one of several patches": (
+        {"extra/pair.patch": "+++ b/pair.cu\n+" + PAIR.replace("CALLEE", "load_tile")},
+        {"build.sh": "for each in */*; do git apply $each; done"},
+    ),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_it_counts_once_the_build_does_so(way):
+    code, build = WAYS[way]
+    assert [site_in(SOLO | code | each).verdict for each in ({}, build)] == ["local", "unproven"]
+
+
+def test_a_compressed_unit_may_hold_one(project):
+    made = project(SOLO | {"pair.cu.gz": b"\x1f\x8b"}, git=False)
+    assert (made.verdicts(), [each["path"] for each in made.check()["skipped"]]) == (["unproven"], ["pair.cu.gz"])
+
+
+def test_no_edit_stops_a_builds_patch_from_applying():
+    patch = "+++ b/copy.cuh\n+// tuned\n" + "".join(f" {line}\n" for line in HELPER.splitlines()[7:])
+    assert "stop from applying" in site_in(SOLO | {"tune.patch": patch, "build.sh": "git apply tune.patch"}).reason
