@@ -13,6 +13,7 @@ from ptxfix._cuda.asm import Asm
 from ptxfix._cuda.definition import Definition, end_of_arguments, word_at
 from ptxfix._cuda.files import Arm
 from ptxfix._cuda.lexer import TokenKind, mask, spelling, tokenize
+from ptxfix._cuda.preprocessor import is_default
 from ptxfix._source import Source, Span, readable
 
 SHARED = b"register"  # what `__shared__` is spelled as for the parser
@@ -48,6 +49,7 @@ class Syntax:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.varying: dict[Span, str] = {}  # the uses that another build may expand otherwise, and by which macro
+        self._hooks: dict[Span, str] = {}
         self._starts: list[int] = []
         self._places: list[tuple[Span, bool]] = []  # and whether the text there is the file's own
         self._pieces: list[tuple[bytes, bytes]] = []
@@ -89,6 +91,10 @@ class Syntax:
                 return arm
         return None
 
+    def hook_around(self, node: Node) -> str | None:
+        """A macro with parameters that is only a default, so that a build may put any code in its place."""
+        return next((name for use, name in self._hooks.items() if use.encloses(self.place(node))), None)
+
     def asm(self, node: Node) -> Asm | None:
         return Asm.at(tokenize(self._source, self.code, node.start_byte, node.end_byte), 0)
 
@@ -123,6 +129,9 @@ class Syntax:
         overridable = [name for name, each in macros.items() if preprocessor.may_override(name, each)]
         if len(variants) > 1 or overridable:
             self.varying[use] = overridable[0] if overridable else readable(use.text).partition("(")[0].strip()
+        for name, each in macros.items():
+            if any(it and it.parameters and is_default(name, it.directive) for it in each):
+                self._hooks[use] = name
         for token in max(variants, key=len, default=()):
             text = b" %b " % spelling(token)
             is_literal = token.kind in (TokenKind.STRING, TokenKind.CHARACTER)

@@ -39,7 +39,7 @@ def test_only_a_remote_arrival_keeps_its_mapping_to_itself(rest, verdict):
 
 
 HOOKED = HELPER + CALLER.replace('#include "copy.cuh"', "#ifndef PLACE\n#define PLACE(p, rank) p\n#endif")
-HOOKED = HOOKED.replace("load_tile(tile", "load_tile(PLACE(tile, 1)")
+HOOKED = HOOKED.replace("load_tile(tile", "PLACE(tile, 1); load_tile(tile")
 BUILT = {"k.cu": HOOKED, "Makefile": "all:\n\tnvcc -DPLACE=$(CHOICE) k.cu"}
 IN_A_STRING = {"k.py": f'CODE = r"""{HOOKED}"""\n'}
 FAR_APART = {
@@ -65,6 +65,11 @@ def test_a_value_may_stand_far_from_the_place_where_it_goes_in(way):
         ("local", False),
         ("unproven", False),
     ]
+
+
+@pytest.mark.parametrize(("address", "verdict"), [("tile + PLACE(16, 1)", "local"), ("PLACE(tile, 1)", "unproven")])
+def test_an_address_does_not_go_through_a_macro_that_is_only_a_default(address, verdict):
+    assert site_in({"k.cu": HOOKED.replace("load_tile(tile", f"load_tile({address}")}).verdict == verdict
 
 
 @pytest.mark.parametrize("name", ["cases.jsonl", "cases.csv", "guide.html"])

@@ -52,6 +52,9 @@ class Trace(Tracer):
             value = values.unknown(context.step(node, "is as far as the trace goes"))
         finally:
             self._nesting -= 1
+        if value.base is Base.SHARED and (hook := context.syntax.hook_around(node)):
+            step = context.step(node, f"goes through `{hook}`, which a build may replace")
+            return value.marked(Mark.FLAG, step).marked(Mark.UNREADABLE, step)
         if context.syntax.varying and (macro := context.syntax.varying.get(context.syntax.place(node))):
             return value.marked(Mark.FLAG, context.step(node, f"depends on `{macro}`, which a build may set"))
         return value
