@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import holes, outside
 from ptxfix._embedded.constructs import construct_in
 from ptxfix._embedded.opcodes import text_findings, without_holes
@@ -15,6 +16,8 @@ from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._finding import Finding, Objection, Reading, Weight
 from ptxfix._model import Chain, Kernel, Language, Options, Skipped, Step
 from ptxfix._proof import cuda
+from ptxfix._proof.fragments import construct_in_a_fragment
+from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import Workspace
 
@@ -192,4 +195,11 @@ def _chosen_construct(variant: _Variant, workspace: Workspace, options: Options)
         if found := construct_in(source.text.decode("latin-1"), options.library_files):
             span = Span(source, *found)
             return Step(span, f"`{readable(span.text)}`")
-    return None
+    return None if code.call else _in_a_fragment(workspace, options)
+
+
+@lru_cache(maxsize=1)
+def _in_a_fragment(workspace: Workspace, options: Options) -> Step | None:
+    """Any code can get at a string, and change it."""
+    tree = Tree(workspace, options)
+    return construct_in_a_fragment(tree, Writers(tree), tree.library.constructs(()))

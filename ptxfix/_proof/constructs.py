@@ -16,7 +16,7 @@ from ptxfix._source import Span, readable
 
 OPCODE = re.compile(
     rb"""\bmapa\b | \bbarrier\s*\.\s*cluster | cta_group::(?!1) | \b(?:st|red)\s*\.async
-       | shared::cluster[\w.:]*\.shared\b
+       | \.(?:reqnctaper|explicit)cluster | shared::cluster[\w.:]*\.shared\b
        | \b(?:cp|tcgen05)\s*\.[\w.:%]*multicast | (?<![\w.:])\.?multicast::cluster
        # The check that `--unproven trap` adds reads ranks, and is no sign of a cluster.
        | \bgetctarank\b(?![^;]*ptxfix_) | (?<!ptxfix_own,[ ])(?<!%)%+(?:n?cluster\w*|is_explicit_cluster)
@@ -37,6 +37,8 @@ _HINTS = (
     b"r.shared",
     b"s.shared",
     b"%is_explicit",
+    b"percluster",
+    b"explicitcluster",
 )
 _LITERALS = re.compile(rb'"\x01*+"(?:[\s\\]*+(?:u8|R)?"\x01*+")*+')
 _LITERAL = re.compile(rb'"(\x01*+)"')

@@ -52,8 +52,10 @@ class Facts:
 
     def _may_gain_code(self, source: Source) -> bool:
         """Whether a build may put files into its units that no `#include` shows."""
-        files = self.tree.includes.near(source)
-        return self.spare.may_add_to(files) or any(map(self.writers.joins, self.tree.includes.above(source)))
+        includes, joined = self.tree.includes, self.writers.joined_files
+        return any(each.path.name in joined for each in includes.above(source)) or self.spare.may_add_to(
+            includes.near(source)
+        )
 
     def _given_values(self, definition: Definition) -> set[bytes]:
         """The words that a script may give as the value of what looks like a macro, and that no header defines."""

@@ -30,6 +30,8 @@ _PYTHON_WRITES = re.compile(
     rb"""|["'](?:sed|perl|patch|cp)["' ]"""
 )
 _APPLIES_ANY = re.compile(rb"\b(?:git (?:apply|am)|patch -).*[$*]")
+_CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"[wa][b+]*"\s*\)')
+_MAIN = re.compile(rb"int\s+main\b")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
@@ -69,6 +71,18 @@ class FileChanges:
         unnamed = map(self._as_a_writer, paths.leading_to(self._changing_any_file, self._tree.own(files)))
         return list(dict.fromkeys(chain(self.naming(files), *unnamed)))
 
+    def may_edit(self, files: frozenset[Source]) -> bool:
+        """Whether a build file may change one of them."""
+        own = self._tree.own(files)
+        return any(each.path.name in self._edited for each in own) or bool(
+            paths.leading_to(self._changing_any_file, own)
+        )
+
+    @cached_property
+    def _edited(self) -> set[str]:
+        scripts = filter(self._as_a_writer, self.build_files)
+        return {os.fsdecode(name) for each in scripts for name in paths.FILE_NAME.findall(each.text)}
+
     def naming(self, files: frozenset[Source]) -> Iterator[Source]:
         """Those that do so by its name."""
         return (script for each in self._tree.own(files) for script in self._naming_one(each))
@@ -87,8 +101,13 @@ class FileChanges:
         tree = self._tree
         for name in (os.fsencode(each.path.name) for each in tree.own(files) if is_header(each)):
             yield from (each for each in tree.scripts.words.holding_phrase(name) if each.name.endswith(_PROGRAMS))
-            opens = re.compile(rb'(?:open|stream)\b[^;]*%b"' % re.escape(name))
-            yield from (each for each in tree.words.holding_phrase(name) if opens.search(each.text))
+
+    @cached_property
+    def tools(self) -> list[Source]:
+        """The programs in plain C++ that write files, whose names they may compute."""
+        holders = {each for word in (b"ofstream", b"fstream", b"fopen") for each in self._tree.words.holding(word)}
+        programs = (each for each in self._tree.own(frozenset(holders)) if _MAIN.search(each.text))
+        return [each for each in programs if _CPP_WRITES.search(each.text) and not each.name.endswith(".cu")]
 
     def generators(self, files: frozenset[Source]) -> list[Source]:
         """The scripts that write a unit of their own, and may take these files into it."""

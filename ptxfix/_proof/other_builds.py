@@ -1,5 +1,6 @@
 """The compiler proves only what it is given. This finds where another build would give it other code."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 
@@ -64,6 +65,10 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         yield Step(Span(script, 0, 0), "a script that writes a unit")
     for script in facts.changes.naming_a_header(callees.files):
         yield Step(Span(script, 0, 0), "a program that names a header of its unit")
+    for program in (
+        each for each in facts.changes.tools if tree.scripts.words.holding_phrase(os.fsencode(each.path.stem))
+    ):
+        yield Step(Span(program, 0, 0), "a program that a build may run to write a header")
     for script in tree.scripts.changing_the_language:
         yield Step(Span(script, 0, 0), "a flag that changes the language")
 

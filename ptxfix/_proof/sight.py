@@ -25,7 +25,7 @@ class Sight:
         self.facts = facts
         self._tree = facts.tree
         self.loose = cache(self._loose)
-        self._in_fragments = cache(partial(construct_in_a_fragment, self._tree))
+        self._in_fragments = cache(partial(construct_in_a_fragment, self._tree, facts.writers))
         self.forget()
 
     def forget(self) -> None:
@@ -41,7 +41,7 @@ class Sight:
         sources = sorted({*sources, *self.facts.spare.anywhere}, key=lambda each: each.size)
         likely = (each for each in sources if may_hold_constructs(words_of(each.text), each.text, names))
         modules = (each for each in tree.includes.texts if tree.workspace.kind(each) is FileKind.PTX)
-        is_linked_in = any(b"percluster" in each.text or OPCODE.search(each.text) for each in modules)
+        is_linked_in = any(OPCODE.search(each.text) for each in modules)
         return is_linked_in or any(self._in_file(each, names) for files in (likely, sources) for each in files)
 
     def in_some_kernel(self, files: frozenset[Source]) -> Step | None:
@@ -62,7 +62,12 @@ class Sight:
     def put_in(self, files: frozenset[Source]) -> Step | None:
         """One in a fragment, where a macro or a program gives that a way in."""
         facts, step = self.facts, self.in_a_fragment(files)
-        return step if step and (facts.open_name(files) or facts.writers.names_one_of(files)) else None
+        is_a_tools = step and step.span.source not in self._texts  # a program in C++ may be given any file
+        return step if step and (is_a_tools or facts.open_name(files) or facts.writers.names_one_of(files)) else None
+
+    @cached_property
+    def _texts(self) -> set[Source]:
+        return {*self._tree.scripts.all, *self._tree.workspace.instructions}
 
     def _loose(self, files: frozenset[Source]) -> Step | None:
         """One that counts for every kernel of these files, since names do not show all that can run it."""

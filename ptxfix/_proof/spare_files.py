@@ -50,8 +50,7 @@ class SpareFiles:
         return bool(self._moves or paths.leading_to(self._tree.flags.forcing, self._tree.own(files)))
 
     def may_add_to(self, files: frozenset[Source]) -> bool:
-        is_edited = any(each in self._changes.build_files for each in self._changes.rewriting(files))
-        return is_edited or self._may_gain_headers(files) or self._may_gain_units(files)
+        return self._changes.may_edit(files) or self._may_gain_headers(files) or self._may_gain_units(files)
 
     def _may_gain_headers(self, files: frozenset[Source]) -> bool:
         own = self._tree.own(files)

@@ -15,6 +15,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._proof.constructs import construct_in_text
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix
+from ptxfix._proof.paths import FILE_NAME
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -105,10 +106,13 @@ class Writers:
         names = (os.fsencode(each.path.name) for each in self._tree.own(files))
         return bool(self._loaders()) or any(map(self._holding_file_name, names))
 
-    def joins(self, file: Source) -> bool:
-        """Whether a program names the file, and hands text that it has read to a compiler."""
-        texts = (each.source.text for each in self._holding_file_name(os.fsencode(file.path.name)))
-        return any(READS.search(each) and NAMES_A_COMPILER.search(each) for each in texts)
+    @cached_property
+    def joined_files(self) -> set[str]:
+        """The names in each program that hands text which it has read to a compiler."""
+        programs = {each for word in (*COMPILER_WORDS, b"nvcc") for each in self.holding(word)}
+        programs.update(each for word in COMPILER_WORDS for each in self._tree.words.holding(word))
+        texts = (each.text for each in programs if READS.search(each.text) and NAMES_A_COMPILER.search(each.text))
+        return {os.fsdecode(name) for each in texts for name in FILE_NAME.findall(each)}
 
     def splices(self, writer: Source) -> bool:
         """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
@@ -162,18 +166,20 @@ class Writers:
             if found
         ]
 
-    def _text_of(self, source: Source) -> bytes:
-        """At the same offsets: a program's strings, or all of a template."""
+    def strings(self, source: Source) -> Iterator[tuple[int, int]]:
+        """Where a program's strings start and end. A template is one."""
         kind, text = self._kind(source), source.text
         if kind is FileKind.PYTHON:
-            ranges = python_strings(text)
-        elif kind is FileKind.CUDA:
+            return (each.span() for each in _PYTHON_STRING.finditer(text) if text[each.start()] != ord("#"))
+        if kind is FileKind.CUDA:
             masked = _ASM_OR_INCLUDE.sub(lambda found: b" " * len(found[0]), self._tree.file(source).masked)
-            ranges = (each.span() for each in _CPP_STRING.finditer(masked))
-        else:
-            return text
-        kept = bytearray(b" " * len(text))
-        for start, end in ranges:
+            return (each.span() for each in _CPP_STRING.finditer(masked))
+        return iter([(0, len(text))])
+
+    def _text_of(self, source: Source) -> bytes:
+        """Its strings, at the same offsets."""
+        text, kept = source.text, bytearray(b" " * len(source.text))
+        for start, end in self.strings(source):
             kept[start:end] = text[start:end]
         return bytes(kept)
 
@@ -187,7 +193,7 @@ class Writers:
         """C++ counts only where a string may become CUDA."""
         if self._kind(source) is FileKind.CUDA:
             has_a_sign = any(each in source.text for each in _SIGNS_OF_A_GENERATOR)
-            return has_a_sign or _FILE_OR_INSTANCE.search(_strings_in(source)) is not None
+            return has_a_sign or _FILE_OR_INSTANCE.search(strings_in(source)) is not None
         return self._kind(source) is not FileKind.BUILD
 
     def holding(self, name: bytes) -> list[Source]:
@@ -200,7 +206,7 @@ class Writers:
     @cached_property
     def _in_strings(self) -> WordIndex:
         """The C++ files, by the words of their strings."""
-        return WordIndex((each for each in self._sources if self._kind(each) is FileKind.CUDA), _strings_in)
+        return WordIndex((each for each in self._sources if self._kind(each) is FileKind.CUDA), strings_in)
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -208,11 +214,7 @@ class Writers:
         return [each for each in tree.workspace.sources if not tree.is_library(each)]
 
 
-def python_strings(text: bytes) -> Iterator[tuple[int, int]]:
-    return (each.span() for each in _PYTHON_STRING.finditer(text) if text[each.start()] != ord("#"))
-
-
-def _strings_in(source: Source) -> bytes:
+def strings_in(source: Source) -> bytes:
     text = source.text
     return text if _RAW_STRING.search(text) else b" ".join(set(_QUOTED.findall(text)))
 

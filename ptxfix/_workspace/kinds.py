@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from ptxfix._limits import SETTINGS_BYTES
@@ -47,6 +47,7 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
     ),
 }
 CPP_SUFFIX = rb"\.(?:%b)(?![\w+-])" % "|".join(map(re.escape, _SUFFIXES[FileKind.CUDA].split())).encode()
+PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip")
 _BY_SUFFIX = {suffix: meaning for meaning, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _PROSE_NAME = re.compile(
     r"LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|CHANGE(?:S|LOG)|NEWS|CODEOWNERS|METADATA|RECORD|PKG-INFO|TAGS$|tags$"
@@ -59,6 +60,7 @@ _C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _PATH = re.compile(rb"[\w.~/-]+")
+_OBJECT = re.compile(rb"(-o +\S*?)?([\w-]+\.(?:o|obj|a|cubin|fatbin))\b")
 _UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
 # A saved diff or report quotes the code that it is about, and calls none of it.
@@ -112,8 +114,18 @@ def units_named(script: bytes) -> Iterator[str]:
     return (os.fsdecode(_PATH.findall(line)[-1]) for line in lines if b"/" in line)
 
 
-def is_packed_cpp(name: str) -> bool:
-    return name.endswith((".gz", ".bz2", ".xz", ".zst")) and by_name(name.rpartition(".")[0]) is FileKind.CUDA
+def linked_objects(script: bytes) -> Iterator[str]:
+    """The names of the compiled files that it takes in, if it links device code."""
+    is_linking = any(each in script for each in (b"-dlink", b"-rdc", b"-dc ", b"SEPARABLE_COMPILATION"))
+    return (os.fsdecode(name) for is_output, name in (_OBJECT.findall(script) if is_linking else ()) if not is_output)
+
+
+def may_unpack_to_cpp(name: str, scripts: Iterable[bytes]) -> bool:
+    """By its name, or since a command unpacks it where a compiler runs."""
+    names = re.escape(os.fsencode(name)) + rb"|[*$]"
+    unpacks = re.compile(rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b)" % names)
+    builds = (each for each in scripts if b"nvcc" in each or b"CUDA" in each)
+    return by_name(name.rpartition(".")[0]) is FileKind.CUDA or any(map(unpacks.search, builds))
 
 
 def is_binary(text: bytes) -> bool:

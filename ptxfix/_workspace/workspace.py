@@ -12,7 +12,17 @@ from ptxfix._git.process import GitError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
-from ptxfix._workspace.kinds import FileKind, Hint, built_as_cuda, by_content, by_name, is_packed_cpp, units_named
+from ptxfix._workspace.kinds import (
+    PACKED,
+    FileKind,
+    Hint,
+    built_as_cuda,
+    by_content,
+    by_name,
+    linked_objects,
+    may_unpack_to_cpp,
+    units_named,
+)
 from ptxfix._workspace.origins import Origin
 from ptxfix._workspace.reading import Code, Reader, Unread, decoded, too_large
 from ptxfix._workspace.scope import Scope
@@ -193,8 +203,6 @@ class Workspace:
                 self.links.setdefault(real, []).append(seen.replace(os.sep, "/"))
             if hint is not Hint.NO_CODE and real not in self._by_path:
                 self._read(seen, real, hint)
-            elif is_packed_cpp(seen):
-                self._unread[self._name(seen)] = Unread("is compressed")
             elif seen.endswith(_PATCHES + _PROSE):
                 found = Reader().read(Path(real), self._name(seen), FileKind.OTHER)
                 if isinstance(found, Code):
@@ -220,6 +228,13 @@ class Workspace:
         for seen, real in (*units, *walk.left_out_files(paths)):
             if real not in self._by_path:
                 self._read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
+        packed = (each.seen for each in walk.files if each.seen.endswith(PACKED))
+        for path in (each for each in packed if may_unpack_to_cpp(Path(each).name, (it.text for it in scripts))):
+            self._unread[self._name(path)] = Unread("is compressed")
+        stems = {each.path.stem for each in self._kinds}
+        objects = {name for each in scripts for name in linked_objects(each.text) if Path(name).stem not in stems}
+        for seen, real in (each for each in walk.files if each.seen.rpartition(os.sep)[2] in objects):
+            self._unread[self._name(seen)] = Unread("is linked as device code, with no source", Path(real))
 
     def _read_asked_file(self, path: Path) -> None:
         """It may lie where the walk does not go, or hold no code: either way it must not pass in silence."""

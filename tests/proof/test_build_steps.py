@@ -42,6 +42,7 @@ def site_in(files):
         ("build.sh", "nvcc -include \\\n  pair.h near/k.cu"),
         ("Makefile", "all:\n\tinstall -t near far/*"),
         ("Makefile", "all:\n\tnvcc -Xcompiler -includepair.h near/k.cu"),
+        ("build.sh", "nvcc -ptx near/k.cu\nsed -i 's/^{/.reqnctapercluster 2 {/' k.ptx"),
         ("nvcc.options", "-O3\n-include pair.h\n"),
         ("CMakeLists.txt", "target_compile_options(k PRIVATE -include ${PRELUDE})"),
         ("build.sh", "cp -r near/* stage\ncp -r far/* stage"),
@@ -115,12 +116,17 @@ def test_its_header_may_be_put_in_the_place_of_a_namesake():
         ("README.md", "    cat > mine.cu <<EOF\n    ...\n    EOF\n    nvcc mine.cu"),
         ("tune.sh", "python3 -c 'import tune' k.cu"),
         ("tune.sh", 'text=$(<k.cu)\necho "${text/false/true}" | nvcc -x cu -'),
-        ("probe.cpp", 'int main() { fopen("copy.cuh", "a"); }'),
         ("jit.cpp", "int main(int, char** v) { nvrtcCreateProgram(&program, v[1], 0, 0, 0, 0); }"),
     ],
 )
 def test_no_build_speaks_for_a_unit_that_a_script_may_write(name, script):
     advice = [site_in(IN_A_CLUSTER | each).advice for each in ({}, {name: script})]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+def test_no_build_speaks_for_a_header_that_its_own_tool_may_write():
+    files = IN_A_CLUSTER | {"probe.cpp": 'int main(int, char** names) { fopen(names[1], "w"); }'}
+    advice = [site_in(files | each).advice for each in ({}, {"Makefile": "all: probe\n\t./probe $(HEADER)"})]
     assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
 
 

@@ -44,9 +44,21 @@ def test_it_counts_once_the_build_does_so(way):
     assert [site_in(SOLO | code | each).verdict for each in ({}, build)] == ["local", "unproven"]
 
 
-def test_a_compressed_unit_may_hold_one(project):
-    made = project(SOLO | {"pair.cu.gz": b"\x1f\x8b"}, git=False)
-    assert (made.verdicts(), [each["path"] for each in made.check()["skipped"]]) == (["unproven"], ["pair.cu.gz"])
+@pytest.mark.parametrize(
+    ("name", "script", "is_taken_in"),
+    [
+        ("pair.cu.gz", "", True),
+        ("more.tgz", "tar xf more.tgz; nvcc k.cu", True),
+        ("more.tgz", "nvcc k.cu", False),
+        ("pair.o", "nvcc -dlink k.o pair.o", True),
+        ("k.o", "nvcc -dlink k.o pair.o", False),
+        ("all.o", "nvcc -dlink k.o -o all.o", False),
+    ],
+)
+def test_a_binary_that_the_build_takes_in_may_hold_one(project, name, script, is_taken_in):
+    made = project(SOLO | {name: b"\0load_tile", "build.sh": script}, git=False)
+    skipped = [each["path"] for each in made.check()["skipped"]]
+    assert (made.verdicts(), skipped) == ((["unproven"], [name]) if is_taken_in else (["local"], []))
 
 
 def test_no_edit_stops_a_builds_patch_from_applying():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.corpus import planned
-from tests.kernels import CALLER, HELPER, REMOTE_CALLER
+from tests.kernels import CALLER, HELPER, REMOTE_CALLER, whole
 from tests.proof.test_build_steps import KERNEL, OWN, site_in
 
 MAPPED = "__cluster_map_shared_rank(p, 1)"
@@ -47,6 +47,8 @@ FAR_APART = {
     "a table": BUILT | {"choices.csv": "pair,NAME"},
     "prose": BUILT | {"README.md": "Run `make CHOICE=NAME`."},
     "a keyword for a string": IN_A_STRING | {"app.py": 'build(place="NAME")'},
+    "an edit of a string, by any module": {"k.py": f'CODE = r"""{whole()}"""\n', "app.py": 'edit("NAME(tile, 1)")'},
+    "an edit by a program in C++": {"k.cu": whole(), "tool.cpp": 'int main() { edit("NAME(tile, 1)"); }'},
     "a header for a string": IN_A_STRING | {"pair.h": "#define PLACE NAME\n"},
     "an edit of a file that another module names": {
         "copy.cuh": HELPER,
