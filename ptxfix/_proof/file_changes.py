@@ -33,6 +33,7 @@ _APPLIES_ANY = re.compile(rb"\b(?:git (?:apply|am)|patch -).*[$*]")
 _CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"[wa][b+]*"\s*\)')
 _MAIN = re.compile(rb"int\s+main\b")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
+_CPP_FILE = re.compile(CPP_SUFFIX)
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
 _PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
@@ -80,7 +81,7 @@ class FileChanges:
 
     @cached_property
     def _edited(self) -> set[str]:
-        scripts = filter(self._as_a_writer, self.build_files)
+        scripts = (each for each in self.build_files if _CPP_FILE.search(each.text) and self._as_a_writer(each))
         return {os.fsdecode(name) for each in scripts for name in paths.FILE_NAME.findall(each.text)}
 
     def naming(self, files: frozenset[Source]) -> Iterator[Source]:
@@ -89,12 +90,15 @@ class FileChanges:
 
     def edited_with(self, files: frozenset[Source]) -> Iterator[Source]:
         """The C++ files in each command that writes and names one of these. Their comments may become code."""
-        tree = self._tree
-        for script in (each for each in dict.fromkeys(self.naming(files)) if each in self.build_files):
-            for line in filter(_WRITES_ITSELF.search, script.text.splitlines()):
-                names = map(os.fsdecode, paths.FILE_NAME.findall(line))
-                named = [each for name in names for each in tree.includes.named(name)]
-                yield from filter(tree.includes.is_cpp, () if files.isdisjoint(named) else named)
+        return (each for named in self._edited_together if not files.isdisjoint(named) for each in named)
+
+    @cached_property
+    def _edited_together(self) -> list[list[Source]]:
+        includes = self._tree.includes
+        lines = (line for each in self.build_files if _CPP_FILE.search(each.text) for line in each.text.splitlines())
+        commands = (each for each in lines if _CPP_FILE.search(each) and _WRITES_ITSELF.search(each))
+        names = (map(os.fsdecode, paths.FILE_NAME.findall(each)) for each in commands)
+        return [[file for name in each for file in includes.named(name) if includes.is_cpp(file)] for each in names]
 
     def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
         """The programs that do, with or without a sign of writing. No compiler is given a header's name."""

@@ -11,7 +11,9 @@ from ptxfix._proof.writers import Writers, strings_in
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
-_SIGNS = (b"asm", b");", b"__cluster", b"_rank")  # these are found faster
+# Bytes are found faster than patterns.
+_SIGNS = (b"asm", b");", b"__cluster", b"_rank")
+_OF_CLUSTERS = (b"luster", b"LUSTER", b"MULTICAST", b"mapa", b"_rank")
 _IS_CPP = re.compile(rb"\basm\b[\s\w]*\(|\w\([^()\n]*\);|__cluster|map_shared_rank|::set_block_rank")
 _KERNEL = re.compile(rb"__global__[^;{}]*\{")
 _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
@@ -19,7 +21,8 @@ _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
 
 def construct_in_a_fragment(tree: Tree, writers: Writers, names: re.Pattern[bytes]) -> Step | None:
     """Those in the strings of C++ come first."""
-    programs = (each for each in tree.own(frozenset(tree.includes.sources)) if _may_hold_one(strings_in(each), names))
+    cpp = (each for each in tree.own(frozenset(tree.includes.sources)) if any(it in each.text for it in _OF_CLUSTERS))
+    programs = (each for each in cpp if _may_hold_one(strings_in(each), names))
     texts = (each for each in (*tree.scripts.all, *tree.workspace.instructions) if _may_hold_one(each.text, names))
     pieces = [Span(each, *piece) for each in programs for piece in writers.strings(each)]
     pieces += (Span(each, *piece) for each in texts for piece in _pieces(tree, writers, each))
@@ -29,7 +32,8 @@ def construct_in_a_fragment(tree: Tree, writers: Writers, names: re.Pattern[byte
 
 
 def _may_hold_one(text: bytes, names: re.Pattern[bytes]) -> bool:
-    return any(sign in text for sign in _SIGNS) and may_hold_constructs(words_of(text), text, names)
+    is_likely = all(any(sign in text for sign in signs) for signs in (_OF_CLUSTERS, _SIGNS))
+    return is_likely and may_hold_constructs(words_of(text), text, names)
 
 
 def _pieces(tree: Tree, writers: Writers, source: Source) -> Iterator[tuple[int, int]]:

@@ -233,8 +233,8 @@ class Workspace:
             self._unread[self._name(path)] = Unread("is compressed")
         stems = {each.path.stem for each in self._kinds}
         objects = {name for each in scripts for name in linked_objects(each.text) if Path(name).stem not in stems}
-        for seen, real in (each for each in walk.files if each.seen.rpartition(os.sep)[2] in objects):
-            self._unread[self._name(seen)] = Unread("is linked as device code, with no source", Path(real))
+        for seen in (each.seen for each in walk.files if each.seen.rpartition(os.sep)[2] in objects):
+            self._unread[self._name(seen)] = Unread("is linked as device code, with no source")
 
     def _read_asked_file(self, path: Path) -> None:
         """It may lie where the walk does not go, or hold no code: either way it must not pass in silence."""
