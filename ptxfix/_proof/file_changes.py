@@ -51,7 +51,11 @@ class FileChanges:
         tree = self._tree
         texts = (each for each in tree.includes.texts if tree.workspace.kind(each) in (FileKind.BUILD, FileKind.OTHER))
         own = (each for each in texts if not tree.is_library(each) and each not in tree.scripts.unused_headers)
-        return [each for each in own if b"__global__" not in each.text and not each.name.endswith(".json")]
+        scripts = (each for each in own if not each.name.endswith(".json"))
+        return [each for each in scripts if b"__global__" not in each.text or not self._is_a_template(each)]
+
+    def _is_a_template(self, text: Source) -> bool:
+        return self._tree.includes.is_configured(text) or _CPP_FILE.search(os.fsencode(text.name)) is not None
 
     @cached_property
     def applied_patches(self) -> list[Source]:

@@ -52,6 +52,8 @@ _BY_SUFFIX = {suffix: meaning for meaning, suffixes in _SUFFIXES.items() for suf
 _PROSE_NAME = re.compile(
     r"LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|CHANGE(?:S|LOG)|NEWS|CODEOWNERS|METADATA|RECORD|PKG-INFO|TAGS$|tags$"
 )
+_SCRIPT_NAME = re.compile(r"(?:[A-Z]\w*|make|just)file|BUILD|WORKSPACE|SCons\w+|PKGBUILD")
+_COMMAND = re.compile(rb"^(?![ \t]*(?://|/?\*)).*\bnvcc +-", re.MULTILINE)
 _KERNEL = re.compile(rb"__(?:global|device)__")
 _INSTANCE = re.compile(rb'<(?<=\w<)[\w ,:]+>"')  # of a template, for a JIT
 _COPY = re.compile(rb"shared::cluster\.global[\w.:]* \[[%$]")  # with operands; a rule's examples have them too
@@ -73,7 +75,8 @@ _QUOTED_CODE = re.compile(
 def by_name(name: str) -> FileKind | Hint:
     stem, _, suffix = name.rpartition(".")
     if not stem:
-        return Hint.NO_CODE if _PROSE_NAME.match(name) or name.startswith(".git") else Hint.BARE
+        is_prose = _PROSE_NAME.match(name) or name.startswith(".git")
+        return Hint.NO_CODE if is_prose else Hint.UNKNOWN if _SCRIPT_NAME.fullmatch(name) else Hint.BARE
     meaning = _BY_SUFFIX.get(suffix.lower(), Hint.UNKNOWN)
     if meaning is Hint.RARELY_CODE and "." in stem and isinstance(by_name(stem), FileKind):
         return Hint.UNKNOWN  # kernel.cu.txt
@@ -96,7 +99,7 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
         return FileKind.BUILD if len(text) <= SETTINGS_BYTES or _FLAG_OR_OPCODE.search(text) else None
     if hint is Hint.BARE and text.startswith(b"#!"):
         return FileKind.PYTHON if _PYTHON_SCRIPT.match(text) else FileKind.OTHER
-    if hint is Hint.BARE and (_C_HEADER.search(text) or _KERNEL.search(text)):
+    if hint is Hint.BARE and (_C_HEADER.search(text) or _KERNEL.search(text)) and not _COMMAND.search(text):
         return FileKind.CUDA
     return FileKind.OTHER
 

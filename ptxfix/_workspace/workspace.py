@@ -31,7 +31,18 @@ from ptxfix._workspace.walk import Walk
 
 _PATCHES = (".patch", ".diff")
 _PROSE = (".md", ".rst", ".adoc", ".dox", ".markdown", ".mdx", ".html", ".htm", ".tex", "README")
-_INSTRUCTS = (b"nvcc", b"-include ", b".patch", b".diff", b"__global__", b".kernel", b"_rank", b"cluster")
+_INSTRUCTS = (
+    b"nvcc",
+    b"-include ",
+    b".patch",
+    b".diff",
+    b"__global__",
+    b".kernel",
+    b"_rank",
+    b"cluster",
+    b"#include",
+    b"<<<",
+)
 
 
 def has_a_fix(source: Source) -> bool:

@@ -116,6 +116,9 @@ def test_its_header_may_be_put_in_the_place_of_a_namesake():
         ("README.md", "    cat > mine.cu <<EOF\n    ...\n    EOF\n    nvcc mine.cu"),
         ("tune.sh", "python3 -c 'import tune' k.cu"),
         ("tune.sh", 'text=$(<k.cu)\necho "${text/false/true}" | nvcc -x cu -'),
+        ("Makefile", "all:\n\tsed -i s/false/true/ k.cu\nprobe:\n\techo '__global__ void probe() {}'"),
+        ("recipe", "#define A\necho 'template __global__ void own<true>(void*);' >> k.cu\nnvcc -c k.cu"),
+        ("guide.md", "    own<true><<<2, 32>>>(source);"),
         ("jit.cpp", "int main(int, char** v) { nvrtcCreateProgram(&program, v[1], 0, 0, 0, 0); }"),
     ],
 )
