@@ -29,9 +29,10 @@ _PYTHON_WRITES = re.compile(
     rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\b(?:shutil\.(?:copy|move)|os\.(?:replace|rename))"""
     rb"""|["'](?:sed|perl|patch|cp)["' ]"""
 )
-_APPLIES_ANY = re.compile(rb"\b(?:git (?:apply|am)|patch -).*[$*]")
-_CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"[wa][b+]*"\s*\)')
+_APPLIES_ANY = re.compile(rb"""(?i:git)\w*\b.*\b(?:apply|am)\b|(?:^|[\t|;&"'] *)patch(?: +[-<$]|$)""", re.MULTILINE)
+_CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"(?:[wa]|rb?\+)[b+]*"\s*\)')
 _MAIN = re.compile(rb"int\s+main\b")
+_CHECKS_OUT = re.compile(rb"git\b.*\b(?:checkout|restore|show)\b.*")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _CPP_FILE = re.compile(CPP_SUFFIX)
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
@@ -75,6 +76,13 @@ class FileChanges:
         """The scripts and patches that may change one of these files, and the programs that they run to do so."""
         unnamed = map(self._as_a_writer, paths.leading_to(self._changing_any_file, self._tree.own(files)))
         return list(dict.fromkeys(chain(self.naming(files), *unnamed)))
+
+    def checking_out(self, files: frozenset[Source]) -> Iterator[Source]:
+        """The scripts that take one of them from another revision, which is not read."""
+        names = {os.fsencode(each.path.name) for each in files}
+        for script in self._tree.scripts.spelling(b"git"):
+            commands = _CHECKS_OUT.findall(script.text)
+            yield from [script] * any(names.intersection(paths.FILE_NAME.findall(each)) for each in commands)
 
     def may_edit(self, files: frozenset[Source]) -> bool:
         """Whether a build file may change one of them."""
@@ -149,7 +157,9 @@ class FileChanges:
             yield from self._as_a_writer(script)
         for page in (each for each in tree.workspace.instructions if name in each.text):
             yield from [page] * any(name in line and _WRITES.search(line) for line in page.text.splitlines())
-        yield from (each for each in self.applied_patches if re.search(rb"\+\+\+ .*%b" % re.escape(name), each.text))
+        yield from (
+            each for each in self.applied_patches if re.search(rb"(?:\+\+\+|---) .*%b" % re.escape(name), each.text)
+        )
 
     def _with_its_programs(self, script: Source) -> list[Source]:
         """Nothing, if it writes no file."""
@@ -159,7 +169,8 @@ class FileChanges:
             return []
         names = sorted(set(map(os.fsdecode, paths.FILE_NAME.findall(script.text))))
         includes = self._tree.includes
-        return [script, *(each for name in names for each in includes.named(name) if not includes.is_cpp(each))]
+        pages = (each for each in self._tree.workspace.instructions if each.path.name in names)
+        return [script, *pages, *(each for name in names for each in includes.named(name) if not includes.is_cpp(each))]
 
     def _writes(self, script: Source) -> bool:
         is_python = self._tree.workspace.kind(script) is FileKind.PYTHON

@@ -102,6 +102,8 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
             return
     for patch in (each for each in patches if b"bulk" in each.text and os.fsencode(source.path.name) in each.text):
         yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which an edit here may stop from applying")
+    for script in facts.changes.checking_out(tree.includes.near(source)):
+        yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")
     if not is_header(source):
         return
     for span, _ in facts.mappings.in_open_templates:

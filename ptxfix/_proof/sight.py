@@ -63,7 +63,18 @@ class Sight:
         """One in a fragment, where a macro or a program gives that a way in."""
         facts, step = self.facts, self.in_a_fragment(files)
         is_a_tools = step and step.span.source not in self._texts  # a program in C++ may be given any file
-        return step if step and (is_a_tools or facts.open_name(files) or facts.writers.names_one_of(files)) else None
+        has_a_way_in = step and (is_a_tools or facts.open_name(files) or facts.writers.names_one_of(files))
+        return step if has_a_way_in else self._called_by_a_script(files)
+
+    def _called_by_a_script(self, files: frozenset[Source]) -> Step | None:
+        """In a function of these files, by a statement that may end up in any of their kernels."""
+        for holder, step in self._holders(files, self.facts.construct_names(files)).items():
+            for name in sorted(holder.names) if holder.kind is Kind.FUNCTION and not holder.is_kernel else ():
+                call = re.compile(rb"\b%b\([^\n]*\);" % re.escape(name))
+                scripts = (each for each in self._tree.scripts.spelling(name) if not self._tree.includes.is_cpp(each))
+                for script in (each for each in scripts if call.search(each.text)):
+                    return step._replace(note=f"{step.note}, which {script.name} may call,")
+        return None
 
     @cached_property
     def _texts(self) -> set[Source]:

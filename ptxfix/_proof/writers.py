@@ -102,9 +102,11 @@ class Writers:
         return any(COMPILES.search(each.text) for each in holders if not tree.workspace.dependency(each))
 
     def names_one_of(self, files: frozenset[Source]) -> bool:
-        """Whether a program may, and so read it and change its text."""
-        names = (os.fsencode(each.path.name) for each in self._tree.own(files))
-        return bool(self._loaders()) or any(map(self._holding_file_name, names))
+        """Whether any script may, and so read it and change its text."""
+        tree = self._tree
+        names = [os.fsencode(each.path.name) for each in tree.own(files)]
+        scripts = (each for it in names for each in (*tree.scripts.words.holding_phrase(it), *self.holding(it)))
+        return bool(self._loaders()) or not all(map(_runs_nothing, scripts))
 
     @cached_property
     def joined_files(self) -> set[str]:
@@ -212,6 +214,11 @@ class Writers:
     def _sources(self) -> list[Source]:
         tree = self._tree
         return [each for each in tree.workspace.sources if not tree.is_library(each)]
+
+
+def _runs_nothing(script: Source) -> bool:
+    """CMake runs a program only after this word."""
+    return script.name.endswith(("CMakeLists.txt", ".cmake")) and b"COMMAND" not in script.text
 
 
 def strings_in(source: Source) -> bytes:

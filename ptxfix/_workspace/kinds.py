@@ -1,8 +1,6 @@
 """Tell from a file's name, and then from its bytes, whether it could hold code."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from ptxfix._limits import SETTINGS_BYTES
@@ -47,7 +45,6 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
     ),
 }
 CPP_SUFFIX = rb"\.(?:%b)(?![\w+-])" % "|".join(map(re.escape, _SUFFIXES[FileKind.CUDA].split())).encode()
-PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip")
 _BY_SUFFIX = {suffix: meaning for meaning, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _PROSE_NAME = re.compile(
     r"LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|CHANGE(?:S|LOG)|NEWS|CODEOWNERS|METADATA|RECORD|PKG-INFO|TAGS$|tags$"
@@ -59,16 +56,11 @@ _INSTANCE = re.compile(rb'<(?<=\w<)[\w ,:]+>"')  # of a template, for a JIT
 _COPY = re.compile(rb"shared::cluster\.global[\w.:]* \[[%$]")  # with operands; a rule's examples have them too
 _FLAG_OR_OPCODE = re.compile(rb"-D|-include|_definitions|_DEFINITIONS|async[._]bulk|shared__cluster")
 _C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)|^#define\b", re.MULTILINE)
-_AS_CUDA = re.compile(rb"-x\W+cu\b")
-_CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
-_PATH = re.compile(rb"[\w.~/-]+")
-_OBJECT = re.compile(rb"(-o +\S*?)?([\w-]+\.(?:o|obj|a|cubin|fatbin))\b")
-_UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
 # A saved diff or report quotes the code that it is about, and calls none of it.
+DIFF = re.compile(rb"From [0-9a-f]{40}|diff -|--- .*\n\+\+\+ ")
 _QUOTED_CODE = re.compile(
-    rb"From [0-9a-f]{40}|diff --git |(?:local|unproven|remote|cluster|error)\[[\w-]+\]: "
-    rb'|\{\s*"version": 1,\s*"root":'
+    rb'%b|(?:local|unproven|remote|cluster|error)\[[\w-]+\]: |\{\s*"version": 1,\s*"root":' % DIFF.pattern
 )
 
 
@@ -102,33 +94,6 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
     if hint is Hint.BARE and (_C_HEADER.search(text) or _KERNEL.search(text)) and not _COMMAND.search(text):
         return FileKind.CUDA
     return FileKind.OTHER
-
-
-def built_as_cuda(script: bytes) -> Iterator[str]:
-    """The paths beside each `-x cu` or `LANGUAGE CUDA`. Such a file holds code, whatever its name says."""
-    lines = filter(_AS_CUDA.search, script.splitlines() if _AS_CUDA.search(script) else ())
-    commands = _CMAKE_LANGUAGE.findall(script) if b"LANGUAGE" in script else ()
-    return (os.fsdecode(path) for each in (*lines, *commands) for path in _PATH.findall(each))
-
-
-def units_named(script: bytes) -> Iterator[str]:
-    """The paths of the `.cu` files in other folders."""
-    lines = (script[script.rfind(b"\n", 0, each.start()) + 1 : each.end()] for each in _UNIT_SUFFIX.finditer(script))
-    return (os.fsdecode(_PATH.findall(line)[-1]) for line in lines if b"/" in line)
-
-
-def linked_objects(script: bytes) -> Iterator[str]:
-    """The names of the compiled files that it takes in, if it links device code."""
-    is_linking = any(each in script for each in (b"-dlink", b"-rdc", b"-dc ", b"SEPARABLE_COMPILATION"))
-    return (os.fsdecode(name) for is_output, name in (_OBJECT.findall(script) if is_linking else ()) if not is_output)
-
-
-def may_unpack_to_cpp(name: str, scripts: Iterable[bytes]) -> bool:
-    """By its name, or since a command unpacks it where a compiler runs."""
-    names = re.escape(os.fsencode(name)) + rb"|[*$]"
-    unpacks = re.compile(rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b)" % names)
-    builds = (each for each in scripts if b"nvcc" in each or b"CUDA" in each)
-    return by_name(name.rpartition(".")[0]) is FileKind.CUDA or any(map(unpacks.search, builds))
 
 
 def is_binary(text: bytes) -> bool:

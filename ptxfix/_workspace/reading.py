@@ -1,6 +1,8 @@
 """Turn files into sources within the limits on size and memory, and search the ones that stay unread."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,6 +72,12 @@ def decoded(source: Source, hint: FileKind | Hint) -> Code | Unread | None:
             return None
         return Unread(f"is not valid {source.wide_encoding}, though it starts as such", source.path)
     return Code(source, kind) if kind else None
+
+
+def starts_as(path: str, start: re.Pattern[bytes]) -> bool:
+    with suppress(OSError), Path(path).open("rb") as file:
+        return start.match(file.read(_HEAD_BYTES)) is not None
+    return False
 
 
 def too_large(size: int) -> str:

@@ -12,19 +12,10 @@ from ptxfix._git.process import GitError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
-from ptxfix._workspace.kinds import (
-    PACKED,
-    FileKind,
-    Hint,
-    built_as_cuda,
-    by_content,
-    by_name,
-    linked_objects,
-    may_unpack_to_cpp,
-    units_named,
-)
+from ptxfix._workspace.build_inputs import binaries, built_as_cuda, left_over, units_named
+from ptxfix._workspace.kinds import DIFF, FileKind, Hint, by_content, by_name
 from ptxfix._workspace.origins import Origin
-from ptxfix._workspace.reading import Code, Reader, Unread, decoded, too_large
+from ptxfix._workspace.reading import Code, Reader, Unread, decoded, starts_as, too_large
 from ptxfix._workspace.scope import Scope
 from ptxfix._workspace.selection import Selection
 from ptxfix._workspace.walk import Walk
@@ -214,6 +205,8 @@ class Workspace:
                 self.links.setdefault(real, []).append(seen.replace(os.sep, "/"))
             if hint is not Hint.NO_CODE and real not in self._by_path:
                 self._read(seen, real, hint)
+                if hint in (Hint.BARE, Hint.RARELY_CODE, Hint.UNKNOWN) and real not in self._by_path:
+                    self._keep_a_diff(seen, real)
             elif seen.endswith(_PATCHES + _PROSE):
                 found = Reader().read(Path(real), self._name(seen), FileKind.OTHER)
                 if isinstance(found, Code):
@@ -228,6 +221,11 @@ class Workspace:
         for top in walk.checkouts:
             self._read_what_is_missing(top)
 
+    def _keep_a_diff(self, seen: str, real: str) -> None:
+        found = Reader().read(Path(real), self._name(seen), FileKind.OTHER) if starts_as(real, DIFF) else None
+        if isinstance(found, Code):
+            self.patches.append(found.source)
+
     def _read_what_scripts_build(self, walk: Walk) -> None:
         """A unit may have any name, and lie in a folder that the walk leaves out."""
         scripts = [*(each for each, kind in self._kinds.items() if kind is not FileKind.CUDA), *self.instructions]
@@ -235,17 +233,13 @@ class Workspace:
         names = {path.rpartition("/")[2] for path in built}
         units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in names]
         self._built = {each.real for each in (*units, *(each for each in walk.files if each.seen.endswith(".cu")))}
+        taken = left_over(walk.files, list(filter(self.holds, scripts)))
         paths = built.union(*(units_named(each.text) for each in scripts))
-        for seen, real in (*units, *walk.left_out_files(paths)):
+        for seen, real in (*units, *walk.left_out_files(paths), *taken):
             if real not in self._by_path:
                 self._read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
-        packed = (each.seen for each in walk.files if each.seen.endswith(PACKED))
-        for path in (each for each in packed if may_unpack_to_cpp(Path(each).name, (it.text for it in scripts))):
-            self._unread[self._name(path)] = Unread("is compressed")
-        stems = {each.path.stem for each in self._kinds}
-        objects = {name for each in scripts for name in linked_objects(each.text) if Path(name).stem not in stems}
-        for seen in (each.seen for each in walk.files if each.seen.rpartition(os.sep)[2] in objects):
-            self._unread[self._name(seen)] = Unread("is linked as device code, with no source")
+        for seen, reason in binaries(walk.files, scripts, {each.path.stem for each in self._kinds}):
+            self._unread[self._name(seen)] = Unread(reason)
 
     def _read_asked_file(self, path: Path) -> None:
         """It may lie where the walk does not go, or hold no code: either way it must not pass in silence."""

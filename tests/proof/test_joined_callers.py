@@ -61,6 +61,34 @@ def test_a_binary_that_the_build_takes_in_may_hold_one(project, name, script, is
     assert (made.verdicts(), skipped) == ((["unproven"], [name]) if is_taken_in else (["local"], []))
 
 
+PATCH = "--- a/k.cu\n+++ b/k.cu\n+  __cluster_barrier_wait();\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "script"),
+    [
+        ("pair.patch", PATCH, "patch < $VARIANT.patch"),
+        ("pair.patch", PATCH, "ls | xargs git -C . apply"),
+        ("pair.patch", PATCH.replace("---", "***").replace("+++", "---"), "cat pair.patch | patch"),
+        ("pair.txt", "diff --git a/k.cu b/k.cu\n" + PATCH, "git apply pair.txt"),
+        ("pair.cu.orig", f'{INCLUDE} "copy.cuh"\n{PLAIN}', "cp pair.cu.orig more.cu"),
+        ("notes", "", "git checkout pair -- k.cu"),
+        ("node_modules/pair/pair.cu", f'{INCLUDE} "copy.cuh"\n{PLAIN}', "cd node_modules/pair && nvcc pair.cu"),
+        ("pair.ed", "__cluster_barrier_wait();", "ed -s k.cu < pair.ed"),
+    ],
+)
+def test_any_text_counts_once_a_script_takes_it_in(project, name, text, script):
+    made = project(SOLO | {name: text}, git=False)
+    assert made.verdicts() == ["local"]
+    made.write({"build.sh": script})
+    assert made.verdicts() == ["unproven"]
+
+
+@pytest.mark.parametrize(("statement", "verdict"), [("step();", "local"), ("meet();", "unproven")])
+def test_a_script_may_put_in_a_call_of_the_units_own_function(statement, verdict):
+    assert site_in(SOLO | {"k.cu": MEET + CALLER, "edit.js": f'edit("{statement}")'}).verdict == verdict
+
+
 def test_no_edit_stops_a_builds_patch_from_applying():
     patch = "+++ b/copy.cuh\n+// tuned\n" + "".join(f" {line}\n" for line in HELPER.splitlines()[7:])
     assert "stop from applying" in site_in(SOLO | {"tune.patch": patch, "build.sh": "git apply tune.patch"}).reason

@@ -1,0 +1,62 @@
+"""The files that scripts give to a compiler, whatever their names and places say."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ptxfix._source import Source
+from ptxfix._workspace.kinds import FileKind, by_name
+from ptxfix._workspace.walk import Entry
+
+_LEFT_OVER = (".orig", ".rej", ".bak", ".out", ".log", ".map", "~")
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip")
+_UNPACKS = rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b|[*$])"
+_LINKS_DEVICE_CODE = (b"-dlink", b"-rdc", b"-dc ", b"SEPARABLE_COMPILATION")
+_AS_CUDA = re.compile(rb"-x\W+cu\b")
+_CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
+_PATH = re.compile(rb"[\w.~/-]+")
+_OBJECT = re.compile(rb"(-o +\S*?)?([\w-]+\.(?:o|obj|a|cubin|fatbin))\b")
+_ENTERED = re.compile(rb"(?:cd|pushd|-C) +([\w./-]*\w)")
+_UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
+
+
+def built_as_cuda(script: bytes) -> Iterator[str]:
+    """The paths beside each `-x cu` or `LANGUAGE CUDA`. Such a file holds code, whatever its name says."""
+    lines = filter(_AS_CUDA.search, script.splitlines() if _AS_CUDA.search(script) else ())
+    commands = _CMAKE_LANGUAGE.findall(script) if b"LANGUAGE" in script else ()
+    return (os.fsdecode(path) for each in (*lines, *commands) for path in _PATH.findall(each))
+
+
+def units_named(script: bytes) -> Iterator[str]:
+    """The paths of the `.cu` files in other folders."""
+    lines = (script[script.rfind(b"\n", 0, each.start()) + 1 : each.end()] for each in _UNIT_SUFFIX.finditer(script))
+    units = [_PATH.findall(line)[-1] for line in lines]
+    folders = [b"", *(each + b"/" for each in _ENTERED.findall(script))] if units else []
+    return (os.fsdecode(folder + unit) for folder in folders for unit in units if b"/" in folder + unit)
+
+
+def left_over(files: Iterable[Entry], scripts: Sequence[Source]) -> Iterator[Entry]:
+    """The backups and outputs that a script names, and so may take for code."""
+    for file in (each for each in files if each.seen.endswith(_LEFT_OVER)):
+        name = os.fsencode(Path(file.seen).name)
+        yield from [file] * any(name in each.text for each in scripts)
+
+
+def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
+    """Each with why it cannot be read. `stems` are those of the sources, whose own objects do not count."""
+    linking = (each.text for each in scripts if any(flag in each.text for flag in _LINKS_DEVICE_CODE))
+    objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
+    for seen, _ in files:
+        name = seen.rpartition(os.sep)[2]
+        if name in objects and Path(name).stem not in stems:
+            yield seen, "is linked as device code, with no source"
+        elif name.endswith(_PACKED) and _may_unpack_to_cpp(name, scripts):
+            yield seen, "is compressed"
+
+
+def _may_unpack_to_cpp(name: str, scripts: Iterable[Source]) -> bool:
+    """By its name, or since a command unpacks it where a compiler runs."""
+    unpacks = re.compile(_UNPACKS % re.escape(os.fsencode(name)))
+    builds = (each.text for each in scripts if b"nvcc" in each.text or b"CUDA" in each.text)
+    return by_name(name.rpartition(".")[0]) is FileKind.CUDA or any(map(unpacks.search, builds))
