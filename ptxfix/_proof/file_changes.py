@@ -60,17 +60,19 @@ class FileChanges:
 
     @cached_property
     def applied_patches(self) -> list[Source]:
-        """A script spells the name, the folder or a wildcard of each. Others are diffs that someone saved."""
+        """All, if a script applies any; else those whose name, folder or wildcard it spells. Others were only saved."""
 
         def is_spelled(patch: Source) -> bool:
             spellings = (patch.path.name, f"*{patch.path.suffix}", *patch.name.split("/")[-2:-1])
-            return any(os.fsencode(each) in script.text for each in spellings for script in scripts) or applies_any
+            return any(os.fsencode(each) in script.text for each in spellings for script in scripts)
 
         words = (b"patch", b"patches", b"apply", b"am")
         scripts = [each for word in words for each in self._tree.scripts.spelling(word)]
         scripts += self._tree.workspace.instructions
-        applies_any = any(_APPLIES_ANY.search(each.text) for each in scripts)
-        return list(filter(is_spelled, self._tree.workspace.patches))
+        patches = self._tree.workspace.patches
+        if patches and any(_APPLIES_ANY.search(each.text) for each in scripts):
+            return list(patches)
+        return list(filter(is_spelled, patches))
 
     def rewriting(self, files: frozenset[Source]) -> list[Source]:
         """The scripts and patches that may change one of these files, and the programs that they run to do so."""
@@ -79,10 +81,13 @@ class FileChanges:
 
     def checking_out(self, files: frozenset[Source]) -> Iterator[Source]:
         """The scripts that take one of them from another revision, which is not read."""
-        names = {os.fsencode(each.path.name) for each in files}
-        for script in self._tree.scripts.spelling(b"git"):
-            commands = _CHECKS_OUT.findall(script.text)
-            yield from [script] * any(names.intersection(paths.FILE_NAME.findall(each)) for each in commands)
+        names = {each.path.name for each in files}
+        return (script for script, taken in self._checked_out.items() if not names.isdisjoint(taken))
+
+    @cached_property
+    def _checked_out(self) -> dict[Source, list[str]]:
+        scripts = self._tree.scripts.spelling(b"git")
+        return {each: paths.file_names(b"\n".join(_CHECKS_OUT.findall(each.text))) for each in scripts}
 
     def may_edit(self, files: frozenset[Source]) -> bool:
         """Whether a build file may change one of them."""
@@ -94,7 +99,7 @@ class FileChanges:
     @cached_property
     def _edited(self) -> set[str]:
         scripts = (each for each in self.build_files if _CPP_FILE.search(each.text) and self._as_a_writer(each))
-        return {os.fsdecode(name) for each in scripts for name in paths.FILE_NAME.findall(each.text)}
+        return {name for each in scripts for name in paths.file_names(each.text)}
 
     def naming(self, files: frozenset[Source]) -> Iterator[Source]:
         """Those that do so by its name."""
@@ -109,7 +114,7 @@ class FileChanges:
         includes = self._tree.includes
         lines = (line for each in self.build_files if _CPP_FILE.search(each.text) for line in each.text.splitlines())
         commands = (each for each in lines if _CPP_FILE.search(each) and _WRITES_ITSELF.search(each))
-        names = (map(os.fsdecode, paths.FILE_NAME.findall(each)) for each in commands)
+        names = map(paths.file_names, commands)
         return [[file for name in each for file in includes.named(name) if includes.is_cpp(file)] for each in names]
 
     def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
@@ -167,7 +172,7 @@ class FileChanges:
             return [script] if self._writes(script) else []
         if not self._names_a_missing_unit(script.text) and not self._writes(script):
             return []
-        names = sorted(set(map(os.fsdecode, paths.FILE_NAME.findall(script.text))))
+        names = sorted(set(paths.file_names(script.text)))
         includes = self._tree.includes
         pages = (each for each in self._tree.workspace.instructions if each.path.name in names)
         return [script, *pages, *(each for name in names for each in includes.named(name) if not includes.is_cpp(each))]

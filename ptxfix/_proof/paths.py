@@ -21,6 +21,10 @@ def without_comments(script: bytes) -> bytes:
     return _COMMENT.sub(b"", script)
 
 
+def file_names(text: bytes) -> list[str]:
+    return list(map(os.fsdecode, FILE_NAME.findall(text)))
+
+
 def leading_to(scripts: Iterable[Source], files: Iterable[Source]) -> list[Source]:
     """Those that stand at or above one of the files, or that spell the way to it."""
     folders = set(map(_folder_of, files))

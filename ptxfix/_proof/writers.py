@@ -15,7 +15,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._proof.constructs import construct_in_text
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix
-from ptxfix._proof.paths import FILE_NAME
+from ptxfix._proof.paths import file_names
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -114,7 +114,7 @@ class Writers:
         programs = {each for word in (*COMPILER_WORDS, b"nvcc") for each in self.holding(word)}
         programs.update(each for word in COMPILER_WORDS for each in self._tree.words.holding(word))
         texts = (each.text for each in programs if READS.search(each.text) and NAMES_A_COMPILER.search(each.text))
-        return {os.fsdecode(name) for each in texts for name in FILE_NAME.findall(each)}
+        return {name for each in texts for name in file_names(each)}
 
     def splices(self, writer: Source) -> bool:
         """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
