@@ -23,7 +23,7 @@ from ptxfix._build.unit import Unit
 from ptxfix._discreet import Discreet, disclosed, joined, say
 from ptxfix._errors import PtxfixError
 from ptxfix._git.tracked import Tracked
-from ptxfix._library import shipped
+from ptxfix._library import library_of
 from ptxfix._limits import FAILED_CONFIGURATIONS
 from ptxfix._model import Options
 from ptxfix._temporary import temporary_folder
@@ -181,7 +181,7 @@ class Builds:
         unit, name = built.unit, self.tracked.path(built.unit.path)
         if built.failure:
             return say("{} does not build: {}", name, self._with_cure(built, tree).failure)
-        if lacked := [header for header in unit.stand_ins if not shipped().is_host_only(header)]:
+        if lacked := [header for header in unit.stand_ins if not library_of().is_host_only(header)]:
             return say("{} builds only with empty headers: {}", name, self._cures.for_missing(lacked))
         if header := self._rival_header(built, tree):
             return say("{} may read {} in place of another; give the right folder with -I", name, header)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ptxfix._build.flags import Flags
 from ptxfix._discreet import Discreet, joined, say
 from ptxfix._git.tracked import Tracked
-from ptxfix._library import shipped
+from ptxfix._library import library_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Unit:
     @property
     def is_whole(self) -> bool:
         """Whether its device code is what a real build compiles."""
-        return all(map(shipped().is_host_only, self.stand_ins))
+        return all(map(library_of().is_host_only, self.stand_ins))
 
     def shown_flags(self, tracked: Tracked) -> tuple[Discreet, ...]:
         if self.is_ptx:

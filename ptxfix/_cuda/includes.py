@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ptxfix._closure import closure
 from ptxfix._cuda.lexer import without_digraphs
-from ptxfix._library import shipped
+from ptxfix._library import library_of
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
@@ -147,7 +147,7 @@ class Includes:
     def _stand_ins(self, include: Include) -> Iterable[Source]:
         """A build may give a folder another name, or a macro the name of another header."""
         if not include.targets:
-            return () if shipped().is_known(include.name) else self._by_name.get(include.name.rpartition("/")[2], ())
+            return () if library_of().is_known(include.name) else self._by_name.get(include.name.rpartition("/")[2], ())
         folders = {each.name.rpartition("/")[0] for each in include.targets if include.is_computed}
         return [header for folder in folders for header in self._headers_by_folder.get(folder, ())]
 

@@ -18,7 +18,7 @@ from ptxfix._cuda.scripts import Scripts
 from ptxfix._cuda.targets import BEFORE_SM_12X, FIXABLE_SM_12X, LATER, SM_12X
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._errors import LimitError
-from ptxfix._library import Library, shipped
+from ptxfix._library import library_of
 from ptxfix._model import Guard, Options
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import Workspace, has_a_fix
@@ -38,7 +38,7 @@ _KEPT_SETS = 256
 class Tree:
     def __init__(self, workspace: Workspace, options: Options) -> None:
         self.workspace = workspace
-        self.library = Library(options.library_files) if options.library_files else shipped()
+        self.library = library_of(options.library_files)
         self._options = options
         self._code: dict[Source, list[Definition]] = {}
         self._macros: dict[Source, list[Definition]] = {}

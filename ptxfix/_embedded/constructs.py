@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from ptxfix._embedded.text import HOLE
-from ptxfix._library import Library
+from ptxfix._library import library_of
 
 _PTX = re.compile(
     rf"""\bmapa\b | getctarank | \bbarrier\s*\.\s*(?:cluster|{HOLE}\.|$) | (?:%|^)n?cluster(?:id|_n?ctaid|_n?ctarank)
@@ -17,7 +16,6 @@ _PTX = re.compile(
 HEADER = re.compile(r'#\s*include\s*[<"]([^>"\n]+)')
 _INSTRUCTION_SCOPE = re.compile(r"cluster\b(?:(?<=\.shared::cluster)|(?<=\w\.cluster)|(?<=multicast::cluster))")
 _SEAM = re.compile(r'"\s*"')  # between two strings of C++
-_library = cache(Library)
 
 
 def construct_in(string: str, library_files: Sequence[Path] = ()) -> tuple[int, int] | None:
@@ -30,10 +28,10 @@ def construct_in(string: str, library_files: Sequence[Path] = ()) -> tuple[int, 
     if "(" not in code and "__cluster" not in code:
         return None
     code = _INSTRUCTION_SCOPE.sub("_" * len("cluster"), code)
-    named = _library(tuple(library_files)).constructs(HEADER.findall(code)).search(code.encode("ascii", "replace"))
+    named = library_of(library_files).constructs(HEADER.findall(code)).search(code.encode("ascii", "replace"))
     return named.span() if named else None
 
 
 def is_whole_cpp(string: str) -> bool:
     """Whether all that the code can run is in it, or in a known library."""
-    return HOLE not in string and all(map(_library(()).is_known, HEADER.findall(string)))
+    return HOLE not in string and all(map(library_of().is_known, HEADER.findall(string)))

@@ -14,6 +14,7 @@ from ptxfix._embedded.opcodes import text_findings, without_holes
 from ptxfix._embedded.text import Text
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._finding import Finding, Objection, Reading, Weight
+from ptxfix._library import library_of
 from ptxfix._model import Chain, Kernel, Language, Options, Skipped, Step
 from ptxfix._proof import cuda
 from ptxfix._proof.fragments import construct_in_a_fragment
@@ -191,7 +192,7 @@ def _chosen_construct(variant: _Variant, workspace: Workspace, options: Options)
     if found := construct_in(virtual.text.string, options.library_files):
         return Step(virtual.text.span(*found) or virtual.near(found[0]), f"`{virtual.text.string[slice(*found)]}`")
     hosts = () if code.call else (virtual.host, code.user)  # the graph of the calling kernels covers them
-    for source in filter(None, (*hosts, *outside.definers(virtual, workspace))):
+    for source in filter(None, (*hosts, *outside.definers(virtual, workspace, library_of(options.library_files)))):
         if found := construct_in(source.text.decode("latin-1"), options.library_files):
             span = Span(source, *found)
             return Step(span, f"`{readable(span.text)}`")

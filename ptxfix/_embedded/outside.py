@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ptxfix._cuda.lexer import words_of
 from ptxfix._embedded.virtual import VirtualFile
+from ptxfix._library import Library
 from ptxfix._model import Step
 from ptxfix._source import Source, Span
 from ptxfix._workspace import Workspace
@@ -14,7 +15,6 @@ _CALLED = re.compile(rf"\b{_NO_FUNCTION}([A-Za-z_]\w*)\s*\(", re.ASCII)
 _FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s\w:&*<>-]*\{{", re.ASCII)
 _MACRO = re.compile(r"\b[A-Z][A-Z\d_]{2,}\b", re.ASCII)
 _DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)
-_MAPPING = re.compile(rb"map_shared_rank|set_block_rank|asm\b[^;]*mapa\.")
 _TESTED = re.compile(r"(?:ifndef|defined)\W+(\w+)", re.ASCII)
 
 
@@ -32,14 +32,15 @@ def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) 
                         yield Step(span, f"text outside the string names `{name}`, and may be joined to it")
 
 
-def definers(virtual: VirtualFile, workspace: Workspace) -> Iterator[Source]:
+def definers(virtual: VirtualFile, workspace: Workspace, library: Library) -> Iterator[Source]:
     """The files that the string or its host names, and those that may define what the string leaves undefined."""
     masked, named = virtual.masked, words_of(virtual.host.text + virtual.text.string.encode(errors="replace"))
     macros = set(_MACRO.findall(masked)).difference(_DEFINED.findall(masked)).union(_TESTED.findall(masked))
     called = set(_CALLED.findall(masked)).difference(_FUNCTION.findall(masked), macros)
     ways = ((r"""-D|define\s+|["']""", macros), (r"-D|define\s+|\b(?:void|auto|bool)\s+", called))
     patterns = [re.compile(f"(?:{way})(?:{'|'.join(sorted(names))})\\b".encode()) for way, names in ways if names]
-    patterns += [_MAPPING] * bool(macros)  # a macro's name and its value may stand far apart
+    if macros:  # a macro's name and its value may stand far apart
+        patterns.append(re.compile(rb"%b|asm\b[^;]*mapa\." % library.mapping_functions))
     for source in (each for each in workspace.sources if each is not virtual.host):
         if words_of(source.path.stem.encode(errors="replace")) <= named or any(
             each.search(source.text) for each in patterns

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from enum import StrEnum
 from fnmatch import translate
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,14 +45,14 @@ class Fact(NamedTuple):
 class Library:
     """The shipped facts and a user's. The shipped ones are asked first, so that no file can weaken one."""
 
-    def __init__(self, files: Iterable[Path] = ()) -> None:
+    def __init__(self, files: Iterable[tuple[Path, str]]) -> None:
         self._shipped = Table.parse(_SHIPPED, read_text(_SHIPPED))
         self._facts: dict[str, list[Fact]] = {}
         self._macros: dict[str, str] = {}
         self.types: set[str] = set()
         self._add(self._shipped)
-        for path in files:
-            table = Table.parse(path, read_text(path))
+        for path, text in files:
+            table = Table.parse(path, text)
             table.allow(("functions", "types", "macros"))
             self._add(table)
         self._prefixes = sorted((name[:-1] for name in self._facts if name.endswith("*")), key=len, reverse=True)
@@ -106,6 +106,11 @@ class Library:
         return sorted({fact.name.rpartition("::")[2].strip(".*") for fact in self._mappings})
 
     @cached_property
+    def mapping_functions(self) -> bytes:
+        """A pattern for those that only C++ spells, since they are no opcode too."""
+        return "|".join(re.escape(each) for each in self.mappings if each != "mapa").encode()
+
+    @cached_property
     def _users_mappings(self) -> tuple[str, ...]:
         return tuple(fact.name.rpartition("::")[2] for fact in self._mappings if not fact.is_shipped)
 
@@ -131,9 +136,14 @@ class Library:
                 self._macros.setdefault(word, f"#define {name} {macros.string(name)}\n")
 
 
-@cache
-def shipped() -> Library:
-    return Library()
+def library_of(files: Iterable[Path] = ()) -> Library:
+    """By their text, which may change between two calls of the API."""
+    return _parsed(tuple((path, read_text(path)) for path in files))
+
+
+@lru_cache(maxsize=8)
+def _parsed(files: tuple[tuple[Path, str], ...]) -> Library:
+    return Library(files)
 
 
 @cache

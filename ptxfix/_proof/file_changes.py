@@ -9,6 +9,7 @@ from itertools import chain
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof import paths
+from ptxfix._proof.loaders import splices
 from ptxfix._source import Source
 from ptxfix._workspace import CPP_SUFFIX, FileKind
 
@@ -35,6 +36,7 @@ _MAIN = re.compile(rb"int\s+main\b")
 _CHECKS_OUT = re.compile(rb"git\b.*\b(?:checkout|restore|show)\b.*")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _CPP_FILE = re.compile(CPP_SUFFIX)
+_ANY_PTX = re.compile(rb"%b\.ptx\b" % paths.COMPUTED_STEM)
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
 _PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
@@ -104,6 +106,14 @@ class FileChanges:
     def naming(self, files: frozenset[Source]) -> Iterator[Source]:
         """Those that do so by its name."""
         return (script for each in self._tree.own(files) for script in self._naming_one(each))
+
+    @cached_property
+    def changing_ptx(self) -> list[Source]:
+        """The scripts and programs that may change any PTX file, whose name they need not spell."""
+        workspace = self._tree.workspace
+        others = (each for each in workspace.sources if workspace.kind(each) is not FileKind.PTX)
+        holders = (each for each in others if b".ptx" in each.text)
+        return [each for each in holders if splices(each) or (_ANY_PTX.search(each.text) and self._writes(each))]
 
     def edited_with(self, files: frozenset[Source]) -> Iterator[Source]:
         """The C++ files in each command that writes and names one of these. Their comments may become code."""

@@ -11,29 +11,28 @@ from ptxfix._proof.writers import Writers, strings_in
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
-# Bytes are found faster than patterns.
-_SIGNS = (b"asm", b");", b"__cluster", b"_rank")
-_OF_CLUSTERS = (b"luster", b"LUSTER", b"MULTICAST", b"mapa", b"_rank")
-_IS_CPP = re.compile(rb"\basm\b[\s\w]*\(|\w\([^()\n]*\);|__cluster|map_shared_rank|::set_block_rank")
+_SIGNS = (b"asm", b");", b"__cluster")  # bytes are found faster than the pattern
+# A statement, or a mapping's name other than as a word of a sentence.
+_IS_CPP = rb"""\basm\b[\s\w]*\(|\w\([^()\n]*\);|__cluster|(?:::|[.=])(?:%b)|(?:%b)\s*[(<]"""
 _KERNEL = re.compile(rb"__global__[^;{}]*\{")
 _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
 
 
 def construct_in_a_fragment(tree: Tree, writers: Writers, names: re.Pattern[bytes]) -> Step | None:
     """Those in the strings of C++ come first."""
-    cpp = (each for each in tree.own(frozenset(tree.includes.sources)) if any(it in each.text for it in _OF_CLUSTERS))
-    programs = (each for each in cpp if _may_hold_one(strings_in(each), names))
-    texts = (each for each in (*tree.scripts.all, *tree.workspace.instructions) if _may_hold_one(each.text, names))
+    is_cpp = re.compile(_IS_CPP % ((tree.library.mapping_functions,) * 2))
+    signs = (*_SIGNS, *map(str.encode, tree.library.mappings))
+
+    def may_hold_one(text: bytes) -> bool:
+        return any(each in text for each in signs) and may_hold_constructs(words_of(text), text, names)
+
+    programs = (each for each in tree.own(frozenset(tree.includes.sources)) if may_hold_one(strings_in(each)))
+    texts = (each for each in (*tree.scripts.all, *tree.workspace.instructions) if may_hold_one(each.text))
     pieces = [Span(each, *piece) for each in programs for piece in writers.strings(each)]
     pieces += (Span(each, *piece) for each in texts for piece in _pieces(tree, writers, each))
-    fragments = (each for each in pieces if _IS_CPP.search(each.text) and not _KERNEL.search(each.text))
+    fragments = (each for each in pieces if is_cpp.search(each.text) and not _KERNEL.search(each.text))
     step = next(filter(None, (construct_in_text(each, each.text, names) for each in fragments)), None)
     return step and step._replace(note=f"{step.note}, in text that a build may put in,")
-
-
-def _may_hold_one(text: bytes, names: re.Pattern[bytes]) -> bool:
-    is_likely = all(any(sign in text for sign in signs) for signs in (_OF_CLUSTERS, _SIGNS))
-    return is_likely and may_hold_constructs(words_of(text), text, names)
 
 
 def _pieces(tree: Tree, writers: Writers, source: Source) -> Iterator[tuple[int, int]]:

@@ -20,8 +20,14 @@ _RUNNER_WORDS = b"subprocess system popen".split()
 _NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["'],\s*f?["']| (?:.* )?)-\w""")
 _READER_WORDS = b"open read_text read_bytes".split()
 READS = re.compile(rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(|\b(?:ifstream|fread)\b")
+_EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
 _COMPUTED_NAME = re.compile(rb"""(?:[*}"']|%%s)%b["']|\b(?:listdir|scandir|iterdir|os\.walk)\(""" % CPP_SUFFIX)
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
+
+
+def splices(program: Source) -> bool:
+    """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
+    return bool(READS.search(program.text) and _EDITS.search(program.text))
 
 
 def loaders(tree: Tree) -> list[Span]:

@@ -12,8 +12,8 @@ from ptxfix._workspace import CPP_SUFFIX
 Folder = tuple[str, ...]
 
 FILE_NAME = re.compile(rb"[\w-]+\.\w+")
-# Of a C++ file, with a wildcard or a variable.
-COMPUTED_NAME = re.compile(rb"""(?:[*?%%})"']|\$\w+)%b""" % CPP_SUFFIX)
+COMPUTED_STEM = rb"""(?:[*?%})"']|\$\w+)"""  # it ends in a wildcard or a variable
+COMPUTED_NAME = re.compile(COMPUTED_STEM + CPP_SUFFIX)
 _COMMENT = re.compile(rb"#(?<!\S#) .*")
 
 

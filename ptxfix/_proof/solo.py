@@ -17,6 +17,7 @@ from ptxfix._errors import LimitError
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers
 from ptxfix._proof.launchers import Launchers
+from ptxfix._proof.loaders import splices
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.writers import FIELD, Writer
 from ptxfix._source import Source, Span, readable
@@ -119,7 +120,7 @@ class Callees:
         """A field in code may be filled with any name."""
         self._enters_kernels = True
         yield from self._reach_words(source, is_whole=False)
-        if self._facts.writers.splices(source):
+        if splices(source):
             yield from filter(None, [self._sight.in_a_fragment(self.files) or self._sight.callable(self.files)])
         if has_fields and FIELD.search(self._facts.writers.text_of(source)):
             yield from filter(None, [self._sight.callable(self.files)])

@@ -26,7 +26,6 @@ _PYTHON_STRING = re.compile(
 _CPP_STRING = re.compile(rb'"\x01*+"')
 _ASM_OR_INCLUDE = re.compile(rb"\b(?:asm|__asm__|__asm)\b[^;]*;|#[ \t]*(?:include|error|warning|pragma)[^\n]*")
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
-_EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
@@ -115,10 +114,6 @@ class Writers:
         programs.update(each for word in COMPILER_WORDS for each in self._tree.words.holding(word))
         texts = (each.text for each in programs if READS.search(each.text) and NAMES_A_COMPILER.search(each.text))
         return {name for each in texts for name in file_names(each)}
-
-    def splices(self, writer: Source) -> bool:
-        """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
-        return bool(READS.search(writer.text) and _EDITS.search(writer.text))
 
     def calling_in_other_words(self, name: bytes, constructs: re.Pattern[bytes]) -> Iterator[Source]:
         """Prose, of which a script may make a unit, and Fortran, whose names have no case."""

@@ -58,7 +58,7 @@ _FLAG_OR_OPCODE = re.compile(rb"-D|-include|_definitions|_DEFINITIONS|async[._]b
 _C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)|^#define\b", re.MULTILINE)
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
 # A saved diff or report quotes the code that it is about, and calls none of it.
-DIFF = re.compile(rb"From [0-9a-f]{40}|diff -|--- .*\n\+\+\+ ")
+DIFF = re.compile(rb"From [0-9a-f]{40}|diff --git |(?:diff -.*\n)?--- .*\n\+\+\+ ")
 _QUOTED_CODE = re.compile(
     rb'%b|(?:local|unproven|remote|cluster|error)\[[\w-]+\]: |\{\s*"version": 1,\s*"root":' % DIFF.pattern
 )

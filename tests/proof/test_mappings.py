@@ -4,7 +4,7 @@ import pytest
 
 from tests.corpus import planned
 from tests.kernels import CALLER, HELPER, REMOTE_CALLER, whole
-from tests.proof.test_build_steps import KERNEL, OWN, site_in
+from tests.proof.test_build_steps import KERNEL, OWN, READ, site_in
 
 MAPPED = "__cluster_map_shared_rank(p, 1)"
 FAR = "__device__ inline void* place(char* p) { return RESULT; }\n"
@@ -80,13 +80,23 @@ def test_a_caller_in_data_counts(name):
     assert verdicts == ["local", "unproven"]
 
 
-@pytest.mark.parametrize(("command", "verdict"), [("ptxas k.ptx", "local"), ("sed -i -f pair.sed k.ptx", "unproven")])
-def test_ptx_that_a_script_edits_is_not_the_whole_program(command, verdict):
+@pytest.mark.parametrize(
+    ("name", "text", "verdict"),
+    [
+        ("build.sh", "ptxas k.ptx", "local"),
+        ("build.sh", "sed -i -f pair.sed k.ptx", "unproven"),
+        ("build.sh", "sed -i -f pair.sed *.ptx", "unproven"),
+        ("load.py", f'load(open("k.ptx"){READ})', "local"),
+        ("load.py", f'load(open(f"{{name}}.ptx"){READ}.replace("0;", rank))', "unproven"),
+        ("load.cpp", 'void load() { text << std::ifstream("k.ptx").rdbuf(); text.replace(at, 1, rank); }', "unproven"),
+    ],
+)
+def test_ptx_that_a_program_edits_is_not_the_whole_program(name, text, verdict):
     ptx = b""".version 8.7
 .target sm_120a
 .visible .entry k() { .shared .b8 s[64]; .reg .b64 p;
 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [s], [p], 16, [s + 32]; ret; }"""
-    assert [site.verdict for site in planned({"k.ptx": ptx, "build.sh": command.encode()}).sites] == [verdict]
+    assert [site.verdict for site in planned({"k.ptx": ptx, name: text.encode()}).sites] == [verdict]
 
 
 def test_one_under_a_name_that_the_kernel_does_not_call_changes_nothing():
@@ -126,3 +136,17 @@ def test_no_build_settles_an_address_that_the_trace_lost_in_a_kernel_that_maps_o
     kernel = CALLER.replace("__global__ void", HELPERS).replace("load_tile(tile", f"char* p = tile; {lost} load_tile(p")
     sites = [site_in({"copy.cuh": HELPER, "k.cu": kernel.replace("RESULT", each)}) for each in ("p", MAPPED)]
     assert ["PTX can settle it" in each.advice for each in sites] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "fragment", ["ptx::getctarank(space, p)" + ";", "ptx::st_async(p, 1, bar)" + ";", "my::on_rank"]
+)
+def test_a_fragment_counts_whatever_its_construct_is_named(fragment, tmp_path):
+    (tmp_path / "library.toml").write_text('[functions]\n"my::on_rank" = "map-to-peer"\n')
+
+    def verdict(step):
+        files = SOLO | {"build.sh": 'sed -i "5r $1" k.cu', "step.inc": step}
+        sources = {name: text.encode() for name, text in files.items()}
+        return planned(sources, library_files=(tmp_path / "library.toml",)).sites[0].verdict
+
+    assert [verdict("step();"), verdict(fragment)] == ["local", "unproven"]

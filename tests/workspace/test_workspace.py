@@ -48,6 +48,8 @@ def exemption(workspace, name):
         ("a.cu~", "x", None),
         ("a.cu.orig", "x", None),
         ("fix.mbox", f"From {'0' * 40} Mon\n+__global__", None),
+        ("saved", "diff -u a b\n--- a\n+++ b\n", None),
+        ("compare", "diff -u a b\nsed -i s/a/b/ k.cu\n", FileKind.OTHER),
         ("report.txt", "local[cluster-copy]: x\n__global__", None),
         ("program", b"\x7fELF\0\0\0" * 5000, None),
     ],
