@@ -48,7 +48,8 @@ class Definition:
 
     @property
     def name(self) -> str:
-        return readable(self.title.text) or self.source.name
+        from_a_macro = min(self.names) if self.kind is Kind.FUNCTION and len(self.names) == 1 else b""
+        return readable(self.title.text or from_a_macro) or self.source.name
 
     @cached_property
     def code(self) -> bytes:

@@ -119,7 +119,7 @@ class Preprocessor:
             except _UndecidedError as undecided:
                 pending += [choices | {undecided.question: each} for each in reversed(range(undecided.count))]
             if len(found) + len(pending) > _limits.VARIANTS:
-                raise LimitError(f"`#if` and macros give a statement more than {_limits.VARIANTS} forms")
+                raise LimitError(f"`#if` and macros give {span.path}:{span.line} more than {_limits.VARIANTS} forms")
         return found
 
     def _is_chosen(self, arm: Arm | None, span: Span, choose: Callable[[Hashable, int], int]) -> bool:
