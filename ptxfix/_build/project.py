@@ -18,6 +18,7 @@ from ptxfix._build.tree import Places
 from ptxfix._discreet import Discreet, joined, say, withheld
 from ptxfix._errors import PtxfixError
 from ptxfix._git.tracked import Tracked
+from ptxfix._library import is_reserved
 from ptxfix._limits import COMBINATIONS, CONFIGURATIONS
 from ptxfix._model import Options
 
@@ -143,6 +144,6 @@ class Project:
 
 
 def _may_be_spelled(name: str, words: Set[str]) -> bool:
-    """Whole, or pasted together at an underscore."""
+    """Whole, pasted together at an underscore, or by the toolkit's headers."""
     cuts = (found.start() + after for found in re.finditer("_", name) for after in (0, 1))
-    return name in words or any(name[:cut] in words and name[cut:] in words for cut in cuts)
+    return name in words or is_reserved(name) or any(name[:cut] in words and name[cut:] in words for cut in cuts)

@@ -188,7 +188,8 @@ class Arms:
         source = arm.directive.file.source
         name = next(each.text for each in reversed(arm.directive.tokens) if each.kind is TokenKind.WORD)
         is_shared = not self._scripts.is_library(source) and self._defines.definers(name, source) - {source}
-        return not is_shared and not self._scripts.may_set(name.encode("latin-1"), source)
+        is_given = name in self._flags.values or self._scripts.may_set(name.encode("latin-1"), source)
+        return not is_shared and not is_given
 
     def _builtin(self, name: str, where: Directive, target: Target) -> Known | None:
         known = target.macro(name)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ptxfix._cuda.calls import Call
-from ptxfix._cuda.lexer import Token
+from ptxfix._cuda.lexer import Token, TokenKind
 from ptxfix._finding import Spelling
 from ptxfix._source import Edit, Span
 
@@ -24,11 +24,19 @@ def spelling_of(call: Call, unit: Span) -> Spelling | None:
 def _to_space_shared(call: Call) -> tuple[Edit, ...]:
     tag = next((each for each in call.arguments[0] if each.text in ("space_cluster", "space_cluster_t")), None)
     is_from_global = any(each.text.startswith("space_global") for each in (*call.arguments, [])[1])
-    if not tag or not is_from_global:
+    if not is_from_global:
         return ()
+    if not tag:
+        return _in_place_of_a_variable(call.arguments[0])
     is_qualified = any(before.text == "::" and each is tag for before, each in pairwise(call.arguments[0]))
     qualifier = "" if is_qualified else "::cuda::ptx::"  # a `using` may bring in that one name alone
     return (Edit(tag.span, (qualifier + tag.text.replace("cluster", "shared")).encode()),)
+
+
+def _in_place_of_a_variable(tag: Sequence[Token]) -> tuple[Edit, ...]:
+    """It stays in use, or the compiler would warn."""
+    is_a_name = tag and all(each.kind is TokenKind.WORD or each.text == "::" for each in tag)
+    return (_before(tag, b"((void)"), _after(tag, b", ::cuda::ptx::space_shared)")) if is_a_name else ()
 
 
 def _from_experimental(call: Call) -> tuple[Edit, ...]:

@@ -1,7 +1,7 @@
 """What a build may set, going by the words of its scripts and build files."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from ptxfix._cuda.includes import Includes, is_header
@@ -17,7 +17,8 @@ _CHANGES_THE_LANGUAGE = re.compile(
 
 
 class Scripts:
-    def __init__(self, includes: Includes, is_library: Callable[[Source], bool]) -> None:
+    def __init__(self, includes: Includes, prose: Sequence[Source], is_library: Callable[[Source], bool]) -> None:
+        self._prose = prose
         self._includes = includes
         self.is_library = is_library
 
@@ -40,7 +41,7 @@ class Scripts:
         scripts = (
             each for word in b"Xcicc funsigned fsigned fshort fpack mlong".split() for each in self.spelling(word)
         )
-        return [each for each in scripts if _CHANGES_THE_LANGUAGE.search(each.text)]
+        return [each for each in (*scripts, *self._prose) if _CHANGES_THE_LANGUAGE.search(each.text)]
 
     def spelling(self, word: bytes) -> list[Source]:
         """The scripts, templates and unused headers that hold a word."""

@@ -61,17 +61,17 @@ def _to_cta(written: Written) -> tuple[Edit, ...]:
     letters = written.space
     if written.copy.space.name != CLUSTER or len({each.token.definition for each in letters}) > 1:
         return ()
-    if not all(map(_stands_for_itself, letters)):
+    if not all(map(_is_in_the_text, letters)):
         return ()
     if letters[-1].end - letters[0].start == len(letters):
         return (Edit(span_of(letters[0], letters[-1]), b"cta"),)
     return tuple(Edit(span_of(each, each), b"cta"[position : position + 1]) for position, each in enumerate(letters))
 
 
-def _stands_for_itself(character: Character) -> bool:
-    """Not so an escape, or a letter of a literal that a macro made."""
+def _is_in_the_text(character: Character) -> bool:
+    """As itself or as an escape. Not so a letter of a literal that a macro made."""
     span = span_of(character, character)
-    return span.text == character.value.encode("latin-1") and character.token.span.encloses(span)
+    return span.text[:1] in (character.value.encode("latin-1"), b"\\") and character.token.span.encloses(span)
 
 
 def _trap(written: Written) -> tuple[Edit, ...]:

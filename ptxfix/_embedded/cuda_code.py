@@ -4,22 +4,18 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
-from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import holes, outside
-from ptxfix._embedded.constructs import construct_in
+from ptxfix._embedded.constructs import construct_in, is_whole_cpp
 from ptxfix._embedded.opcodes import text_findings, without_holes
 from ptxfix._embedded.text import Text
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._finding import Finding, Objection, Reading, Weight
-from ptxfix._library import library_of
 from ptxfix._model import Chain, Kernel, Language, Options, Skipped, Step
 from ptxfix._proof import cuda
-from ptxfix._proof.fragments import construct_in_a_fragment
-from ptxfix._proof.writers import Writers
-from ptxfix._source import Source, Span, readable
+from ptxfix._source import Source, Span
 from ptxfix._workspace import Workspace
 
 _HOLE = "a hole in the template is filled only at run time"
@@ -51,7 +47,6 @@ class CudaString(NamedTuple):
     text: Text
     call: HostCall | None = None
     doubt: Step | None = None  # where the host may change the string, or join more to it
-    user: Source | None = None  # the file that hands it to a compiler
 
 
 class _Variant(NamedTuple):
@@ -191,16 +186,6 @@ def _chosen_construct(variant: _Variant, workspace: Workspace, options: Options)
     _, code, virtual = variant
     if found := construct_in(virtual.text.string, options.library_files):
         return Step(virtual.text.span(*found) or virtual.near(found[0]), f"`{virtual.text.string[slice(*found)]}`")
-    hosts = () if code.call else (virtual.host, code.user)  # the graph of the calling kernels covers them
-    for source in filter(None, (*hosts, *outside.definers(virtual, workspace, library_of(options.library_files)))):
-        if found := construct_in(source.text.decode("latin-1"), options.library_files):
-            span = Span(source, *found)
-            return Step(span, f"`{readable(span.text)}`")
-    return None if code.call else _in_a_fragment(workspace, options)
-
-
-@lru_cache(maxsize=1)
-def _in_a_fragment(workspace: Workspace, options: Options) -> Step | None:
-    """Any code can get at a string, and change it."""
-    tree = Tree(workspace, options)
-    return construct_in_a_fragment(tree, Writers(tree), tree.library.constructs(()))
+    if code.call and is_whole_cpp(virtual.text.string):  # the graph of the calling kernels covers the rest
+        return None
+    return outside.construct_of(virtual.host, options) or outside.any_construct(workspace, options)

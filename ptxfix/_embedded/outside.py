@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.tree import Tree
+from ptxfix._embedded.constructs import construct_in
 from ptxfix._embedded.virtual import VirtualFile
-from ptxfix._library import Library
-from ptxfix._model import Step
-from ptxfix._source import Source, Span
+from ptxfix._library import library_of
+from ptxfix._model import Options, Step
+from ptxfix._proof.constructs import may_hold_constructs
+from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import Workspace
 
 _NO_FUNCTION = r"(?!__|(?:asm|volatile|if|for|while|switch|catch|constexpr|sizeof|alignas|return)\b)"
 _CALLED = re.compile(rf"\b{_NO_FUNCTION}([A-Za-z_]\w*)\s*\(", re.ASCII)
 _FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s\w:&*<>-]*\{{", re.ASCII)
-_MACRO = re.compile(r"\b[A-Z][A-Z\d_]{2,}\b", re.ASCII)
 _DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)
-_TESTED = re.compile(r"(?:ifndef|defined)\W+(\w+)", re.ASCII)
 
 
 def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) -> Iterator[Step]:
@@ -32,17 +34,17 @@ def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) 
                         yield Step(span, f"text outside the string names `{name}`, and may be joined to it")
 
 
-def definers(virtual: VirtualFile, workspace: Workspace, library: Library) -> Iterator[Source]:
-    """The files that the string or its host names, and those that may define what the string leaves undefined."""
-    masked, named = virtual.masked, words_of(virtual.host.text + virtual.text.string.encode(errors="replace"))
-    macros = set(_MACRO.findall(masked)).difference(_DEFINED.findall(masked)).union(_TESTED.findall(masked))
-    called = set(_CALLED.findall(masked)).difference(_FUNCTION.findall(masked), macros)
-    ways = ((r"""-D|define\s+|["']""", macros), (r"-D|define\s+|\b(?:void|auto|bool)\s+", called))
-    patterns = [re.compile(f"(?:{way})(?:{'|'.join(sorted(names))})\\b".encode()) for way, names in ways if names]
-    if macros:  # a macro's name and its value may stand far apart
-        patterns.append(re.compile(rb"%b|asm\b[^;]*mapa\." % library.mapping_functions))
-    for source in (each for each in workspace.sources if each is not virtual.host):
-        if words_of(source.path.stem.encode(errors="replace")) <= named or any(
-            each.search(source.text) for each in patterns
-        ):
-            yield source
+@lru_cache(maxsize=1)
+def any_construct(workspace: Workspace, options: Options) -> Step | None:
+    """Any code can change a string, or give its compiler a header or a macro, so each one in the program counts."""
+    is_library, names = Tree(workspace, options).is_library, library_of(options.library_files).constructs(())
+    texts = (each for each in (*workspace.sources, *workspace.patches, *workspace.instructions) if not is_library(each))
+    for source in (each for each in texts if may_hold_constructs(words_of(each.text), each.text, names)):
+        if step := construct_of(source, options):
+            return step
+    return None
+
+
+def construct_of(source: Source, options: Options) -> Step | None:
+    found = construct_in(source.text.decode("latin-1"), options.library_files)
+    return found and Step(Span(source, *found), f"`{readable(source.text[slice(*found)])}`")

@@ -136,6 +136,11 @@ class Library:
                 self._macros.setdefault(word, f"#define {name} {macros.string(name)}\n")
 
 
+def is_reserved(macro: str) -> bool:
+    """Whether the toolkit's or the system's headers may read it. Those that nvcc sets are given only to clang."""
+    return macro.startswith("_") and not macro.startswith(("__CUDACC", "__CUDA_ARCH", "__NVCC"))
+
+
 def library_of(files: Iterable[Path] = ()) -> Library:
     """By their text, which may change between two calls of the API."""
     return _parsed(tuple((path, read_text(path)) for path in files))

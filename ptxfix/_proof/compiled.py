@@ -170,6 +170,9 @@ class _PtxProver:
             yield say("a build may give {} another value; give it with -D", builds.tracked.quote(name, "a macro"))
         for flags in self._variants.of(built.unit.flags, files):
             unit = builds.completed(replace(built.unit, flags=flags), target, self._tree)
+            ours, theirs = (builds.preprocess(each, target, self._tree).tokens for each in (built.unit, unit))
+            if ours == theirs and replace(flags, macros=built.unit.flags.macros) == built.unit.flags:
+                continue
             failure, ptx, log = builds.compile(unit, target, self._tree)
             if not failure or not log.private:  # a build that ran out of time leaves no log
                 yield failure or built._replace(unit=unit, ptx=ptx)

@@ -10,6 +10,7 @@ from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._cuda.lexer import offsets_of, words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._cuda.tree import Tree
+from ptxfix._library import is_reserved
 from ptxfix._model import Step
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.solo import Callees
@@ -101,7 +102,8 @@ def _for_a_library(tree: Tree, source: Source, files: frozenset[Source]) -> Iter
         steps = list(_deciding(macro, macro.arms))
         texts = (each.text for each in files if steps and tree.is_library(each))
         uses = (at for text in texts for name in macro.names for at in offsets_of(name, text))
-        if b"NDEBUG" in macro.names or next(uses, None) is not None:
+        is_the_toolkits = any(name == b"NDEBUG" or is_reserved(readable(name)) for name in macro.names)
+        if is_the_toolkits or next(uses, None) is not None:
             yield from steps
 
 
@@ -179,7 +181,7 @@ def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator
 
     file = tree.file(source)
     for include in tree.includes.of(source):
-        is_unread = not include.targets and not tree.library.is_known(include.name)
+        is_unread = not include.targets and not tree.library.is_host_only(include.name)
         is_reached = any(map(matters, tree.includes.below(frozenset(include.targets))))
         if include.offset < 0 and is_reached and not any(map(tree.includes.is_included, include.targets)):
             yield Step(Span(include.targets[0], 0, 0), "a header that a flag puts in")

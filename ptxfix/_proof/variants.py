@@ -7,6 +7,7 @@ from ptxfix._build.flags import Flags, macro_name
 from ptxfix._cuda.build_flags import plain
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
+from ptxfix._library import is_reserved
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
@@ -25,12 +26,13 @@ class Variants:
         self._spelled = _spelled_flags(tree.workspace, may_set_standard=may_set_standard)
 
     def of(self, flags: Flags, files: Sequence[Source]) -> Iterator[Flags]:
-        """With those that change code with no `#if`: the standard, fast math and `NDEBUG`."""
+        """With those that change code with no `#if`: the standard, fast math, `NDEBUG` and the toolkit's switches."""
         choices = [Flags()]
         if "NDEBUG" not in self._given and any(_ASSERTS.search(each.text) for each in self._own(files)):
             choices.append(Flags(macros={"NDEBUG": None if flags.macros.get("NDEBUG") else "NDEBUG"}))
         made = [flags + Flags()]
-        for each in (flags + one + other for one in (Flags(), *self._spelled) for other in choices):
+        combined = (one + other for one in (Flags(), *self._spelled) for other in choices)
+        for each in (flags + each for each in (*combined, *self._toolkit_switches())):
             if each not in made:
                 made.append(each)
                 yield each
@@ -42,6 +44,13 @@ class Variants:
         unbuilt = {name for name in tree.flags.values if not self._has_each_value(builds, name)}
         found = _named_in(unweighed, self._own(files)) | _named_in(unbuilt, filter(tree.is_library, files))
         return sorted(found - self._given - {"NDEBUG"})
+
+    def _toolkit_switches(self) -> Iterator[Flags]:
+        """A value that the build works out is tried as off and as on."""
+        for name, spans in self._tree.flags.values.items():
+            own = (each for each in spans if is_reserved(name) and name not in self._given and self._own([each.source]))
+            for value in sorted({it for each in map(plain, own) for it in ([each] if each else [b"0", b"1"])}):
+                yield Flags(macros={name: f"{name}={value.decode('latin-1')}"})
 
     def _has_each_value(self, builds: Sequence[Flags], name: str) -> bool:
         definitions = filter(None, (each.macros.get(name) for each in builds))

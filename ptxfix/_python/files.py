@@ -146,7 +146,7 @@ class _File:
         if use.fate is Fate.LOST:
             return CudaString(text, doubt=Step(span, use.why or _CHANGED))
         if use.fate is not Fate.CALLED or call is None:
-            return CudaString(text, user=span.source)
+            return CudaString(text)
         if (name := self._strings.exact(argument(call, 0))) is None or is_spread(call):
             return CudaString(text, doubt=Step(span, "this call into the string cannot be followed"))
         origins = (AddressTrace(self._strings).of(each).origin for each in call.args[1:] if each is not use.node)

@@ -22,18 +22,6 @@ from ptxfix._workspace.walk import Walk
 
 _PATCHES = (".patch", ".diff")
 _PROSE = (".md", ".rst", ".adoc", ".dox", ".markdown", ".mdx", ".html", ".htm", ".tex", "README")
-_INSTRUCTS = (
-    b"nvcc",
-    b"-include ",
-    b".patch",
-    b".diff",
-    b"__global__",
-    b".kernel",
-    b"_rank",
-    b"cluster",
-    b"#include",
-    b"<<<",
-)
 
 
 def has_a_fix(source: Source) -> bool:
@@ -52,7 +40,7 @@ class Workspace:
         self.project = root  # whose build compiles it
         self.sources: tuple[Source, ...] = ()
         self.patches: list[Source] = []  # they hold no site, but a build may apply them
-        self.instructions: list[Source] = []  # prose that tells people how to build, or shows them a kernel
+        self.instructions: list[Source] = []  # prose, which may tell people how to build, or show them a kernel
         self.links: dict[str, list[str]] = {}  # the other paths of a file or a folder, by its real one
         self._built: set[str] = set()  # the real paths that a script compiles as CUDA, whatever their names
         self._prefix = os.path.join(root, "")  # noqa: PTH118
@@ -300,10 +288,7 @@ class Workspace:
             self._mentions.clear()
 
     def _keep_aside(self, source: Source) -> None:
-        if source.name.endswith(_PATCHES):
-            self.patches.append(source)
-        elif any(each in source.text for each in _INSTRUCTS):
-            self.instructions.append(source)
+        (self.patches if source.name.endswith(_PATCHES) else self.instructions).append(source)
 
     def _name(self, path: str) -> str:
         """Relative to the root, or absolute for a file outside it."""

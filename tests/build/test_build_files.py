@@ -117,6 +117,11 @@ def test_a_macro_that_the_unit_never_names_or_the_user_gives_does_not_vary(confi
     assert (macros(found), found.doubt) == (["N=3 OTHER"], "")
 
 
+def test_a_macro_that_the_toolkits_headers_may_read_varies(configurations):
+    makefile = "ifdef TORCH\nFLAGS += -D" + "_SHORT_HALVES\nendif\nk:\n\tnvcc $(FLAGS) src/k.cu\n"
+    assert sorted(macros(configurations({"Makefile": makefile}))) == ["", "_SHORT_HALVES"]
+
+
 def test_a_header_that_one_rule_includes_first_makes_a_configuration(configurations):
     found = configurations({"Makefile": "ifdef X\nF = -include inc/a.h\nendif\n"})
     assert [[path.name for path in each.flags.prefixes] for each in found.known] == [[], ["a.h"]]

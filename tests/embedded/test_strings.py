@@ -191,8 +191,9 @@ def test_pieces_of_generated_code_are_reported(project):
     assert found == dict.fromkeys(["stream.cc", "statement.cc", "kernel.ptx.in", "lib.rs"], (2, "unproven"))
 
 
-def test_real_asm_is_reported_once(project):
-    wrapped = "#define PTX(...) asm volatile(__VA_ARGS__)\n" + CUDA.replace("asm volatile", "PTX")
+@pytest.mark.parametrize("macro", ["PTX(...) asm volatile(__VA_ARGS__)", "PTX asm volatile"])
+def test_real_asm_is_reported_once(project, macro):
+    wrapped = f"#define {macro}\n" + CUDA.replace("asm volatile", "PTX")
     assert project({"k.cu": wrapped + 'auto note = R"(raw)";\n'}).verdicts() == ["local"]
     assert project({"k.cu": '#include "load.def"\n' + KERNEL, "load.def": HELPER}, name="other").verdicts() == ["local"]
 
@@ -269,6 +270,16 @@ HIDDEN = {
     "a forced header": {
         "k.py": f"RawKernel({stepping('__syncthreads();')}, 'k', options=('-include', 'p.cuh'))",
         "p.cuh": '#define __syncthreads() asm("BARRIER;")\n',
+    },
+    "a header behind another": {
+        "k.py": f"RawKernel({stepping('Gate gate;', '#include <all.cuh>' + chr(10))}, 'k')",
+        "all.cuh": '#include "parts/pair.cuh"\n',
+        "parts/pair.cuh": 'struct Gate { __device__ Gate() { asm("BARRIER;"); } };\n',
+    },
+    "a header in another module's options": {
+        "k.py": f"import flags\nRawKernel({stepping('step(0);', 'template <class T> void step(T) {}')}, flags.ALL)",
+        "flags.py": "ALL = ('--pre-' + 'include=pair.cuh',)",
+        "pair.cuh": '__device__ void step(int) { asm("BARRIER;"); }\n',
     },
     "a helper by its address": f"compile({raw(far())}, {raw(OTHER.replace('load(', 'auto f = load; f('))})",
     "a statement from a third file": {

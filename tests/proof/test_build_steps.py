@@ -118,12 +118,29 @@ def test_its_header_may_be_put_in_the_place_of_a_namesake():
         ("tune.sh", 'text=$(<k.cu)\necho "${text/false/true}" | nvcc -x cu -'),
         ("Makefile", "all:\n\tsed -i s/false/true/ k.cu\nprobe:\n\techo '__global__ void probe() {}'"),
         ("recipe", "#define A\necho 'template __global__ void own<true>(void*);' >> k.cu\nnvcc -c k.cu"),
+        ("README.md", "For pairs: `sed -i s/false/true/ k.cu && make`"),
+        ("README.md", "`make EXTRA=-funsigned" + "-char`"),
         ("guide.md", "    own<true><<<2, 32>>>(source);"),
         ("jit.cpp", "int main(int, char** v) { nvrtcCreateProgram(&program, v[1], 0, 0, 0, 0); }"),
     ],
 )
 def test_no_build_speaks_for_a_unit_that_a_script_may_write(name, script):
     advice = [site_in(IN_A_CLUSTER | each).advice for each in ({}, {name: script})]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+@pytest.mark.parametrize("line", ["#include <cuda_fp16.h>", "#define __CUDA_NO_HALF_CONVERSIONS__"])
+def test_no_build_speaks_for_a_switch_of_the_toolkits_headers(line):
+    units = ({"k.cu": top + IN_A_CLUSTER["k.cu"]} for top in (f"{line}\n", f"#ifdef PAIRED\n{line}\n#endif\n"))
+    assert ["nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | each).advice for each in units] == [True, False]
+
+
+def test_no_build_speaks_for_an_include_guard_that_a_readme_sets():
+    header = "#ifndef SINGLE_H\n#define SINGLE_H\ntemplate <> constexpr int kSkip<char> = 0;\n#endif\n"
+    kernel = IN_A_CLUSTER["k.cu"].replace("(tile,", "(tile + kSkip<char>,")
+    files = IN_A_CLUSTER | {"single.h": header}
+    files["k.cu"] = 'template <class T> constexpr int kSkip = 16;\n#include "single.h"\n' + kernel
+    advice = [site_in(files | each).advice for each in ({}, {"README.md": "`make EXTRA=-DSINGLE_H`"})]
     assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
 
 

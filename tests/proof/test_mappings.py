@@ -114,6 +114,10 @@ __device__ void by_alias(Place to, void* from) { to = (char*)from; }
 __device__ void third(char*& p) { p = (char*)RESULT; }
 __device__ void second(char*& p) { third(p); }
 __device__ void first(char*& p) { second(p); }
+template <bool Far> struct Side {};
+namespace pair { __device__ char* on(char* p, Side<true>) { return (char*)RESULT; } }
+__device__ char* on(char* p, Side<false>) { return p; }
+template <int Distance> __device__ char* at(char* p) { return p + Distance; }
 struct Step { __device__ Step(char*& p) { third(p); } };
 __global__ void __cluster_dims__(2, 1, 1)"""
 
@@ -130,6 +134,9 @@ __global__ void __cluster_dims__(2, 1, 1)"""
         "char* other; (kFar ? p : other) = (char*)RESULT;",
         "if (kFar) (void*&)p = RESULT;",
         "if (kFar) ((void**)&p)[0] = RESULT;",
+        "p = on(p, Side<kFar>{});",
+        "__shared__ long slot; slot = (long)RESULT; p = (char*)slot;",
+        "void* other = RESULT; p = at<kFar>(p);",
     ],
 )
 def test_no_build_settles_an_address_that_the_trace_lost_in_a_kernel_that_maps_one(lost):

@@ -69,6 +69,11 @@ def test_a_line_splice_inside_the_state_space_stays():
     assert fixed(kernel(f"  {old}\n")) == kernel(guarded(new, old))
 
 
+def test_an_escape_inside_the_state_space_goes():
+    old = COPY.replace("cluster", r"\143luster")
+    assert fixed(kernel(f"  {old}\n")) == kernel(guarded(cta(COPY), old))
+
+
 def test_a_macro_shared_with_a_multicast_is_written_out_at_the_unicast():
     top = f'#define LOAD(more) asm volatile("{OPCODE}" more "{OPERANDS}\n'
     top += kernel('  LOAD(".multicast::cluster");\n').replace(" k(", " share(")
@@ -110,6 +115,13 @@ def experimental_call(destination):
 )
 def test_a_libcudacxx_call_names_the_shared_space(old, new):
     assert fixed(library_kernel(f"  {old}\n")) == library_kernel(guarded(new, old, CCCL))
+
+
+def test_a_variable_that_holds_the_space_stays_in_use():
+    tag = "  auto to = cuda::ptx::space_cluster;\n"
+    old = ptx_call("cluster", "smem").replace("cuda::ptx::space_cluster", "to")
+    new = old.replace("(to,", "(((void)to, ::cuda::ptx::space_shared),")
+    assert fixed(library_kernel(f"{tag}  {old}\n")) == library_kernel(tag + guarded(new, old, CCCL))
 
 
 def test_a_libcudacxx_edit_says_where_it_does_not_take():

@@ -23,6 +23,8 @@ def of_call(trace: Tracer, call: Node, context: Context) -> Value:
         return trace.of(call.child_by_field_name("arguments"), context)
     if functions := _lambdas(trace, callee, context) or trace.functions.callees(context, call):
         value = values.one_of(_result(trace, each, call, context) for each in functions)
+        if trace.functions.has_namesakes(name):
+            value = value.marked(Mark.INDIRECT, context.step(callee, ""))
         is_given_something = is_a_method and arguments_of(call)  # its object may be of any class
         is_plain = trace.functions.is_plainly(functions, callee) and not is_given_something
         return value if is_plain else value.marked(Mark.BY_NAME, context.step(callee, ""))

@@ -104,6 +104,10 @@ class Functions:
         fits = not qualifier or any(_is_in(each, qualifier) for each in functions)
         return is_defined and fits and not any(_has_a_base(each.syntax.definition) for each in functions)
 
+    def has_namesakes(self, name: bytes) -> bool:
+        """Then `callees` only guesses which of them a call means."""
+        return len(self._named(name)) > 1
+
     def is_a_plain_field(self, name: bytes) -> bool:
         """Whether some class in sight declares it, and none of those has a base that could write to it."""
         classes = [each for each in self._holders(name, rb"\s*+[;=\[{,]") if each.kind is Kind.CLASS]

@@ -28,7 +28,9 @@ def of_name(trace: Tracer, node: Node, context: Context, depth: int) -> Value:
     if node.type != "qualified_identifier" and (found := visible(declarations, node)):
         return values.one_of(_variable(trace, each, node, context, depth) for each in found)
     key = ("name", node.text, depth, context.syntax, receiver_of(context.call))
-    return trace.once(key, lambda: _outer_name(trace, node, context, depth))
+    value = trace.once(key, lambda: _outer_name(trace, node, context, depth))
+    is_plain = node.type == "identifier" and value.constant is not None and len(trace.functions.declaring(name)) == 1
+    return value if is_plain else value.marked(Mark.INDIRECT, context.step(node, ""))
 
 
 def of_field(trace: Tracer, name: bytes, depth: int, receiver: bytes = b"", owner: bytes = b"") -> Value:
@@ -97,7 +99,7 @@ def _variable(trace: Tracer, variable: Declaration, use: Node, context: Context,
     if variable.is_shared:
         return _shared_variable(trace, variable, use, context, depth)
     if variable.scope.type == "template_declaration":
-        return NUMBER
+        return NUMBER.marked(Mark.INDIRECT, context.step(use, ""))
     options, is_overwritten = writes.reaching(trace, variable, use, context, depth)
     if not is_overwritten and variable.holder.type in PARAMETERS:
         options.append(of_parameter(trace, variable, context))
@@ -112,8 +114,10 @@ def _variable(trace: Tracer, variable: Declaration, use: Node, context: Context,
 
 def _shared_variable(trace: Tracer, variable: Declaration, use: Node, context: Context, depth: int) -> Value:
     own = Value(Base.SHARED, Trail(context.step(variable.name, "is the running CTA's shared memory")))
-    is_a_stored_pointer = "pointer_declarator" in variable.shapes and depth >= variable.shapes.count("array_declarator")
-    if not is_a_stored_pointer:
+    if depth < variable.shapes.count("array_declarator"):
+        return own
+    own = own.marked(Mark.INDIRECT, context.step(use, ""))  # what is stored there, and not its address
+    if "pointer_declarator" not in variable.shapes:
         return own
     stored, _ = writes.reaching(trace, variable, use, context, depth)
     return values.total([own, *stored]).uncertain()

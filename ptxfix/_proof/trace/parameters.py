@@ -32,6 +32,8 @@ def _from_callers(trace: Tracer, parameter: Declaration, context: Context) -> Va
         value = under_conditions(trace.functions, _argument(trace, parameter, call, caller), call, caller, call)
         if context.syntax.definition.kind is Kind.CLASS:
             value = value.marked(Mark.BY_NAME, caller.step(call, ""))
+        if trace.functions.has_namesakes(name_of(callee_of(call))):
+            value = value.marked(Mark.INDIRECT, caller.step(call, ""))
         options.append(value if is_certain else value.uncertain())
     if not options:
         return values.unknown(context.step(parameter.name, "has no caller that the trace can see"))

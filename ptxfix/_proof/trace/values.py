@@ -33,7 +33,7 @@ class Mark(Enum):
     FLAG = auto()  # a macro or an `#if` that a build decides
     RUN_TIME = auto()  # a number from outside the kernel, with no bound
     BY_NAME = auto()  # a link that code which cannot be read could bend
-    INDIRECT = auto()  # through a field, or a variable that may be written by its address
+    INDIRECT = auto()  # through memory, a field, an overload or a template's argument
     GAVE_UP = auto()
 
 

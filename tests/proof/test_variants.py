@@ -1,0 +1,26 @@
+"""Flags that change a kernel with no `#if` of the program's. Only prose gives them, so no build file shows them."""
+
+import pytest
+
+from tests.kernels import whole
+
+pytestmark = pytest.mark.slow
+
+HALF = "__CUDA_NO_HALF_" + "CONVERSIONS__"  # in pieces, or these flags would count for samples/
+
+
+@pytest.mark.parametrize(
+    ("condition", "flag"),
+    [
+        ("!std::is_convertible_v<__half, float>", "-" + f"D{HALF}"),
+        ('!std::is_same_v<decltype(u8""[0]), const char&>', "-std=c++" + "20"),
+    ],
+)
+def test_the_proof_builds_each_flag_that_a_readme_spells(project, condition, flag):
+    kernel = whole().replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
+    kernel = kernel.replace("load_tile(tile,", f"load_tile(tile + ({condition} ? *(const int*)src : 0),")
+    kernel = kernel.replace("  load_tile(tile", "  __cluster_barrier_wait();\n  load_tile(tile")
+    files = {"k.cu": f"#include <cuda_fp16.h>\n#include <type_traits>\n{kernel}"}
+    readmes = {"plain": "`make`", "flagged": f"`make EXTRA={flag}`"}
+    verdicts = [project(files | {"README.md": text}, name=name).verdicts() for name, text in readmes.items()]
+    assert verdicts == [["local"], ["unproven"]]
