@@ -12,7 +12,7 @@ from ptxfix._workspace import CPP_SUFFIX
 _TEMPLATE_OF_CPP = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$")
 _LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|declare_device|\w*(?:[rR]elocatable|SEPARABLE_COMPILATION)\w*")
 _CHANGES_THE_LANGUAGE = re.compile(
-    rb"""-Xcicc[ ="',]+--|-f(?:(?:un)?signed-char|short-|pack-struct)|-mlong-double-\d"""
+    rb"""-Xcicc[ ="',]+--|-f(?:(?:no-)?(?:un)?signed-char|short-|pack-struct)|-mlong-double-\d"""
 )
 
 
@@ -39,7 +39,7 @@ class Scripts:
     @cached_property
     def changing_the_language(self) -> list[Source]:
         scripts = (
-            each for word in b"Xcicc funsigned fsigned fshort fpack mlong".split() for each in self.spelling(word)
+            each for word in b"Xcicc funsigned fsigned fno fshort fpack mlong".split() for each in self.spelling(word)
         )
         return [each for each in (*scripts, *self._prose) if _CHANGES_THE_LANGUAGE.search(each.text)]
 

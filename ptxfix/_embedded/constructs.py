@@ -10,7 +10,7 @@ from ptxfix._library import library_of
 _PTX = re.compile(
     rf"""\bmapa\b | getctarank | \bbarrier\s*\.\s*(?:cluster|{HOLE}\.|$) | (?:%|^)n?cluster(?:id|_n?ctaid|_n?ctarank)
       | is_explicit_cluster | \.multicast\b(?!::cluster::all) | cta_group::(?!1) | shared::cluster[\w.:]*\.shared
-      | \b(?:st|red)[._]async\b(?!\.(?:mmio|release)) | __block_size__ | 0[xX](?i:feffffff)""",
+      | \b(?:st|red)[._]async\b(?!\.(?:mmio|release)) | __block_size__ | [(:\[]cluster_dims\( | 0[xX](?i:feffffff)""",
     re.VERBOSE,
 )
 HEADER = re.compile(r'#\s*include\s*[<"]([^>"\n]+)')

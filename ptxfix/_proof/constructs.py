@@ -39,17 +39,17 @@ _HINTS = (
     b"%is_explicit",
     b"percluster",
     b"explicitcluster",
+    b"__block_size__",
+    b"cluster_dims",
 )
 _LITERALS = re.compile(rb'"\x01*+"(?:[\s\\]*+(?:u8|R)?"\x01*+")*+')
 _LITERAL = re.compile(rb'"(\x01*+)"')
 _ONE_CTA = re.compile(rb"__cluster_dims__\s*\(\s*1u?\s*(?:,\s*1u?\s*)*\)")
 _BEFORE_A_MEMBER = re.compile(rb"(\.|->|::)(\s+(?:template\s+)?)")
-_SIZE = re.compile(
-    rb"""\b__block_size__\b(?!\s*\(\s*\([^()]*\)\s*(?:,\s*\(\s*1\s*,\s*1\s*,\s*1\s*\)\s*)?\))
-       | (?:\[\[|__attribute__)[^;{]*?\b(?:cluster_dims|block_size)\s*\(
-       | \bcluster_dims\b(?![^{]*\}) | \bblock_size\s*\(\s*\(""",
-    re.VERBOSE,
-)
+_SIZE_ATTRIBUTE = rb"""\b__block_size__\b(?!\s*\(\s*\([^()]*\)\s*(?:,\s*\(\s*1\s*,\s*1\s*,\s*1\s*\)\s*)?\))
+    | (?:\[\[|__attribute__)[^;{]*?\b(?:cluster_dims|block_size)\s*\("""
+_SIZE = re.compile(_SIZE_ATTRIBUTE + rb"| \bcluster_dims\b(?![^{]*\}) | \bblock_size\s*\(\s*\(", re.VERBOSE)
+_IN_TEXT = re.compile(OPCODE.pattern + b"|" + _SIZE_ATTRIBUTE.replace(b"[^;{]", rb"[^;{\n]"), re.VERBOSE)
 _PLAIN_TEMPLATE = re.compile(rb'\s*\(\s*(?:"\x01*+"\s*)++[:)]')
 _ESCAPED_OR_SPLIT = re.compile(rb"\\[^nt]|\n[ \t]*#")
 _BLANK_ESCAPE = re.compile(rb"\\[ntrfv]")
@@ -66,7 +66,7 @@ def may_hold_constructs(words: set[bytes], text: bytes, names: re.Pattern[bytes]
 
 def construct_in_text(place: Span, text: bytes, names: re.Pattern[bytes]) -> Step | None:
     """For text that is not read as C++. It has the offsets of `place`."""
-    found = may_hold_constructs(words_of(text), text, names) and (OPCODE.search(text) or names.search(text))
+    found = may_hold_constructs(words_of(text), text, names) and (_IN_TEXT.search(text) or names.search(text))
     if not found:
         return None
     return Step(Span(place.source, place.start + found.start(), place.start + found.end()), f"`{readable(found[0])}`")

@@ -14,7 +14,7 @@ from ptxfix._proof.file_changes import FileChanges
 from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.spare_files import SpareFiles
 from ptxfix._proof.writers import Writers
-from ptxfix._source import Source, Span
+from ptxfix._source import Source, Span, readable
 
 _KEPT_TEXTS = 256
 
@@ -29,6 +29,7 @@ class Facts:
         self.may_gain_code = cache(self._may_gain_code)
         self.construct_names = cache(self._construct_names)
         self.missing_include = cache(self._missing_include)
+        self.open_text = cache(self._open_text)
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
         self.open_name = lru_cache(_KEPT_TEXTS)(lambda files: next(switches.open_names(tree, files), None))
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
@@ -85,6 +86,13 @@ class Facts:
             place = Span(source, max(include.offset, 0), include.offset + len("#include"))
             return Step(place, f"`{include.name}`, which cannot be read,")
         return None
+
+    def _open_text(self, files: frozenset[Source]) -> Step | None:
+        """Where a build may put in code, whose words it may join from any pieces."""
+        for use in switches.set_to_any_code(self.tree, files):
+            return Step(use, f"`{readable(use.text)}`, which a build may set to any code,")
+        scripts = (each for each in self.changes.naming(files) if each in self.changes.build_files)
+        return next((Step(Span(each, 0, 0), "a script that may change its text,") for each in scripts), None)
 
     def _as_text(self, source: Source, is_whole: bool, names: re.Pattern[bytes]) -> tuple[set[bytes], Step | None]:
         """The words of a file, or of its strings, and the first construct among them."""

@@ -11,9 +11,9 @@ from ptxfix._proof.writers import Writers, strings_in
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
-_SIGNS = (b"asm", b");", b"__cluster")  # bytes are found faster than the pattern
+_SIGNS = (b"asm", b");", b"__cluster", b"__block_size__", b"__attribute__")  # bytes are found faster than the pattern
 # A statement, or a mapping's name other than as a word of a sentence.
-_IS_CPP = rb"""\basm\b[\s\w]*\(|\w\([^()\n]*\);|__cluster|(?:::|[.=])(?:%b)|(?:%b)\s*[(<]"""
+_IS_CPP = rb"""\basm\b[\s\w]*\(|\w\([^()\n]*\);|__(?:cluster|block_size|attribute)|(?:::|[.=])(?:%b)|(?:%b)\s*[(<]"""
 _KERNEL = re.compile(rb"__global__[^;{}]*\{")
 _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
 

@@ -20,7 +20,10 @@ from ptxfix._source import Source, Span, readable
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is.
-_OF_THE_HOST = re.compile(rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)|__(?:FILE|DATE|TIME\w*)__(?!\s*[,)])")
+_OF_THE_HOST = re.compile(
+    rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)"
+    rb"|__(?:FILE|LINE|DATE|TIME\w*)__(?!\s*[,)])|__builtin_(?:FILE|LINE)"
+)
 # The host compiler and its flags decide these.
 _PREDEFINED = re.compile(
     rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|_OPENMP|math_errhandling|FLT_EVAL_\w+"

@@ -9,7 +9,7 @@ from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._model import Step
-from ptxfix._proof import containment
+from ptxfix._proof import containment, switches
 from ptxfix._proof.constructs import OPCODE, construct_in_text, may_hold_constructs
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.fragments import construct_in_a_fragment
@@ -86,6 +86,8 @@ class Sight:
         for holder, step in self._holders(files, names).items():
             if containment.callers(self.facts, holder, files).leak:
                 return step._replace(note=f"{step.note}, which more than plain calls may lead to,")
+        for use in switches.pasted_in_device_code(self._tree, files):
+            return Step(use, "a name of which a build chooses a part")
         return self._switched_off(files, names) or self._added_to_a_library(files) or self.put_in(files)
 
     def _added_to_a_library(self, files: frozenset[Source]) -> Step | None:

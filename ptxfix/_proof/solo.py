@@ -94,7 +94,8 @@ class Callees:
     def unreadable(self) -> Step | None:
         """Code that the kernel may call, and that is not here."""
         undefined = [Step(each, "device code that no file defines") for each in self._undefined]
-        return self._facts.missing_include(self.files) or next(iter(undefined), None)
+        facts = self._facts
+        return facts.missing_include(self.files) or next(iter(undefined), None) or facts.open_text(self.files)
 
     def _within_limits(self, steps: Iterator[Step], place: Span) -> Iterator[Step]:
         try:

@@ -15,34 +15,77 @@ from ptxfix._source import Source, Span
 OF_THE_TOOLCHAIN = re.compile(
     rb"__CUDA_ARCH\w*|__CUDACC_\w+|__cplusplus|__cpp_\w+|__GNUC\w+|__cccl_\w+|__nvvm_reflect|[A-Z\d_]+_VER(?:SION)?\w*"
 )
+_OPERATORS = {"defined", "and", "or", "not"}
 _OF_LIBRARIES = (b"CUTE_", b"CUTLASS_", b"CUB_", b"CUDA", b"NV_", b"THRUST_", b"INT", b"UINT")
 _CALLED_OR_CHOSEN = re.compile(rb"(?<![\w.:>])([A-Z][A-Z\d_]{2,})\s*\(|<\s*([A-Z][A-Z\d_]{2,})\s*>")
 
 
 def open_names(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
-    """Where code uses such a macro, other than as a number. A zero that is passed on may be a null pointer."""
-    own = tree.own(files)
-    for name in sorted({name for source in own for name in _switches_in(tree, source)}):
-        macros = [each for each in tree.named(name, files) if each.kind is Kind.MACRO]
-        if macros or not (name.startswith(b"__") or OF_THE_TOOLCHAIN.fullmatch(name)):
-            flags = filter(None, map(plain, tree.flags.values.get(name.decode("latin-1"), ())))
-            values = [*(each.code for each in macros), *flags]
-            is_a_number = values and all(map(_is_a_number, values))
-            may_be_null = any(each.strip() in (b"0", b"false") for each in values)
-            passed = re.compile(rb"(?:(?<!if)(?<!if )\(|[<,])\s*%b\s*[,>)]" % re.escape(name))
-            for user in (each for each in tree.mentioning(name, files) if each not in macros):
-                if not is_a_number or (may_be_null and passed.search(user.code)):
-                    yield user.mention(name) or user.title
-            yield from _pasted(tree, name, files)
-    for definition in (each for source in own for each in tree.definitions(source) if each.holds_device_code):
+    """Where code uses such a macro, other than as a number."""
+    for name in _switches(tree, files):
+        yield from _uses_as_code(tree, name, files)
+        yield from _pasted(tree, name, files)
+    for definition in (each for it in tree.own(files) for each in tree.definitions(it) if each.holds_device_code):
         yield from _undefined(tree, definition, files)
+
+
+def set_to_any_code(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
+    """Of those, the uses of the macros that a build is likely to set."""
+    return _for_the_device(tree, (use for name in _offered(tree, files) for use in _uses_as_code(tree, name, files)))
+
+
+def pasted_in_device_code(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
+    """Where a build chooses a part of a name, and so may make it a construct's."""
+    return _for_the_device(tree, (use for name in _offered(tree, files) for use in _pasted(tree, name, files)))
+
+
+def _for_the_device(tree: Tree, uses: Iterator[Span]) -> Iterator[Span]:
+    """Less those in a host function, whose head may be a macro such as `PYBIND11_MODULE`."""
+    for use in uses:
+        user = tree.definition_at(use) or tree.whole(use.source)
+        is_a_function = user.is_host_function or (user.kind is Kind.LOOSE and user.body is not None)
+        if not is_a_function or user.says("__device__") or user.says("__global__") or b"<<<" in user.code:
+            yield use
+
+
+def _offered(tree: Tree, files: frozenset[Source]) -> Iterator[bytes]:
+    """Less those with parameters that no script spells, whose `#ifndef` is there to define them only once."""
+    for name in _switches(tree, files):
+        macros = _macros(tree, name, files)
+        has_parameters = macros and all(each.span.text.startswith(b"(") for each in macros)
+        is_spelled = name in tree.flag_macros or not all(map(tree.includes.is_cpp, tree.scripts.spelling(name)))
+        if is_spelled or not has_parameters:
+            yield name
+
+
+def _switches(tree: Tree, files: frozenset[Source]) -> Iterator[bytes]:
+    for name in sorted({name for source in tree.own(files) for name in _switches_in(tree, source)}):
+        if _macros(tree, name, files) or not (name.startswith(b"__") or OF_THE_TOOLCHAIN.fullmatch(name)):
+            yield name
+
+
+def _macros(tree: Tree, name: bytes, files: frozenset[Source]) -> list[Definition]:
+    return [each for each in tree.named(name, files) if each.kind is Kind.MACRO]
+
+
+def _uses_as_code(tree: Tree, name: bytes, files: frozenset[Source]) -> Iterator[Span]:
+    """A zero that is passed on may be a null pointer."""
+    macros = _macros(tree, name, files)
+    flags = filter(None, map(plain, tree.flags.values.get(name.decode("latin-1"), ())))
+    values = [*(each.code for each in macros), *flags]
+    is_a_number = values and all(map(_is_a_number, values))
+    may_be_null = any(each.strip() in (b"0", b"false") for each in values)
+    passed = re.compile(rb"(?:(?<!if)(?<!if )\(|[<,])\s*%b\s*[,>)]" % re.escape(name))
+    for user in (each for each in tree.mentioning(name, files) if each not in macros):
+        if not is_a_number or (may_be_null and passed.search(user.code)):
+            yield user.mention(name) or user.title
 
 
 def _switches_in(tree: Tree, source: Source) -> set[bytes]:
     """Those that an `#if` tests, or that a build file sets."""
     arms = (arm for group in tree.file(source).groups for arm in group if tree.preprocessor.arms.varies(arm))
     words = (token for arm in arms for each in arm.group for token in each.directive.tokens)
-    names = {each.text for each in words if each.kind is TokenKind.WORD} - {"defined"}
+    names = {each.text for each in words if each.kind is TokenKind.WORD} - _OPERATORS
     names |= {each.decode("latin-1") for each in words_of(source.text) & tree.flag_macros.keys()}
     return {each.encode("latin-1") for each in names if not tree.preprocessor.is_given(each)}
 

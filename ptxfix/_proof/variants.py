@@ -13,6 +13,8 @@ from ptxfix._workspace import FileKind, Workspace
 
 _STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|CUDA_STANDARD\W+|cuda_std_)(03|11|14|17|20|23|[$%{])")
 _NVCCS_OWN = "17"
+_COMPUTED = ("14", "20")
+_OF_THE_TOOLKIT = (b"_GLIBCXX_", b"__CUDA_NO_", b"_LIBCUDACXX_", b"_CCCL_")
 _FAST_MATH = (b"-use_fast_math", b"-ftz")
 _ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")
 
@@ -47,10 +49,14 @@ class Variants:
 
     def _toolkit_switches(self) -> Iterator[Flags]:
         """A value that the build works out is tried as off and as on."""
-        for name, spans in self._tree.flags.values.items():
-            own = (each for each in spans if is_reserved(name) and name not in self._given and self._own([each.source]))
-            for value in sorted({it for each in map(plain, own) for it in ([each] if each else [b"0", b"1"])}):
-                yield Flags(macros={name: f"{name}={value.decode('latin-1')}"})
+        scripts, flags = self._tree.scripts, self._tree.flags.values
+        words = (each for each in scripts.words if each.startswith(_OF_THE_TOOLKIT) and each.isupper())
+        values = {each.decode("latin-1"): {b"0", b"1"} for each in words if self._own(scripts.spelling(each))}
+        for name in filter(is_reserved, flags):
+            own = (plain(each) for each in flags[name] if self._own([each.source]))
+            values[name] = {it for each in own for it in ([each] if each else [b"0", b"1"])}
+        for name in sorted(values.keys() - self._given):
+            yield from (Flags(macros={name: f"{name}={each.decode('latin-1')}"}) for each in sorted(values[name]))
 
     def _has_each_value(self, builds: Sequence[Flags], name: str) -> bool:
         definitions = filter(None, (each.macros.get(name) for each in builds))
@@ -72,7 +78,7 @@ def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flag
     years, has_fast_math = {_NVCCS_OWN}, False
     for text in (each.text for each in (*scripts, *workspace.instructions) if not workspace.dependency(each)):
         for year in map(bytes.decode, _STANDARD.findall(text) if b"++" in text or b"CUDA" in text else ()):
-            years.add(year if year.isdigit() else "20")
+            years.update([year] if year.isdigit() else _COMPUTED)
         has_fast_math |= any(each in text for each in _FAST_MATH)
     standards = [Flags(std=f"c++{year}") for year in sorted(years) if may_set_standard]
     return standards + [Flags(switches=["--use_fast_math"])] * has_fast_math

@@ -9,7 +9,7 @@ from ptxfix._source import Source
 from ptxfix._workspace.kinds import FileKind, by_name
 from ptxfix._workspace.walk import Entry
 
-_LEFT_OVER = (".orig", ".rej", ".bak", ".out", ".log", ".map", "~")
+_NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else ord(" ") for each in range(256))
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip")
 _UNPACKS = rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b|[*$])"
 _LINKS_DEVICE_CODE = (b"-dlink", b"-rdc", b"-dc ", b"SEPARABLE_COMPILATION")
@@ -36,11 +36,11 @@ def units_named(script: bytes) -> Iterator[str]:
     return (os.fsdecode(folder + unit) for folder in folders for unit in units if b"/" in folder + unit)
 
 
-def left_over(files: Iterable[Entry], scripts: Sequence[Source]) -> Iterator[Entry]:
-    """The backups and outputs that a script names, and so may take for code."""
-    for file in (each for each in files if each.seen.endswith(_LEFT_OVER)):
-        name = os.fsencode(Path(file.seen).name)
-        yield from [file] * any(name in each.text for each in scripts)
+def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entry]:
+    """A script may take any file that it names for code or for flags: a backup, a log or a list."""
+    names = set[bytes]().union(*(each.text.translate(_NAMES_ALONE).split() for each in scripts))
+    named = (each for each in files if os.fsencode(each.seen.rpartition(os.sep)[2]) in names)
+    return (each for each in named if Path(each.seen).suffix)  # a licence or a list of owners names every file
 
 
 def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:

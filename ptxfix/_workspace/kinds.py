@@ -47,7 +47,7 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
 CPP_SUFFIX = rb"\.(?:%b)(?![\w+-])" % "|".join(map(re.escape, _SUFFIXES[FileKind.CUDA].split())).encode()
 _BY_SUFFIX = {suffix: meaning for meaning, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _PROSE_NAME = re.compile(
-    r"LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|CHANGE(?:S|LOG)|NEWS|CODEOWNERS|METADATA|RECORD|PKG-INFO|TAGS$|tags$"
+    r"LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|CHANGE(?:S|LOG)|NEWS|CODEOWNERS|METADATA|RECORD|PKG-INFO|TAGS|tags"
 )
 _SCRIPT_NAME = re.compile(r"(?:[A-Z]\w*|make|just)file|BUILD|WORKSPACE|SCons\w+|PKGBUILD")
 _COMMAND = re.compile(rb"^(?![ \t]*(?://|/?\*)).*\bnvcc +-", re.MULTILINE)
@@ -67,12 +67,12 @@ _QUOTED_CODE = re.compile(
 def by_name(name: str) -> FileKind | Hint:
     stem, _, suffix = name.rpartition(".")
     if not stem:
-        is_prose = _PROSE_NAME.match(name) or name.startswith(".git")
+        is_prose = _PROSE_NAME.fullmatch(name) or name.startswith(".git")
         return Hint.NO_CODE if is_prose else Hint.UNKNOWN if _SCRIPT_NAME.fullmatch(name) else Hint.BARE
     meaning = _BY_SUFFIX.get(suffix.lower(), Hint.UNKNOWN)
     if meaning is Hint.RARELY_CODE and "." in stem and isinstance(by_name(stem), FileKind):
         return Hint.UNKNOWN  # kernel.cu.txt
-    if meaning is Hint.UNKNOWN and (name.endswith("~") or _PROSE_NAME.match(name)):
+    if meaning is Hint.UNKNOWN and name.endswith("~"):
         return Hint.NO_CODE
     return meaning
 

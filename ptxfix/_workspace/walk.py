@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ptxfix._git import listing
+from ptxfix._git.process import GitError
 from ptxfix._workspace.kinds import FileKind, by_name
 
 LINKED_FILES = 20_000  # a link may lead to a data set, or to a whole disk
@@ -61,6 +64,14 @@ class Walk:
                 files = (os.sep.join([folder, *parts[depth:]]) for folder in self._left_out.get(name, ()))  # noqa: PTH118
                 yield from (Entry(each, os.path.realpath(each)) for each in files if os.path.isfile(each))  # noqa: PTH113
 
+    def tracked_files_left_out(self) -> Iterator[Entry]:
+        """What a project commits is its own, even in a tool's folder."""
+        folders = tuple(each + os.sep for name in self._left_out.keys() - {".git"} for each in self._left_out[name])
+        for top in (top for top in self.checkouts if any(Path(each).is_relative_to(top) for each in folders)):
+            with suppress(GitError):
+                paths = (each for name in listing.staged(top) if (each := f"{top}{os.sep}{name}").startswith(folders))
+                yield from (Entry(each, os.path.realpath(each)) for each in paths if Path(each).is_file())
+
     def _under(self, top: Entry) -> Iterator[Entry]:
         pending = [top]
         while pending:
@@ -68,8 +79,8 @@ class Walk:
             if real in self._visited:
                 continue
             try:
-                with os.scandir(real) as listing:
-                    entries = {entry.name: entry for entry in listing}
+                with os.scandir(real) as found:
+                    entries = {entry.name: entry for entry in found}
             except OSError as error:
                 self.unlisted.append((seen, f"the folder cannot be read: {error.strerror}"))
                 continue

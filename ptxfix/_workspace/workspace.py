@@ -12,7 +12,7 @@ from ptxfix._git.process import GitError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
-from ptxfix._workspace.build_inputs import binaries, built_as_cuda, left_over, units_named
+from ptxfix._workspace.build_inputs import binaries, built_as_cuda, named_by, units_named
 from ptxfix._workspace.kinds import DIFF, FileKind, Hint, by_content, by_name
 from ptxfix._workspace.origins import Origin
 from ptxfix._workspace.reading import Code, Reader, Unread, decoded, starts_as, too_large
@@ -22,6 +22,7 @@ from ptxfix._workspace.walk import Walk
 
 _PATCHES = (".patch", ".diff")
 _PROSE = (".md", ".rst", ".adoc", ".dox", ".markdown", ".mdx", ".html", ".htm", ".tex", "README")
+_ASIDE = _PATCHES + _PROSE
 
 
 def has_a_fix(source: Source) -> bool:
@@ -72,7 +73,7 @@ class Workspace:
         """A workspace in memory. All of it is reported and editable, and nothing is read from disk."""
         workspace = cls(Path(), None)
         for source in sources:
-            if source.name.endswith(_PATCHES + _PROSE):
+            if source.name.endswith(_ASIDE):
                 workspace._keep_aside(source)
             elif (hint := by_name(source.path.name)) is not Hint.NO_CODE:
                 kind = by_content(hint, source.text) or FileKind.OTHER
@@ -187,7 +188,7 @@ class Workspace:
                 raise PtxfixError(f"the include directory {folder} does not exist")
         asked_folders = [path for path in scope.paths if path.is_dir() and not path.is_symlink()]
         walk = Walk([*scope.trees, *asked_folders, *scope.superprojects(include_dirs), *include_dirs])
-        for seen, real in walk.files:
+        for seen, real in (*walk.files, *walk.tracked_files_left_out()):
             hint = by_name(seen.rpartition(os.sep)[2])
             if seen != real:
                 self.links.setdefault(real, []).append(seen.replace(os.sep, "/"))
@@ -195,7 +196,7 @@ class Workspace:
                 self._read(seen, real, hint)
                 if hint in (Hint.BARE, Hint.RARELY_CODE, Hint.UNKNOWN) and real not in self._by_path:
                     self._keep_a_diff(seen, real)
-            elif seen.endswith(_PATCHES + _PROSE):
+            elif seen.endswith(_ASIDE):
                 found = Reader().read(Path(real), self._name(seen), FileKind.OTHER)
                 if isinstance(found, Code):
                     self._keep_aside(found.source)
@@ -221,7 +222,8 @@ class Workspace:
         names = {path.rpartition("/")[2] for path in built}
         units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in names]
         self._built = {each.real for each in (*units, *(each for each in walk.files if each.seen.endswith(".cu")))}
-        taken = left_over(walk.files, list(filter(self.holds, scripts)))
+        unread = [each for each in walk.files if each.real not in self._by_path and not each.seen.endswith(_ASIDE)]
+        taken = named_by(filter(self.holds, scripts), unread) if unread else ()
         paths = built.union(*(units_named(each.text) for each in scripts))
         for seen, real in (*units, *walk.left_out_files(paths), *taken):
             if real not in self._by_path:

@@ -10,7 +10,7 @@ TOGETHER = "__device__ inline void meet() { __cluster_barrier_arrive(); __cluste
 
 
 @pytest.mark.parametrize("script", ["Makefile", "README.md"])
-@pytest.mark.parametrize("name", ["pair.out", "pair.cu.orig", "NOTICE_board.kernel"])
+@pytest.mark.parametrize("name", ["pair.out", "pair.cu.orig", "NOTICE"])
 def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script, name):
     assert project({**LOCAL, name: REMOTE_CALLER}, name="unbuilt").verdicts() == ["local"]
     assert project({**LOCAL, name: REMOTE_CALLER, script: f"all:\n\tnvcc -x cu {name}\n"}).verdicts() == ["remote"]
@@ -29,8 +29,20 @@ def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script,
     ],
 )
 def test_a_unit_that_a_build_names_is_read_wherever_it_lies(project, name, script, text):
-    assert project({**LOCAL, name: REMOTE_CALLER}, name="unbuilt").verdicts() == ["local"]
-    assert project({**LOCAL, name: REMOTE_CALLER, script: text}).verdicts() == ["remote"]
+    assert project({**LOCAL, name: REMOTE_CALLER}, name="unbuilt", git=False).verdicts() == ["local"]
+    assert project({**LOCAL, name: REMOTE_CALLER, script: text}, git=False).verdicts() == ["remote"]
+
+
+@pytest.mark.parametrize("name", ["node_modules/addon/pair.cu", "RECORDS.kernel"])
+def test_what_a_project_commits_is_read(project, name):
+    assert project({**LOCAL, name: REMOTE_CALLER}).verdicts() != ["local"]
+
+
+@pytest.mark.parametrize("name", ["pair.lib", "pair.lock", "pair.d"])
+def test_a_file_that_a_script_names_is_read_whatever_its_suffix(project, name):
+    files = {**LOCAL, name: REMOTE_CALLER}
+    assert project(files, name="unnamed").verdicts() == ["local"]
+    assert project(files | {"build.sh": f"UNIT={name}\nnvcc $FLAGS $UNIT\n"}).verdicts() == ["remote"]
 
 
 def test_a_linked_unit_reads_the_headers_beside_the_link(project):
