@@ -12,6 +12,7 @@ from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.file_changes import FileChanges
 from ptxfix._proof.mappings import Mappings
+from ptxfix._proof.namesakes import Namesakes
 from ptxfix._proof.spare_files import SpareFiles
 from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span, readable
@@ -26,6 +27,7 @@ class Facts:
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
         self.mappings = Mappings(tree, self.writers)
+        self.namesakes = Namesakes(tree, self.mappings)
         self.may_gain_code = cache(self._may_gain_code)
         self.construct_names = cache(self._construct_names)
         self.missing_include = cache(self._missing_include)

@@ -168,8 +168,9 @@ class FileChanges:
     def _scripts_that_write(self, source: Source) -> Iterator[Source]:
         """Those that name it and show a sign of writing."""
         tree, name = self._tree, os.fsencode(source.path.name)
+        is_data = tree.includes.is_cpp(source) and not _CPP_FILE.search(name)  # only its writer has cause to name it
         for script in (each for each in tree.scripts.words.holding_phrase(name) if not tree.includes.is_cpp(each)):
-            yield from self._as_a_writer(script)
+            yield from self._as_a_writer(script) or [script] * is_data
         for page in (each for each in tree.workspace.instructions if name in each.text):
             yield from [page] * any(name in line and _WRITES.search(line) for line in page.text.splitlines())
         yield from (

@@ -30,9 +30,14 @@ def construct_in_a_fragment(tree: Tree, writers: Writers, names: re.Pattern[byte
     texts = (each for each in (*tree.scripts.all, *tree.workspace.instructions) if may_hold_one(each.text))
     pieces = [Span(each, *piece) for each in programs for piece in writers.strings(each)]
     pieces += (Span(each, *piece) for each in texts for piece in _pieces(tree, writers, each))
-    fragments = (each for each in pieces if is_cpp.search(each.text) and not _KERNEL.search(each.text))
+    fragments = (each for each in pieces if is_cpp.search(each.text) and not _is_only_kernels(each.text))
     step = next(filter(None, (construct_in_text(each, each.text, names) for each in fragments)), None)
     return step and step._replace(note=f"{step.note}, in text that a build may put in,")
+
+
+def _is_only_kernels(text: bytes) -> bool:
+    """Then no other code can call it."""
+    return _KERNEL.search(text) is not None and b"__device__" not in text and b"#define" not in text
 
 
 def _pieces(tree: Tree, writers: Writers, source: Source) -> Iterator[tuple[int, int]]:

@@ -57,8 +57,8 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     for launcher in callees.launchers:
         yield from _within(tree, launcher)
     yield from filter(None, [callees.cut_short])
-    if mapping := facts.mappings.named_elsewhere(callees.words, callees.files):
-        yield mapping._replace(note="code that a build may put in")
+    if construct := facts.namesakes.construct_for(callees.words, callees.files):
+        yield construct._replace(note="code that a build may put in")
     for source in tree.own(callees.files):
         yield from _in_directives(tree, source, reached)
         yield from _between_definitions(tree, source)

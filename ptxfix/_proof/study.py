@@ -102,14 +102,16 @@ class Study:
             yield from ((step, kernel, self._of_unit(unit)) for unit in units) if units else [(step, kernel, None)]
         yield from self._whole_units(next(iter(reach.definitions)))
         for writer in self._facts.writers.of(source, reach.definitions):
-            if (construct := self._construct(self._of_text(writer, source))) or writer.is_code:
+            construct = self._construct(self._of_text(writer, source))
+            construct = construct or self._facts.writers.unseen_caller(writer, reach.definitions)
+            if construct or writer.is_code:
                 yield writer, Kernel(writer.span.path, writer.span, construct), None
 
     def _construct(self, callees: Callees) -> Step | None:
         return (
             callees.first
             or self._exports.construct_for(callees)
-            or self._facts.mappings.named_elsewhere(callees.words, callees.files)
+            or self._facts.namesakes.construct_for(callees.words, callees.files)
         )
 
     def _whole_units(self, start: Definition) -> Iterator[tuple[object, Kernel, Callees | None]]:

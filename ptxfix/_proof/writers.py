@@ -13,6 +13,7 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
+from ptxfix._model import Step
 from ptxfix._proof.constructs import construct_in_text
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix
 from ptxfix._proof.paths import file_names
@@ -32,6 +33,7 @@ _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);
 _FILE_OR_INSTANCE = re.compile(rb'\.cuh?"|\w<[\w ,:<>]*"')  # in a string that is handed to a JIT
 _FORTRAN = (".cuf", ".f90", ".f95", ".f03", ".f08", ".f")
 _KEPT_TEXTS = 64
+_CALLS_CPP = b"func_call call_extern call_pure_extern import_source declare_device extern_elementwise".split()
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
 
@@ -57,16 +59,10 @@ class Writers:
 
     def of(self, file: Source, definitions: Iterable[Definition]) -> list[Writer]:
         """Those that include the file, or name one of these definitions; one for each text."""
-        callable_names = (
-            name
-            for each in definitions
-            if not each.is_only_a_kernel and not each.is_host_function
-            for name in each.names
-        )
         found = [
             *self.including(file),
             *self.opening(file),
-            *(each for name in sorted(set(callable_names) - {UNSPELLED}) for each in self.naming(name)),
+            *(each for name in _callable_names(definitions) for each in self.naming(name)),
         ]
         return list({each.span.source: each for each in sorted(found, key=lambda each: each.is_code)}.values())
 
@@ -99,6 +95,21 @@ class Writers:
             for each in index.holding(word)
         )
         return any(COMPILES.search(each.text) for each in holders if not tree.workspace.dependency(each))
+
+    def unseen_caller(self, writer: Writer, definitions: Iterable[Definition]) -> Step | None:
+        """Text may offer the code under names of its own, and Python may hand it to a kernel that is no text."""
+        source, names = writer.span.source, b"|".join(map(re.escape, _callable_names(definitions)))
+        offer = rb"__device__|#\s*define\s+\w+(?:\(|(?:[^\n\"\\]|\\\n)*\b(?:%b)\b)" % names
+        if writer.is_code and (found := re.search(offer, self.text_of(source))):
+            return Step(Span(source, *found.span()), "code that any other text may call")
+        if self._kind(source) is FileKind.PYTHON and self._python_calls_cpp:
+            return Step(writer.span, "C++ that a kernel in Python may call")
+        return None
+
+    @cached_property
+    def _python_calls_cpp(self) -> bool:
+        holders = (each for word in _CALLS_CPP for each in self._tree.scripts.spelling(word))
+        return any(self._kind(each) is FileKind.PYTHON for each in holders)
 
     def names_one_of(self, files: frozenset[Source]) -> bool:
         """Whether any script may, and so read it and change its text."""
@@ -209,6 +220,11 @@ class Writers:
     def _sources(self) -> list[Source]:
         tree = self._tree
         return [each for each in tree.workspace.sources if not tree.is_library(each)]
+
+
+def _callable_names(definitions: Iterable[Definition]) -> list[bytes]:
+    device_code = (each for each in definitions if not each.is_only_a_kernel and not each.is_host_function)
+    return sorted({name for each in device_code for name in each.names} - {UNSPELLED})
 
 
 def _runs_nothing(script: Source) -> bool:

@@ -9,7 +9,8 @@ from tests.kernels import CALLER, HELPER, REMOTE_CALLER
 # In pieces, or the proof of `samples/` would take this file for a loader.
 SUFFIX, READ = ".c" + "u", ".read" + "()"
 OWN = "template <class T> __device__ T* place(T* p) { return p; }\n"
-FAR = "__device__ inline void* place(char* p) { __cluster_barrier_wait(); return p + distance; }\n"
+# An operator, since a function with the name of one in the unit would count with no script.
+FAR = "__device__ inline void operator!(Pair) { __cluster_barrier_wait(); }\n"
 KERNEL = CALLER.replace("load_tile(tile", "load_tile(place(tile)").replace("\n\n", '\n#include "place.h"\n', 1)
 SOLO = {
     "near/copy.cuh": HELPER,
@@ -141,6 +142,12 @@ def test_no_build_speaks_for_an_include_guard_that_a_readme_sets():
     files = IN_A_CLUSTER | {"single.h": header}
     files["k.cu"] = 'template <class T> constexpr int kSkip = 16;\n#include "single.h"\n' + kernel
     advice = [site_in(files | each).advice for each in ({}, {"README.md": "`make EXTRA=-DSINGLE_H`"})]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+def test_no_build_speaks_for_included_data_that_a_script_names():
+    files = IN_A_CLUSTER | {"k.cu": 'int rank =\n#include "rank.txt"\n;\n' + IN_A_CLUSTER["k.cu"], "rank.txt": "0"}
+    advice = [site_in(files | each).advice for each in ({}, {"Makefile": "all:\n\techo 1 > rank.txt"})]
     assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
 
 

@@ -92,3 +92,29 @@ def test_a_script_may_put_in_a_call_of_the_units_own_function(statement, verdict
 def test_no_edit_stops_a_builds_patch_from_applying():
     patch = "+++ b/copy.cuh\n+// tuned\n" + "".join(f" {line}\n" for line in HELPER.splitlines()[7:])
     assert "stop from applying" in site_in(SOLO | {"tune.patch": patch, "build.sh": "git apply tune.patch"}).reason
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("__global__ void plain(char* p) { load_tile(p, p, 0); }", "local"),
+        ("#define ROWS 4", "local"),
+        ("__device__ void stage(char* p) { load_tile(p, p, 0); }", "unproven"),
+        ("#define stage (load_tile)", "unproven"),
+    ],
+)
+def test_a_string_may_offer_the_copy_to_any_other_text(code, verdict):
+    assert site_in(SOLO | {"prelude.py": f'CODE = """\n{INCLUDE} "copy.cuh"\n{code}\n"""'}).verdict == verdict
+
+
+def test_a_string_with_a_kernel_may_offer_a_construct_too():
+    user = {"jit.py": f'CODE = """\n{INCLUDE} "copy.cuh"\n{PAIR.replace("CALLEE", "load_tile")}"""'}
+    others = ("__global__ void other() { __cluster_barrier_wait(); }", MEET + "__global__ void other() {}")
+    verdicts = [site_in(SOLO | user | {"common.py": f'CODE = """{each}"""'}).verdict for each in others]
+    assert verdicts == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("call", "verdict"), [("print", "local"), ("T.cuda.func_call", "unproven")])
+def test_a_kernel_in_python_may_call_a_header_that_python_reads(call, verdict):
+    files = {"sources.py": f'COPY = open("copy.cuh"){READ}', "kernel.py": f"{call}(NAME, tile, sources.COPY)"}
+    assert site_in(SOLO | files).verdict == verdict

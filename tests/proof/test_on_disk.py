@@ -6,7 +6,8 @@ from tests.kernels import CALLER, LOCAL, REMOTE_CALLER
 
 MEETS = CALLER.replace("load_tile(tile", "meet();\n  load_tile(tile").replace("\n\n", '\n#include "meet.cuh"\n', 1)
 ALONE = "__device__ inline void meet() { __syncthreads(); }\n"
-TOGETHER = "__device__ inline void meet() { __cluster_barrier_arrive(); __cluster_barrier_wait(); }\n"
+# An operator, since a second `meet` would count wherever it lay.
+TOGETHER = "__device__ inline void operator!(Pair) { __cluster_barrier_arrive(); __cluster_barrier_wait(); }\n"
 
 
 @pytest.mark.parametrize("script", ["Makefile", "README.md"])

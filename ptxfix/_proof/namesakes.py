@@ -1,0 +1,75 @@
+"""Code outside a unit that has the name of code in it. No search can tell all that a build does with a file."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ptxfix._cuda.definition import Definition
+from ptxfix._cuda.heads import UNSPELLED, Kind
+from ptxfix._cuda.includes import is_header
+from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.tree import Tree
+from ptxfix._model import Step
+from ptxfix._proof.constructs import constructs_in, may_hold_constructs
+from ptxfix._proof.mappings import Mappings
+from ptxfix._source import Source
+
+_DEFINED = re.compile(rb"(?:__device__[^;{}()]*\b|#\s*define\s+)(\w+)\(")
+
+
+class _Namesake(NamedTuple):
+    source: Source
+    construct: Step
+
+
+class Namesakes:
+    def __init__(self, tree: Tree, mappings: Mappings) -> None:
+        self._tree = tree
+        self._mappings = mappings
+
+    def construct_for(self, words: set[bytes], files: frozenset[Source]) -> Step | None:
+        """In a header or a string outside these files, which may replace or overload what they call by these words."""
+        rivalled = (each for each in sorted(self._by_name.keys() & words) if self._tree.named(each, files))
+        named = (each for word in rivalled for each in self._by_name[word])
+        return next((each.construct for each in named if each.source not in files), None)
+
+    @cached_property
+    def _by_name(self) -> dict[bytes, list[_Namesake]]:
+        found: dict[bytes, list[_Namesake]] = {}
+        for name, namesake in (*self._in_headers(), *self._in_strings()):
+            found.setdefault(name, []).append(namesake)
+        return found
+
+    def _in_headers(self) -> Iterator[tuple[bytes, _Namesake]]:
+        """With all that calls them. A unit with no kernel may serve as a header."""
+        tree, names = self._tree, self._tree.library.constructs(())
+        parts = filter(_is_a_part, tree.own(frozenset(tree.includes.sources)))
+        holders = (each for each in parts if may_hold_constructs(words_of(each.text), each.text, names))
+        definitions = (each for source in holders for each in tree.definitions(source))
+        pending = [(each, step) for each in definitions if (step := next(constructs_in(tree, each, names), None))]
+        seen = {each for each, _ in pending}
+        for definition, step in pending:
+            is_called = not definition.is_kernel and not definition.is_host_function
+            above = frozenset(filter(_is_a_part, tree.includes.above(definition.source)))
+            for name in sorted(definition.names - {UNSPELLED}) if is_called else ():
+                yield name, _Namesake(definition.source, step)
+                users = [each for each in tree.mentioning(name, above) if each not in seen and _calls(each, definition)]
+                seen.update(users)
+                pending += [(each, step) for each in users]
+
+    def _in_strings(self) -> Iterator[tuple[bytes, _Namesake]]:
+        """Only mappings count. Each function or macro there stands for the text up to the next kernel."""
+        for text, step in self._mappings.in_strings():
+            source, start, _ = step.span
+            for name in _DEFINED.findall(text, max(text.rfind(b"__global__", 0, start), 0), start):
+                yield name, _Namesake(source, step)
+
+
+def _calls(user: Definition, used: Definition) -> bool:
+    """A type that only names another makes no address."""
+    return used.kind is not Kind.CLASS or user.kind not in (Kind.CLASS, Kind.OBJECT)
+
+
+def _is_a_part(source: Source) -> bool:
+    return is_header(source) or b"__global__" not in source.text
