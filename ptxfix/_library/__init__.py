@@ -8,6 +8,7 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ptxfix._library.names import Names
 from ptxfix._toml import Table, read_text
 
 _SHIPPED = Path(__file__).with_name("library.toml")
@@ -73,12 +74,12 @@ class Library:
         )
         return min(facts, key=lambda fact: fact.effect is not Effect.MAP_TO_PEER, default=None)
 
-    def constructs(self, headers: Iterable[str]) -> re.Pattern[bytes]:
-        """Finds the names of cluster constructs in code that includes these headers."""
+    def constructs(self, headers: Iterable[str]) -> Names:
+        """The names of cluster constructs in code that includes these headers."""
         folders = {"", *(part for header in headers for part in re.split("[/.]", header))}
         table = self._shipped.table("constructs")
         keys = tuple(key for key in table.values if not folders.isdisjoint(key.split() or [""]))
-        return _names_pattern((*(name for key in keys for name in table.strings(key)), *self._users_mappings))
+        return _names((*(name for key in keys for name in table.strings(key)), *self._users_mappings))
 
     def is_toolkit(self, header: str) -> bool:
         return self._is_listed("toolkit", header) or _OF_LIBCUDACXX.fullmatch(header) is not None
@@ -156,12 +157,4 @@ def _globs_pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, globs)))
 
 
-@cache
-def _names_pattern(names: tuple[str, ...]) -> re.Pattern[bytes]:
-    def spelled(name: str) -> str:
-        word = re.escape(name.strip(".:(")).replace(r"\*", r"\w*")
-        if name.endswith("("):
-            return rf"{word}(?=\s*[(<])|(?<=::){word}"
-        return r"(?<=[.>:])" * name.startswith(".") + word + r"(?=\s*::)" * name.endswith("::")
-
-    return re.compile(rf"(?<![\w$])(?<!\.shared::)(?:{'|'.join(map(spelled, names))})(?![\w$])".encode())
+_names = cache(Names)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from ptxfix._cuda import libcudacxx, statements
 from ptxfix._cuda.asm import KEYWORDS, asms_in
@@ -11,8 +10,10 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
+from ptxfix._cuda.word_index import WordIndex
+from ptxfix._library.names import Names
 from ptxfix._model import Step
-from ptxfix._source import Span, readable
+from ptxfix._source import Source, Span, readable
 
 OPCODE = re.compile(
     rb"""\bmapa\b | \bbarrier\s*\.\s*cluster | cta_group::(?!1) | \b(?:st|red)\s*\.async
@@ -42,6 +43,7 @@ _HINTS = (
     b"__block_size__",
     b"cluster_dims",
 )
+_HINT_WORD = re.compile(rb"mapa|cluster|cta_group|^async$|multicast|getctarank|__block_size__")
 _LITERALS = re.compile(rb'"\x01*+"(?:[\s\\]*+(?:u8|R)?"\x01*+")*+')
 _LITERAL = re.compile(rb'"(\x01*+)"')
 _ONE_CTA = re.compile(rb"__cluster_dims__\s*\(\s*1u?\s*(?:,\s*1u?\s*)*\)")
@@ -59,12 +61,12 @@ _SPLICE = re.compile(rb"\\\r?\n")
 _ASM_WORDS = {each.encode() for each in KEYWORDS}
 
 
-def may_hold_constructs(words: set[bytes], text: bytes, names: re.Pattern[bytes]) -> bool:
+def may_hold_constructs(words: set[bytes], text: bytes, names: Names) -> bool:
     """A quick test of a whole file, which misses only an opcode that is spelled in pieces."""
-    return any(each in text for each in _HINTS) or _has_name(words, names)
+    return any(each in text for each in _HINTS) or any(names.among(words))
 
 
-def construct_in_text(place: Span, text: bytes, names: re.Pattern[bytes]) -> Step | None:
+def construct_in_text(place: Span, text: bytes, names: Names) -> Step | None:
     """For text that is not read as C++. It has the offsets of `place`."""
     found = may_hold_constructs(words_of(text), text, names) and (_IN_TEXT.search(text) or names.search(text))
     if not found:
@@ -72,22 +74,14 @@ def construct_in_text(place: Span, text: bytes, names: re.Pattern[bytes]) -> Ste
     return Step(Span(place.source, place.start + found.start(), place.start + found.end()), f"`{readable(found[0])}`")
 
 
-def _has_name(words: set[bytes], names: re.Pattern[bytes]) -> bool:
-    harmless = _harmless_words(names)
-    new = words - harmless
-    if any(names.match(b".%b%b" % (word, after), 1) for word in new for after in (b"::", b"(")):
-        return True
-    harmless |= new
-    return False
+def likely_holders(index: WordIndex, names: Names) -> frozenset[Source]:
+    """`may_hold_constructs` for all files at once."""
+    named = frozenset(each for word in names.among(index) for each in index.holding(word))
+    hinted = {each for word in filter(_HINT_WORD.search, index) for each in index.holding(word)} - named
+    return named.union(each for each in hinted if any(hint in each.text for hint in _HINTS))
 
 
-@lru_cache(maxsize=8)
-def _harmless_words(_: re.Pattern[bytes]) -> set[bytes]:
-    """Those that have been tried against a pattern so far."""
-    return set()
-
-
-def constructs_in(tree: Tree, definition: Definition, names: re.Pattern[bytes]) -> Iterator[Step]:
+def constructs_in(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
     """`names` finds a library's names for constructs. Raises LimitError."""
     yield from _named(tree, definition, names)
     yield from _in_asm(definition) if definition.kind is not Kind.MACRO else ()
@@ -98,7 +92,7 @@ def constructs_in(tree: Tree, definition: Definition, names: re.Pattern[bytes]) 
         yield from _in_libcudacxx_calls(tree, definition)
 
 
-def _named(tree: Tree, definition: Definition, names: re.Pattern[bytes]) -> Iterator[Step]:
+def _named(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
     code, words = definition.code, definition.words
     may_have_attributes = not words.isdisjoint((b"cluster_dims", b"block_size")) and (
         definition.kind is Kind.MACRO or definition.is_kernel
@@ -108,7 +102,7 @@ def _named(tree: Tree, definition: Definition, names: re.Pattern[bytes]) -> Iter
         yield Step(_at(definition, *size.span()), "a declared cluster size")
     if not {b"cluster_dims", b"block_size"}.isdisjoint(words - definition.written_words) and definition.is_kernel:
         yield Step(definition.title, "a cluster size that a macro puts together")
-    if not _has_name(words, names):
+    if not any(names.among(words)):
         return
     code = _BEFORE_A_MEMBER.sub(rb"\2\1", _ONE_CTA.sub(lambda found: b" " * len(found[0]), code))
     for found in names.finditer(b" ".join([code, *(words - definition.written_words)])):

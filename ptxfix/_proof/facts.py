@@ -7,6 +7,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
+from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
@@ -96,7 +97,7 @@ class Facts:
         scripts = (each for each in self.changes.naming(files) if each in self.changes.build_files)
         return next((Step(Span(each, 0, 0), "a script that may change its text,") for each in scripts), None)
 
-    def _as_text(self, source: Source, is_whole: bool, names: re.Pattern[bytes]) -> tuple[set[bytes], Step | None]:
+    def _as_text(self, source: Source, is_whole: bool, names: Names) -> tuple[set[bytes], Step | None]:
         """The words of a file, or of its strings, and the first construct among them."""
         is_a_patch = not self.tree.workspace.holds(source)
         text = (source.text if is_whole or is_a_patch else self.writers.text_of(source)).replace(b"\\n", b"  ")
@@ -120,7 +121,7 @@ class Facts:
                     found += [holder] if holder and (holder.kind is not Kind.LOOSE or holder.body) else []
         return found
 
-    def _construct_names(self, files: frozenset[Source]) -> re.Pattern[bytes]:
+    def _construct_names(self, files: frozenset[Source]) -> Names:
         tree = self.tree
         includes = (each for source in tree.own(files) for each in tree.includes.of(source))
         return tree.library.constructs({each.name for each in includes if all(map(tree.is_library, each.targets))})

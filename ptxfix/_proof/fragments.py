@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
+from ptxfix._library.names import Names
 from ptxfix._model import Step
-from ptxfix._proof.constructs import construct_in_text, may_hold_constructs
-from ptxfix._proof.writers import Writers, strings_in
+from ptxfix._proof.constructs import construct_in_text, likely_holders, may_hold_constructs
+from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -18,16 +19,13 @@ _KERNEL = re.compile(rb"__global__[^;{}]*\{")
 _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
 
 
-def construct_in_a_fragment(tree: Tree, writers: Writers, names: re.Pattern[bytes]) -> Step | None:
+def construct_in_a_fragment(tree: Tree, writers: Writers, names: Names) -> Step | None:
     """Those in the strings of C++ come first."""
     is_cpp = re.compile(_IS_CPP % ((tree.library.mapping_functions,) * 2))
     signs = (*_SIGNS, *map(str.encode, tree.library.mappings))
-
-    def may_hold_one(text: bytes) -> bool:
-        return any(each in text for each in signs) and may_hold_constructs(words_of(text), text, names)
-
-    programs = (each for each in tree.own(frozenset(tree.includes.sources)) if may_hold_one(strings_in(each)))
-    texts = (each for each in (*tree.scripts.all, *tree.workspace.instructions) if may_hold_one(each.text))
+    programs, scripts = (tree.own(likely_holders(each, names)) for each in (writers.in_strings, tree.scripts.words))
+    prose = (each for each in tree.workspace.instructions if may_hold_constructs(words_of(each.text), each.text, names))
+    texts = (each for each in (*scripts, *prose) if any(sign in each.text for sign in signs))
     pieces = [Span(each, *piece) for each in programs for piece in writers.strings(each)]
     pieces += (Span(each, *piece) for each in texts for piece in _pieces(tree, writers, each))
     fragments = (each for each in pieces if is_cpp.search(each.text) and not _is_only_kernels(each.text))

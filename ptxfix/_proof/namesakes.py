@@ -8,10 +8,9 @@ from typing import NamedTuple
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._cuda.includes import is_header
-from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof.constructs import constructs_in, may_hold_constructs
+from ptxfix._proof.constructs import constructs_in, likely_holders
 from ptxfix._proof.mappings import Mappings
 from ptxfix._source import Source
 
@@ -44,8 +43,7 @@ class Namesakes:
     def _in_headers(self) -> Iterator[tuple[bytes, _Namesake]]:
         """With all that calls them. A unit with no kernel may serve as a header."""
         tree, names = self._tree, self._tree.library.constructs(())
-        parts = filter(_is_a_part, tree.own(frozenset(tree.includes.sources)))
-        holders = (each for each in parts if may_hold_constructs(words_of(each.text), each.text, names))
+        holders = filter(_is_a_part, tree.own(likely_holders(tree.words, names)))
         definitions = (each for source in holders for each in tree.definitions(source))
         pending = [(each, step) for each in definitions if (step := next(constructs_in(tree, each, names), None))]
         seen = {each for each, _ in pending}

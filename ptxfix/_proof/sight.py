@@ -8,6 +8,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import PASTES
+from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof import containment, switches
 from ptxfix._proof.constructs import OPCODE, construct_in_text, may_hold_constructs
@@ -106,14 +107,14 @@ class Sight:
                 reached += [(each, step) for each in users if each not in dict(reached)]
         return None
 
-    def _switched_off(self, files: frozenset[Source], names: re.Pattern[bytes]) -> Step | None:
+    def _switched_off(self, files: frozenset[Source], names: Names) -> Step | None:
         arms = (arm for source in self._tree.own(files) for arm in self.facts.switched_off(source))
         return next(filter(None, (construct_in_text(arm, arm.text, names) for arm in arms)), None)
 
-    def _holders(self, files: frozenset[Source], names: re.Pattern[bytes]) -> dict[Definition, Step]:
+    def _holders(self, files: frozenset[Source], names: Names) -> dict[Definition, Step]:
         return {each: step for source in self._tree.own(files) for each, step in self._in_file(source, names)}
 
-    def _holders_in(self, source: Source, names: re.Pattern[bytes]) -> list[tuple[Definition, Step]]:
+    def _holders_in(self, source: Source, names: Names) -> list[tuple[Definition, Step]]:
         tree, words = self._tree, words_of(source.text)
         may_join = not tree.is_library(source) and (
             b"asm" in source.text

@@ -13,6 +13,7 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
+from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof.constructs import construct_in_text
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix
@@ -126,7 +127,7 @@ class Writers:
         texts = (each.text for each in programs if READS.search(each.text) and NAMES_A_COMPILER.search(each.text))
         return {name for each in texts for name in file_names(each)}
 
-    def calling_in_other_words(self, name: bytes, constructs: re.Pattern[bytes]) -> Iterator[Source]:
+    def calling_in_other_words(self, name: bytes, constructs: Names) -> Iterator[Source]:
         """Prose, of which a script may make a unit, and Fortran, whose names have no case."""
         call = re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
         for source in (each for each in self._in_other_words if call.search(each.text)):
@@ -206,13 +207,11 @@ class Writers:
 
     def holding(self, name: bytes) -> list[Source]:
         """The texts that may spell a word, or a file's name."""
-        holders = (
-            each for index in (self._tree.scripts.words, self._in_strings) for each in index.holding_phrase(name)
-        )
+        holders = (each for index in (self._tree.scripts.words, self.in_strings) for each in index.holding_phrase(name))
         return list(filter(self._may_write, dict.fromkeys(holders)))
 
     @cached_property
-    def _in_strings(self) -> WordIndex:
+    def in_strings(self) -> WordIndex:
         """The C++ files, by the words of their strings."""
         return WordIndex((each for each in self._sources if self._kind(each) is FileKind.CUDA), strings_in)
 
