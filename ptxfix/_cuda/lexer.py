@@ -56,6 +56,8 @@ class TokenKind(Enum):
 _KINDS = [TokenKind[group.upper()] for group in _TOKEN.groupindex]
 _WORDS_ALONE = bytes(each if re.match(rb"[\w$\x80-\xff]", bytes([each])) else ord(" ") for each in range(256))
 _LAST_LITERAL = _TOKEN.groupindex["character"]
+_BLANK_ESCAPE = re.compile(rb"\\(?:[fnrtv]|(?:x|u00)(?:0[9aAdD]|20)|0?(?:1[125]|40))")
+_AFTER_AN_ESCAPE = re.compile(_BLANK_ESCAPE.pattern + rb"(\w+)")
 _WHITE_SPACE = b" \t\r\n\f\v"
 _new_span = partial(tuple.__new__, Span)  # `Span(...)` runs Python code, and a span is made for each token and node
 
@@ -114,6 +116,16 @@ def _masked(found: re.Match[bytes]) -> bytes:
 
 def words_of(code: bytes) -> set[bytes]:
     return set(code.translate(_WORDS_ALONE).split())
+
+
+def without_escapes(text: bytes) -> bytes:
+    """For text that is not lexed, in which an escape would join the word after it. The offsets stay."""
+    return _BLANK_ESCAPE.sub(lambda found: b" " * len(found[0]), text)
+
+
+def words_in_text(text: bytes) -> set[bytes]:
+    """With both readings of `\\tile`, which may be a path's."""
+    return words_of(text).union(_AFTER_AN_ESCAPE.findall(text))
 
 
 def offsets_of(word: bytes, code: bytes) -> Iterator[int]:

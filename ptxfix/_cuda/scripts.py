@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from ptxfix._cuda.includes import Includes, is_header
+from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._source import Source
 from ptxfix._workspace import CPP_SUFFIX
 
 _TEMPLATE_OF_CPP = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$")
 _LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|declare_device|\w*(?:[rR]elocatable|SEPARABLE_COMPILATION)\w*")
+_ASSIGNMENT = re.compile(rb"\b(?=([a-zA-Z_]\w*+)=([a-zA-Z_][\w:]*))")
+_QUOTED_ASSIGNMENT = re.compile(rb"""["']([a-zA-Z_]\w*+)=([a-zA-Z_][\w:]*)""")
 _CHANGES_THE_LANGUAGE = re.compile(
     rb"""-Xcicc[ ="',]+--|-f(?:(?:no-)?(?:un)?signed-char|short-|pack-struct)|-mlong-double-\d"""
 )
@@ -43,6 +46,16 @@ class Scripts:
         )
         return [each for each in (*scripts, *self._prose) if _CHANGES_THE_LANGUAGE.search(each.text)]
 
+    @cached_property
+    def assignments(self) -> dict[bytes, set[bytes]]:
+        """The words after each `name=`, before which a build may put `-D`. In Python it must be a string."""
+        found: dict[bytes, set[bytes]] = {}
+        for script in (each for each in (*self._includes.texts, *self._prose) if b"__global__" not in each.text):
+            pattern = _QUOTED_ASSIGNMENT if script.name.endswith(".py") else _ASSIGNMENT
+            for name, value in pattern.findall(script.text):
+                found.setdefault(name, set()).update(words_of(value))
+        return found
+
     def spelling(self, word: bytes) -> list[Source]:
         """The scripts, templates and unused headers that hold a word."""
         return self.words.holding(word)
@@ -63,4 +76,4 @@ class Scripts:
 
     @cached_property
     def words(self) -> WordIndex:
-        return WordIndex(self.all, lambda each: each.text.replace(b"\\n", b" ").replace(b"-D", b" "))
+        return WordIndex(self.all, lambda each: each.text.replace(b"-D", b" "))

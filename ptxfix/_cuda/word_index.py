@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.lexer import words_in_text, words_of
 from ptxfix._source import Source
 
 
@@ -14,7 +14,7 @@ class WordIndex:
         self._sources = list(sources)
         self._holders: dict[bytes, array[int]] = defaultdict(partial(array, "H" if len(self._sources) < 2**16 else "I"))
         for number, source in enumerate(self._sources):
-            for word in words_of(text_of(source)):
+            for word in words_in_text(text_of(source)):
                 self._holders[word].append(number)
 
     def __iter__(self) -> Iterator[bytes]:

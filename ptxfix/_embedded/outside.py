@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.lexer import without_escapes
 from ptxfix._cuda.tree import Tree
 from ptxfix._embedded.constructs import construct_in
 from ptxfix._embedded.virtual import VirtualFile
@@ -29,7 +29,7 @@ def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) 
         defined = re.compile(rb"(?<!return)(?<!else)(?<=[\w*&])\s+%b[^;{}]*\)[\s\w]*\{" % called.pattern)
         for source in workspace.sources:
             if word in source.text and (source is virtual.host or not defined.search(source.text)):
-                for span in (Span(source, *found.span()) for found in called.finditer(source.text)):
+                for span in (Span(source, *found.span()) for found in called.finditer(without_escapes(source.text))):
                     if not any(each.encloses(span) for each in inside):
                         yield Step(span, f"text outside the string names `{name}`, and may be joined to it")
 
@@ -39,7 +39,7 @@ def any_construct(workspace: Workspace, options: Options) -> Step | None:
     """Any code can change a string, or give its compiler a header or a macro, so each one in the program counts."""
     is_library, names = Tree(workspace, options).is_library, library_of(options.library_files).constructs(())
     texts = (each for each in (*workspace.sources, *workspace.patches, *workspace.instructions) if not is_library(each))
-    for source in (each for each in texts if may_hold_constructs(words_of(each.text), each.text, names)):
+    for source in (each for each in texts if may_hold_constructs(each.text, names)):
         if step := construct_of(source, options):
             return step
     return None

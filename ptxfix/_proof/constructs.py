@@ -8,7 +8,7 @@ from ptxfix._cuda.asm import KEYWORDS, asms_in
 from ptxfix._cuda.calls import calls_in
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.lexer import without_escapes, words_in_text
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._library.names import Names
@@ -57,21 +57,24 @@ _ESCAPED_OR_SPLIT = re.compile(rb"\\[^nt]|\n[ \t]*#")
 _BLANK_ESCAPE = re.compile(rb"\\[ntrfv]")
 _COMMENT = re.compile(rb"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _BLANK_IN_AN_OPCODE = re.compile(rb"\s+(?=[.:])|(?<=[.:])\s+")
+_SEAM = re.compile(rb'"\s*"')  # between two strings of C++
 _SPLICE = re.compile(rb"\\\r?\n")
 _ASM_WORDS = {each.encode() for each in KEYWORDS}
 
 
-def may_hold_constructs(words: set[bytes], text: bytes, names: Names) -> bool:
+def may_hold_constructs(text: bytes, names: Names) -> bool:
     """A quick test of a whole file, which misses only an opcode that is spelled in pieces."""
-    return any(each in text for each in _HINTS) or any(names.among(words))
+    return any(each in text for each in _HINTS) or any(names.among(words_in_text(text)))
 
 
 def construct_in_text(place: Span, text: bytes, names: Names) -> Step | None:
     """For text that is not read as C++. It has the offsets of `place`."""
-    found = may_hold_constructs(words_of(text), text, names) and (_IN_TEXT.search(text) or names.search(text))
-    if not found:
-        return None
-    return Step(Span(place.source, place.start + found.start(), place.start + found.end()), f"`{readable(found[0])}`")
+    text = without_escapes(text)
+    for reading in dict.fromkeys((text, _SEAM.sub(b"", text))):
+        if found := may_hold_constructs(reading, names) and (_IN_TEXT.search(reading) or names.search(reading)):
+            start, end = (place.start + each * (reading is text) for each in found.span())
+            return Step(Span(place.source, start, end), f"`{readable(found[0])}`")
+    return None
 
 
 def likely_holders(index: WordIndex, names: Names) -> frozenset[Source]:

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.lexer import words_in_text, words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
 from ptxfix._model import Step
@@ -28,7 +28,8 @@ class Facts:
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
         self.mappings = Mappings(tree, self.writers)
-        self.namesakes = Namesakes(tree, self.mappings)
+        self.namesakes_with_constructs = Namesakes(tree, self.mappings, self._first_construct)
+        self.namesakes_with_mappings = Namesakes(tree, self.mappings, self.mappings.in_definition)
         self.may_gain_code = cache(self._may_gain_code)
         self.construct_names = cache(self._construct_names)
         self.missing_include = cache(self._missing_include)
@@ -54,6 +55,9 @@ class Facts:
         self.given_values = cache(self._given_values)
         self.holders = cache(self._holders)
 
+    def _first_construct(self, definition: Definition) -> Step | None:
+        return next(iter(self.constructs(definition, self.tree.library.constructs(()))), None)
+
     def _may_gain_code(self, source: Source) -> bool:
         """Whether a build may put files into its units that no `#include` shows."""
         includes, joined = self.tree.includes, self.writers.joined_files
@@ -62,11 +66,12 @@ class Facts:
         )
 
     def _given_values(self, definition: Definition) -> set[bytes]:
-        """The words that a script may give as the value of what looks like a macro, and that no header defines."""
+        """The words that a script may give as the value of a word that no header defines as a macro."""
         words = definition.written_words - definition.macro_names if definition.holds_device_code else set()
         tested = {each.text.encode("latin-1") for arm in definition.arms for each in arm.directive.tokens}
-        macros = (word for word in words if word in tested or (len(word) > 2 and word.isupper()))
-        return {each for word in macros for each in self._values_of(word)}
+        macros = {word for word in words if word in tested or (len(word) > 2 and word.isupper())}
+        renamed = words & self.tree.scripts.assignments.keys()
+        return set().union(*map(self._values_of, macros), *map(self.tree.scripts.assignments.__getitem__, renamed))
 
     def _values_in_scripts(self, name: bytes) -> set[bytes]:
         setting = rb"""%b(?:=|["'][,:]\s*["'])(.*)""" % re.escape(name)
@@ -100,8 +105,8 @@ class Facts:
     def _as_text(self, source: Source, is_whole: bool, names: Names) -> tuple[set[bytes], Step | None]:
         """The words of a file, or of its strings, and the first construct among them."""
         is_a_patch = not self.tree.workspace.holds(source)
-        text = (source.text if is_whole or is_a_patch else self.writers.text_of(source)).replace(b"\\n", b"  ")
-        return words_of(text), construct_in_text(Span(source, 0, len(text)), text, names)
+        text = source.text if is_whole or is_a_patch else self.writers.text_of(source)
+        return words_in_text(text), construct_in_text(Span(source, 0, len(text)), text, names)
 
     def _switched_off(self, source: Source) -> list[Span]:
         """The `#if` arms that are dead, and not by the chip alone. Macros can be set in ways that are not seen."""

@@ -1,7 +1,7 @@
 """Code outside a unit that has the name of code in it. No search can tell all that a build does with a file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof.constructs import constructs_in, likely_holders
+from ptxfix._proof.constructs import likely_holders
 from ptxfix._proof.mappings import Mappings
 from ptxfix._source import Source
 
@@ -19,19 +19,21 @@ _DEFINED = re.compile(rb"(?:__device__[^;{}()]*\b|#\s*define\s+)(\w+)\(")
 
 class _Namesake(NamedTuple):
     source: Source
-    construct: Step
+    sign: Step
 
 
 class Namesakes:
-    def __init__(self, tree: Tree, mappings: Mappings) -> None:
+    def __init__(self, tree: Tree, mappings: Mappings, sign: Callable[[Definition], Step | None]) -> None:
+        """`sign` finds what counts in a definition."""
         self._tree = tree
+        self._sign = sign
         self._mappings = mappings
 
-    def construct_for(self, words: set[bytes], files: frozenset[Source]) -> Step | None:
+    def sign_for(self, words: set[bytes], files: frozenset[Source]) -> Step | None:
         """In a header or a string outside these files, which may replace or overload what they call by these words."""
         rivalled = (each for each in sorted(self._by_name.keys() & words) if self._tree.named(each, files))
         named = (each for word in rivalled for each in self._by_name[word])
-        return next((each.construct for each in named if each.source not in files), None)
+        return next((each.sign for each in named if each.source not in files), None)
 
     @cached_property
     def _by_name(self) -> dict[bytes, list[_Namesake]]:
@@ -45,7 +47,7 @@ class Namesakes:
         tree, names = self._tree, self._tree.library.constructs(())
         holders = filter(_is_a_part, tree.own(likely_holders(tree.words, names)))
         definitions = (each for source in holders for each in tree.definitions(source))
-        pending = [(each, step) for each in definitions if (step := next(constructs_in(tree, each, names), None))]
+        pending = [(each, step) for each in definitions if (step := self._sign(each))]
         seen = {each for each, _ in pending}
         for definition, step in pending:
             is_called = not definition.is_kernel and not definition.is_host_function

@@ -17,6 +17,7 @@ from ptxfix._source import Source
 _FOR_TRYING = re.compile(
     r"(?:^|[/_.-])(?:(?:unit_?)?tests?|testing|examples?|bench(?:mark)?s?|demos?)(?:[/_.-])", re.IGNORECASE
 )
+_TRIGRAPH = rb"\?\?[/=<>]"
 _YOUR_CHOICE = "if no caller passes a peer's address, use --unproven trap or assume"
 _GIVE_THE_FLAG = "if a macro is the cause, give it with -D or `defines`, to prove the copy with and without it"
 IN_A_LIBRARY = Objection(
@@ -104,6 +105,8 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which an edit here may stop from applying")
     for script in facts.changes.checking_out(tree.includes.near(source)):
         yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")
+    for file in (each for each in tree.own(tree.includes.near(source)) if tree.matches(each, _TRIGRAPH)):
+        yield Objection(Weight.DOUBT, f"{file.name} holds a trigraph, which only some builds read as one")
     if not is_header(source):
         return
     for span, _ in facts.mappings.in_open_templates:

@@ -20,10 +20,8 @@ from ptxfix._source import Source, Span, readable
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is.
-_OF_THE_HOST = re.compile(
-    rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)"
-    rb"|__(?:FILE|LINE|DATE|TIME\w*)__(?!\s*[,)])|__builtin_(?:FILE|LINE)"
-)
+_PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)")
+_PLACE_OR_TIME = re.compile(rb"__(?:FILE__(?!, *__LINE__)|LINE__(?!\s*[,)])|DATE__|TIME\w*__|builtin_(?:FILE|LINE))")
 # The host compiler and its flags decide these.
 _PREDEFINED = re.compile(
     rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|_OPENMP|math_errhandling|FLT_EVAL_\w+"
@@ -57,8 +55,8 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     for launcher in callees.launchers:
         yield from _within(tree, launcher)
     yield from filter(None, [callees.cut_short])
-    if construct := facts.namesakes.construct_for(callees.words, callees.files):
-        yield construct._replace(note="code that a build may put in")
+    if mapping := facts.namesakes_with_mappings.sign_for(callees.words, callees.files):
+        yield mapping._replace(note="code that a build may put in")
     for source in tree.own(callees.files):
         yield from _in_directives(tree, source, reached)
         yield from _between_definitions(tree, source)
@@ -87,7 +85,8 @@ def _may_shape_a_kernel(tree: Tree, definition: Definition, files: frozenset[Sou
 
 
 def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
-    if definition.holds_device_code and (found := _OF_THE_HOST.search(definition.code)):
+    code = definition.code
+    if found := _PLACE_OR_TIME.search(code) or (definition.holds_device_code and _PLAIN_CHAR.search(code)):
         place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
         yield Step(place, f"`{readable(found[0]).split()[0]}`, which depends on the host,")
     for word in sorted(filter(_PREDEFINED.fullmatch, definition.written_words - definition.macro_names)):

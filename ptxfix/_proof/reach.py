@@ -60,6 +60,8 @@ class Reach:
                         self.unnamed[Step(place, pointers.NOTE)] = user_roots
             if place := self._facts.stray_use(name, definition.kind is Kind.FUNCTION):
                 self.unnamed[Step(place, strays.NOTE)] = frozenset()
+            if definition.kind is Kind.FUNCTION and any(name in each for each in tree.scripts.assignments.values()):
+                self.unnamed[Step(definition.title, "a name that a script may give it")] = frozenset()
             for macro in tree.flag_macros_with(name):
                 self._add(macro, roots)
 

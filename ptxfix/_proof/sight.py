@@ -6,7 +6,7 @@ from functools import cache, cached_property, partial
 from ptxfix._cuda.asm import KEYWORDS
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.lexer import without_escapes, words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._library.names import Names
 from ptxfix._model import Step
@@ -40,7 +40,7 @@ class Sight:
         sources = [each for each in tree.includes.sources if not tree.is_library(each)]
         names = self.facts.construct_names(frozenset(sources))
         sources = sorted({*sources, *self.facts.spare.anywhere}, key=lambda each: each.size)
-        likely = (each for each in sources if may_hold_constructs(words_of(each.text), each.text, names))
+        likely = (each for each in sources if may_hold_constructs(each.text, names))
         modules = (each for each in tree.includes.texts if tree.workspace.kind(each) is FileKind.PTX)
         is_linked_in = any(OPCODE.search(each.text) for each in modules)
         return is_linked_in or any(self._in_file(each, names) for files in (likely, sources) for each in files)
@@ -73,7 +73,7 @@ class Sight:
             for name in sorted(holder.names) if holder.kind is Kind.FUNCTION and not holder.is_kernel else ():
                 call = re.compile(rb"\b%b\([^\n]*\);" % re.escape(name))
                 scripts = (each for each in self._tree.scripts.spelling(name) if not self._tree.includes.is_cpp(each))
-                for script in (each for each in scripts if call.search(each.text)):
+                for script in (each for each in scripts if call.search(without_escapes(each.text))):
                     return step._replace(note=f"{step.note}, which {script.name} may call,")
         return None
 
@@ -115,11 +115,11 @@ class Sight:
         return {each: step for source in self._tree.own(files) for each, step in self._in_file(source, names)}
 
     def _holders_in(self, source: Source, names: Names) -> list[tuple[Definition, Step]]:
-        tree, words = self._tree, words_of(source.text)
+        tree = self._tree
         may_join = not tree.is_library(source) and (
             b"asm" in source.text
             or b"\\\n" in source.text
-            or _JOINS_PIECES & tree.preprocessor.brought_by(words, source)
+            or _JOINS_PIECES & tree.preprocessor.brought_by(words_of(source.text), source)
         )
-        definitions = tree.definitions(source) if may_join or may_hold_constructs(words, source.text, names) else ()
+        definitions = tree.definitions(source) if may_join or may_hold_constructs(source.text, names) else ()
         return [(each, steps[0]) for each in definitions if (steps := self.facts.constructs(each, names))]

@@ -111,7 +111,7 @@ class Study:
         return (
             callees.first
             or self._exports.construct_for(callees)
-            or self._facts.namesakes.construct_for(callees.words, callees.files)
+            or self._facts.namesakes_with_constructs.sign_for(callees.words, callees.files)
         )
 
     def _whole_units(self, start: Definition) -> Iterator[tuple[object, Kernel, Callees | None]]:

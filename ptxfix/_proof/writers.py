@@ -10,7 +10,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.files import Region
 from ptxfix._cuda.heads import UNSPELLED
 from ptxfix._cuda.includes import is_header
-from ptxfix._cuda.lexer import words_of
+from ptxfix._cuda.lexer import without_escapes, words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._library.names import Names
@@ -130,7 +130,7 @@ class Writers:
     def calling_in_other_words(self, name: bytes, constructs: Names) -> Iterator[Source]:
         """Prose, of which a script may make a unit, and Fortran, whose names have no case."""
         call = re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
-        for source in (each for each in self._in_other_words if call.search(each.text)):
+        for source in (each for each in self._in_other_words if call.search(without_escapes(each.text))):
             text = source.text.lower() if source.name.lower().endswith(_FORTRAN) else source.text
             own = self._tree.own(self._tree.includes.below(frozenset([source])))
             for each in (text, *(header.text for header in own)):
@@ -140,7 +140,7 @@ class Writers:
     @cached_property
     def _in_other_words(self) -> list[Source]:
         workspace = self._tree.workspace
-        pages = (each for each in workspace.instructions if b"__global__" in each.text)
+        pages = (each for each in workspace.instructions if b"__global__" in each.text or b"#include" in each.text)
         return [*pages, *(each for each in workspace.sources if each.name.lower().endswith(_FORTRAN))]
 
     def working_with(self, writer: Source) -> list[Source]:
@@ -167,8 +167,9 @@ class Writers:
 
     def _naming(self, name: bytes) -> list[Writer]:
         pattern = rb"%b(?<![\w$]%b)(?:(\s*[(<]|[{%%$@])|[\"'])" % ((re.escape(name),) * 2)
-        holders = (each for each in self.holding(name) if re.search(pattern, each.text))
-        matches = ((each, max(re.finditer(pattern, self.text_of(each)), key=_weight, default=None)) for each in holders)
+        holders = (each for each in self.holding(name) if re.search(pattern, without_escapes(each.text)))
+        texts = ((each, without_escapes(self.text_of(each))) for each in holders)
+        matches = ((each, max(re.finditer(pattern, text), key=_weight, default=None)) for each, text in texts)
         return [
             Writer(Span(each, found.start(), found.start() + len(name)), bool(found[1]))
             for each, found in matches

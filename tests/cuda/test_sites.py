@@ -59,6 +59,7 @@ def test_a_libcudacxx_call_that_may_take_another_form_is_not_left_to_the_compile
     ("value", "flag", "is_settled"),
     [
         ("__LINE__", "-O2", True),
+        ("is_pair(__FILE__)", "-O2", False),
         ("__BIGGEST_ALIGNMENT__ > 16", "-mavx2", False),
         ("math_errhandling", "-ffast-math", False),
         ("sizeof(long double) > 8", f"-mlong-double-{64}", False),  # spelled whole, it would count for samples/

@@ -118,3 +118,37 @@ def test_a_string_with_a_kernel_may_offer_a_construct_too():
 def test_a_kernel_in_python_may_call_a_header_that_python_reads(call, verdict):
     files = {"sources.py": f'COPY = open("copy.cuh"){READ}', "kernel.py": f"{call}(NAME, tile, sources.COPY)"}
     assert site_in(SOLO | files).verdict == verdict
+
+
+MAPS = 'asm("{\\n BLANK" "mapa.u32 %0, %0, 1;}" : "+r"(p));'
+
+
+@pytest.mark.parametrize("name", ["pair.cu.in", "jit.py", "guide.md"])
+@pytest.mark.parametrize(
+    "step", [MAPS.replace('BLANK" "', each) for each in (r"\t", r"\n", r"\x09")] + [MAPS.replace('BLANK" "m', 'm" "')]
+)
+def test_neither_an_escape_nor_a_seam_hides_a_construct_in_text(name, step):
+    def verdict(statement):
+        code = f'{INCLUDE} "copy.cuh"\n' + PAIR.replace("CALLEE", "load_tile").replace("meet();", statement)
+        return site_in(SOLO | {name: f"CODE = r'''{code}'''" if name.endswith(".py") else code}).verdict
+
+    assert [verdict(""), verdict(step)] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("call", "verdict"), [("", "local"), (r"\tmeet();", "unproven")])
+def test_an_escape_hides_no_call_in_a_string(call, verdict):
+    code = f'{INCLUDE} "copy.cuh"\n{INCLUDE} "sync.cuh"\n' + PLAIN.removeprefix(MEET).replace("meet();", call)
+    assert site_in(SOLO | {"sync.cuh": MEET, "jit.py": f"CODE = '''{code}'''"}).verdict == verdict
+
+
+@pytest.mark.parametrize("rename", ["step=meet", "other=load_tile"])
+def test_a_script_may_rename_a_function_with_no_flag_in_sight(rename):
+    helpers = MEET + "__device__ void step() {}\n" + PAIR.replace("CALLEE", "other")
+    files = SOLO | {"k.cu": helpers + CALLER.replace("load_tile(", "step(); load_tile(")}
+    verdicts = [site_in(files | each).verdict for each in ({}, {"build.sh": f"make DEFS={rename}"})]
+    assert verdicts == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("comment", "verdict"), [("// why??", "local"), ("// why??" + "/", "unproven")])
+def test_a_trigraph_may_change_what_is_code(comment, verdict):
+    assert site_in(SOLO | {"k.cu": f"{comment}\n\n{CALLER}"}).verdict == verdict

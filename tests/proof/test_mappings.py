@@ -163,3 +163,10 @@ def test_a_fragment_counts_whatever_its_construct_is_named(fragment, tmp_path):
         return planned(sources, library_files=(tmp_path / "library.toml",)).sites[0].verdict
 
     assert [verdict("step();"), verdict(fragment)] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("result", "is_settled"), [("p", True), (MAPPED, False), ("p + (1 << 24)", False)])
+def test_for_the_compiler_only_a_namesake_that_makes_a_peers_address_counts(result, is_settled):
+    far = FAR.replace("return RESULT", f"__cluster_barrier_wait(); return {result}")
+    kernel = KERNEL.replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
+    assert ("PTX can settle it" in site_in(SOLO | USER | {"k.cu": kernel, "far/other.h": far}).advice) == is_settled

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ptxfix._model import Step
 
 _RANK = 1 << 24  # a shared address carries its CTA's rank from this bit up
+_ANY_OFFSET = (1 << 16) - 1
 _WORD = 1 << 32
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv, "%": operator.mod,
@@ -150,7 +151,8 @@ def applied(symbol: str, left: Value, right: Value, step: Step) -> Value:
 
 def _masked(value: Value, mask: int, both: Value, step: Step) -> Value:
     if mask < _RANK // 2:
-        return _small(both)
+        is_still_an_address = value.base is Base.SHARED and mask >= _ANY_OFFSET
+        return both.marked(Mark.RANK, step._replace(note="clears the rank")) if is_still_an_address else _small(both)
     kept = value._replace(constant=None, is_rank=False, marks={**both.without(Mark.RANK).marks, **value.marks})
     if mask >= _WORD - _RANK or value.base < Base.UNKNOWN:
         return kept
