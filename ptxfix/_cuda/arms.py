@@ -193,7 +193,7 @@ class Arms:
 
     def _builtin(self, name: str, where: Directive, target: Target) -> Known | None:
         known = target.macro(name)
-        if known and name in self._flags.values and not known.is_defined:
+        if known and not known.is_defined and (name in self._flags.values or self._scripts.lists_feature(name)):
             known = Known(None, 1)
         if known and name in VERSION_HEADERS and not self._has_header(name, where.file.source):
             arm = where.file.arm_at(where.end)

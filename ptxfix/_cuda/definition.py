@@ -88,7 +88,9 @@ class Definition:
     def open_starts(self) -> tuple[bytes, ...]:
         """How the names start that it pastes together with a part that only a build knows. Raises LimitError."""
         starts = set(PASTED_BY_A_LIBRARY.findall(self.code))
-        if not self.directive and PASTES in self.from_macros:
+        if self.directive:  # a parameter may be any start
+            return tuple(each if each in self.written_words else b"" for each in starts)
+        if PASTES in self.from_macros:
             parts = self._pasted_parts
             flags = self.preprocessor.flags.values
             made = self.words - self.written_words - parts
@@ -107,7 +109,7 @@ class Definition:
         """As `name in words`, which costs more."""
         if name in self.written_words:
             return True
-        is_started = not self._pasted_parts.isdisjoint(_starts_of(name))
+        is_started = bool(self.directive) or not self._pasted_parts.isdisjoint(_starts_of(name))
         return is_started and (name in self.words or name.startswith(self.open_starts))
 
     @cached_property

@@ -29,7 +29,7 @@ KEYWORDS = frozenset(
     b"typename template struct class union enum final override typedef using explicit friend sizeof noexcept std "
     b"__device__ __host__ __global__ __forceinline__".split()
 )
-_STATEMENTS = frozenset(b"if else for while do switch return asm __asm__ case break".split())
+STATEMENTS = frozenset(b"if else for while do switch return asm __asm__ case break".split())
 _DEEPEST = 32
 
 
@@ -99,7 +99,7 @@ def _of_class(head: re.Match[bytes], rest: bytes) -> tuple[Kind, set[bytes]]:
 
 def _of_other(head: bytes, flat: bytes, rest: bytes) -> tuple[Kind, set[bytes]]:
     words = WORD.findall(flat)
-    if words and words[0] in _STATEMENTS:
+    if words and words[0] in STATEMENTS:
         raise UnevenError
     is_object = b"=" in flat or b"typedef" in words or b"@" not in flat
     if len(words) == 1 and not is_object:  # no type stands before it

@@ -60,6 +60,10 @@ class Scripts:
         """The scripts, templates and unused headers that hold a word."""
         return self.words.holding(word)
 
+    def lists_feature(self, name: str) -> bool:
+        """Whether a script holds a chip's macro, and no C++ that would test it."""
+        return "_FEAT_" in name and any(b"#if" not in each.text for each in self.spelling(name.encode("latin-1")))
+
     def may_change(self, name: bytes, source: Source) -> bool:
         """What a macro means in this file. A library's own configuration is taken as it stands."""
         return not self.is_library(source) and any(each is not source for each in self.spelling(name))

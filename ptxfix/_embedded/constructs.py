@@ -9,7 +9,8 @@ from ptxfix._library import library_of
 
 _PTX = re.compile(
     rf"""\bmapa\b | getctarank | \bbarrier\s*\.\s*(?:cluster|{HOLE}\.|$) | (?:%|^)n?cluster(?:id|_n?ctaid|_n?ctarank)
-      | is_explicit_cluster | \.multicast\b(?!::cluster::all) | cta_group::(?!1) | shared::cluster[\w.:]*\.shared
+      | is_explicit_cluster | \.multicast\b(?!::cluster::all) | cta_group::(?!1)
+      | shared::cluster(?:[\w.:]*\.shared|\.u(?:32|64)\b) | (?<!\w)__\w*{HOLE}
       | \b(?:st|red)[._]async\b(?!\.(?:mmio|release)) | __block_size__ | [(:\[]cluster_dims\( | 0[xX](?i:feffffff)""",
     re.VERBOSE,
 )

@@ -8,9 +8,7 @@ from ptxfix._cuda.lexer import without_escapes
 from ptxfix._cuda.tree import Tree
 from ptxfix._embedded.constructs import construct_in
 from ptxfix._embedded.virtual import VirtualFile
-from ptxfix._library import library_of
 from ptxfix._model import Options, Step
-from ptxfix._proof.constructs import may_hold_constructs
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import Workspace
 
@@ -37,12 +35,9 @@ def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) 
 @lru_cache(maxsize=1)
 def any_construct(workspace: Workspace, options: Options) -> Step | None:
     """Any code can change a string, or give its compiler a header or a macro, so each one in the program counts."""
-    is_library, names = Tree(workspace, options).is_library, library_of(options.library_files).constructs(())
+    is_library = Tree(workspace, options).is_library
     texts = (each for each in (*workspace.sources, *workspace.patches, *workspace.instructions) if not is_library(each))
-    for source in (each for each in texts if may_hold_constructs(each.text, names)):
-        if step := construct_of(source, options):
-            return step
-    return None
+    return next(filter(None, (construct_of(each, options) for each in texts)), None)
 
 
 def construct_of(source: Source, options: Options) -> Step | None:

@@ -100,7 +100,7 @@ class Facts:
         for use in switches.set_to_any_code(self.tree, files):
             return Step(use, f"`{readable(use.text)}`, which a build may set to any code,")
         scripts = (each for each in self.changes.naming(files) if each in self.changes.build_files)
-        return next((Step(Span(each, 0, 0), "a script that may change its text,") for each in scripts), None)
+        return next((Step(Span(each, 0, 0), "a script that may change its text") for each in scripts), None)
 
     def _as_text(self, source: Source, is_whole: bool, names: Names) -> tuple[set[bytes], Step | None]:
         """The words of a file, or of its strings, and the first construct among them."""

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 
 from ptxfix._cuda.build_flags import plain
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.heads import Kind
+from ptxfix._cuda.heads import KEYWORDS, STATEMENTS, Kind
 from ptxfix._cuda.lexer import TokenKind, words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._cuda.tree import Tree
 from ptxfix._source import Source, Span
+from ptxfix._workspace import FileKind
 
 OF_THE_TOOLCHAIN = re.compile(
     rb"__CUDA_ARCH\w*|__CUDACC_\w+|__cplusplus|__cpp_\w+|__GNUC\w+|__cccl_\w+|__nvvm_reflect|[A-Z\d_]+_VER(?:SION)?\w*"
 )
+_CALLED = re.compile(rb"(?:[=(,;{}]|return)\s*(\w+)\(")
 _OPERATORS = {"defined", "and", "or", "not"}
 _OF_LIBRARIES = (b"CUTE_", b"CUTLASS_", b"CUB_", b"CUDA", b"NV_", b"THRUST_", b"INT", b"UINT")
 _CALLED_OR_CHOSEN = re.compile(rb"(?<![\w.:>])([A-Z][A-Z\d_]{2,})\s*\(|<\s*([A-Z][A-Z\d_]{2,})\s*>")
@@ -25,8 +27,12 @@ def open_names(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
     for name in _switches(tree, files):
         yield from _uses_as_code(tree, name, files)
         yield from _pasted(tree, name, files)
+    headers = (each.name for source in files for each in tree.includes.of(source))
+    has_a_library = any(map(tree.library.has_device_code, headers))  # whose names no file need define
     for definition in (each for it in tree.own(files) for each in tree.definitions(it) if each.holds_device_code):
         yield from _undefined(tree, definition, files)
+        if not has_a_library and (definition.says("__device__") or definition.is_kernel):
+            yield from _left_to_a_script(tree, definition, files)
 
 
 def set_to_any_code(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
@@ -111,3 +117,14 @@ def _undefined(tree: Tree, user: Definition, files: frozenset[Source]) -> Iterat
         is_declared = len(list(user.mentions(word))) > uses[word] or tree.named(word, files)
         if not is_declared and not word.startswith(_OF_LIBRARIES) and not tree.library.fact(word.decode()):
             yield user.mention(word) or user.title
+
+
+def _left_to_a_script(tree: Tree, user: Definition, files: frozenset[Source]) -> Iterator[Span]:
+    """Other words that it calls, that no file defines, and that a script holds beside one of the unit's functions."""
+    for word in sorted(set(_CALLED.findall(user.code)) & user.written_words - KEYWORDS - STATEMENTS):
+        scripts = [each for each in tree.scripts.spelling(word) if tree.workspace.kind(each) is not FileKind.PYTHON]
+        if scripts and not tree.named(word, files) and not tree.library.fact(word.decode("latin-1")):
+            index, spelled = tree.index(files), set().union(*(words_of(each.text) for each in scripts))
+            named = (each for name in spelled & index.keys() for each in index[name] if each.source in files)
+            if any(each.kind is Kind.FUNCTION and each.head_says("__device__") for each in named):
+                yield user.mention(word) or user.title

@@ -12,7 +12,7 @@ from ptxfix._workspace import FileKind
 
 _MAPS = re.compile(library.MAPPING.pattern.encode())
 _SIGNS = (b"mapa", b"map_dsmem", b"shared_rank", b"block_rank", b"remote_view", b"2sm_")  # these are found faster
-_LOADS_ANY_NAME = (b"resolve_name(", b"entry_points(")
+_LOADS_ANY_NAME = re.compile(rb"""resolve_name\(|entry_points\(|(?:import_module|__import__)\(\s*(?!f?["'])\w""")
 _DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
 _RUNS_A_FILE = re.compile(rb"""exec\((?<![\w.]exec\()(?!f?["']def )""")
 
@@ -68,7 +68,7 @@ class Strangers:
 
     @cached_property
     def _loading_any_name(self) -> list[Source]:
-        return [each for each in self._texts if any(call in each.text for call in _LOADS_ANY_NAME)]
+        return [each for each in self._texts if _LOADS_ANY_NAME.search(each.text)]
 
     @cached_property
     def _texts(self) -> list[Source]:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ptxfix._embedded.text import HOLE, Literal, Text
+from ptxfix._embedded.virtual import is_cuda
 from ptxfix._python import library
 from ptxfix._python.strings import Strings, is_instruction
 from ptxfix._python.syntax import argument, binds, call_of, is_prose, parent, scope_of, word_of
@@ -64,6 +65,8 @@ def _onward(values: Values, node: ast.AST, texts: tuple[Text, ...]) -> Iterator[
             yield from _stored(values, node.target)
         case ast.Attribute() if any(map(is_instruction, texts)):
             yield outer
+        case _ if is_prose(node) and any(map(is_cuda, texts)):  # a generator prints its code
+            yield Fate.HANDED
         case _ if call := _call_around(node):
             yield from _in_call(values, node, call)
         case ast.Compare(ops=[ast.Is() | ast.IsNot(), *_]) | ast.Expr():

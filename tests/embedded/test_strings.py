@@ -281,6 +281,8 @@ HIDDEN = {
         "flags.py": "ALL = ('--pre-' + 'include=pair.cuh',)",
         "pair.cuh": '__device__ void step(int) { asm("BARRIER;"); }\n',
     },
+    "an intrinsic in pieces": f"RawKernel({raw(far('', '/**/'))}.replace('/**/', '__' + '_'.join(PARTS) + '();'))",
+    "a text that is printed": f"S = {raw(far('', '/**/'))}\nprint(S.replace('/**/', '__' + '_'.join(PARTS) + '();'))",
     "a helper by its address": f"compile({raw(far())}, {raw(OTHER.replace('load(', 'auto f = load; f('))})",
     "a statement from a third file": {
         "k.py": f"import c\nRawKernel(outside.patch({raw(far('', '/**/'))}, c.MEET))",

@@ -53,3 +53,34 @@ def test_a_name_with_a_part_that_a_build_chooses_may_be_a_constructs():
 )
 def test_a_script_may_declare_a_cluster_size(attribute, verdict):
     assert site_in({"k.cu": kernel(), "build.sh": f"sed -i 's/own/{attribute} own/' k.cu"}).verdict == verdict
+
+
+PEER = "__device__ inline void far() { __cluster_barrier_wait(); }\n"
+
+
+@pytest.mark.parametrize(
+    "script", [{"names.json": '{"route": "far"}'}, {"Makefile": "MODE = far\nF = $(foreach n,route,-D$(n)=$(MODE))"}]
+)
+def test_a_script_may_give_a_meaning_to_any_word_that_no_file_defines(script):
+    files = {"k.cu": kernel(PEER, "route();")}
+    assert [site_in(files | each).verdict for each in ({}, script)] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize("macro", ["LOAD(what) _CCCL_PP_CAT(load_, what)", "LOAD(what) _CCCL_PP_CAT(what, _tile)"])
+def test_a_librarys_macro_may_paste_the_name_inside_one_of_the_programs(macro):
+    caller = "__global__ void __cluster_dims__(2, 1, 1) pair(char* p) { LOAD(tile)(p, p, 0); }\n"
+    programs = (kernel() + f"#define {each}\n" + caller for each in ("LOAD(what) other", macro))
+    assert [site_in({"k.cu": each}).verdict for each in programs] == ["local", "unproven"]
+
+
+def test_a_script_may_define_another_chips_macro():
+    feature = "__CUDA_ARCH_FEAT_" + "SM90_ALL"
+    files = {"k.cu": kernel(statement=f"\n#ifdef {feature}\n__cluster_barrier_wait();\n#endif\n")}
+    verdicts = [site_in(files | each).verdict for each in ({}, {"Makefile": f"DEFS = {feature}"})]
+    assert verdicts == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("offset", "verdict"), [("16", "local"), ("slot", "unproven")])
+def test_the_trace_does_not_see_what_shared_memory_holds(offset, verdict):
+    top = "__device__ void elsewhere();\n"
+    assert site_in({"k.cu": kernel(top, "__shared__ int slot; elsewhere();", offset)}).verdict == verdict

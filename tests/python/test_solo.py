@@ -591,6 +591,7 @@ FAR = "def far(tile):\n    return T.ptx.MAPPING(tile, 1)\n"
 STRANGERS = {
     "a package under another name": {"app.py": f"{TIRX}from renamed.k import load\n{FAR}"},
     "an entry point": {"app.py": f"{TIRX}from importlib.metadata import entry_points\nentry_points()\n{FAR}"},
+    "a module that a setting names": {"app.py": f"{TIRX}import importlib\nimportlib.import_module(NAME)\n{FAR}"},
     "a variant that nothing imports": {"k_pair.py": TIRX + FAR},
     "a patch": {"pair.patch": "+++ b/k.py\n+    tile = T.ptx.MAPPING(tile, 1)\n"},
     "data that it names": {"k.py": f"{TIRX}{SOLO}STEPS = 'steps.json'\n", "steps.json": '["MAPPING"]'},

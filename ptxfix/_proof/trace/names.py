@@ -1,5 +1,6 @@
 """The value of a name: a local variable, one at namespace level, or a field."""
 
+import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
@@ -17,6 +18,7 @@ from ptxfix._proof.trace.values import NOTHING, NUMBER, Base, Mark, Trail, Value
 from ptxfix._source import readable
 
 _ASSIGNED = rb"\s*+(?:\[[^\]]*\]\s*+)*(?:[-+|^&]?=(?!=)|[({])"
+_NUMBER_TYPE = re.compile(rb"\b(?:unsigned|int|long|u?int(?:32|ptr)_t|size_t)\b")
 _OF_MANY_VALUES = {"structured_binding_declarator", "array_declarator"}
 
 
@@ -116,7 +118,8 @@ def _shared_variable(trace: Tracer, variable: Declaration, use: Node, context: C
     own = Value(Base.SHARED, Trail(context.step(variable.name, "is the running CTA's shared memory")))
     if depth < variable.shapes.count("array_declarator"):
         return own
-    own = own.marked(Mark.INDIRECT, context.step(use, ""))  # what is stored there, and not its address
+    is_a_number = _NUMBER_TYPE.search(variable.holder.text or b"")  # then it is what is stored there, not its address
+    own = own.marked(Mark.BY_NAME if is_a_number else Mark.INDIRECT, context.step(use, ""))
     if "pointer_declarator" not in variable.shapes:
         return own
     stored, _ = writes.reaching(trace, variable, use, context, depth)
