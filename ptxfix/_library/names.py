@@ -19,6 +19,11 @@ class Names:
         likely = filter(self._stem.search, words)
         return (each for each in likely if match(b".%b::" % each, 1) or match(b".%b(" % each, 1))
 
+    def functions_among(self, words: Iterable[bytes]) -> Iterator[bytes]:
+        """Those that count only as a function's name, since variables have them too."""
+        match = self._pattern.match
+        return (each for each in self.among(words) if match(each + b"(") and not match(each))
+
 
 def _spelled(name: str) -> str:
     word = re.escape(name.strip(".:(")).replace(r"\*", r"\w*")

@@ -13,6 +13,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._library.names import Names
 from ptxfix._model import Step
+from ptxfix._proof import pointers
 from ptxfix._source import Source, Span, readable
 
 OPCODE = re.compile(
@@ -87,6 +88,7 @@ def likely_holders(index: WordIndex, names: Names) -> frozenset[Source]:
 def constructs_in(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
     """`names` finds a library's names for constructs. Raises LimitError."""
     yield from _named(tree, definition, names)
+    yield from _handed_on(tree, definition, names)
     yield from _in_asm(definition) if definition.kind is not Kind.MACRO else ()
     yield from _in_literals(definition) if definition.holds_device_code else ()
     if not definition.words.isdisjoint(
@@ -114,6 +116,16 @@ def _named(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
         yield Step(
             place, f"`{readable(found[0])}`" + ", by the `libraries` setting," * bool(fact and not fact.is_shipped)
         )
+
+
+def _handed_on(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
+    """A function's name that is not called here, and is no variable of the program's."""
+    code = definition.code
+    for word in sorted(names.functions_among(definition.written_words)) if definition.holds_device_code else ():
+        is_bare = not all(code.endswith((b".", b"->"), 0, at) for at in definition.mentions(word))
+        is_declared = pointers.declares(definition, word) or tree.named(word, tree.includes.near(definition.source))
+        if is_bare and not is_declared:
+            yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`")
 
 
 def _in_literals(definition: Definition) -> Iterator[Step]:

@@ -50,7 +50,7 @@ class Reach:
             return
         if way := self._unnamed_way(definition):
             self.unnamed[Step(definition.title, way)] = roots
-        for holder in self._facts.holders(definition.source):
+        for holder in () if definition.kind is Kind.MACRO else self._facts.holders(definition.source):
             self._add(holder, roots & tree.includes.roots(holder.source))
         for name in sorted(definition.names - {UNSPELLED}):
             for user, user_roots in self._users(definition, name, roots):

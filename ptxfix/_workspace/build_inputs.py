@@ -10,7 +10,7 @@ from ptxfix._workspace.kinds import FileKind, by_name
 from ptxfix._workspace.walk import Entry
 
 _NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else ord(" ") for each in range(256))
-_PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip")
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip", ".b64", ".base64", ".gpg")
 _UNPACKS = rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b|[*$])"
 _LINKS_DEVICE_CODE = (b"-dlink", b"-rdc", b"-dc ", b"SEPARABLE_COMPILATION")
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
@@ -43,6 +43,11 @@ def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entr
     return (each for each in named if Path(each.seen).suffix)  # a licence or a list of owners names every file
 
 
+def backups(files: Iterable[Entry]) -> Iterator[Entry]:
+    """Those of C++, such as `k.cu.orig`."""
+    return (each for each in files if by_name(Path(each.seen).stem) is FileKind.CUDA)
+
+
 def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
     """Each with why it cannot be read. `stems` are those of the sources, whose own objects do not count."""
     linking = (each.text for each in scripts if any(flag in each.text for flag in _LINKS_DEVICE_CODE))
@@ -52,7 +57,7 @@ def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str])
         if name in objects and Path(name).stem not in stems:
             yield seen, "is linked as device code, with no source"
         elif name.endswith(_PACKED) and _may_unpack_to_cpp(name, scripts):
-            yield seen, "is compressed"
+            yield seen, "is compressed or encoded"
 
 
 def _may_unpack_to_cpp(name: str, scripts: Iterable[Source]) -> bool:

@@ -12,7 +12,7 @@ from ptxfix._git.process import GitError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
-from ptxfix._workspace.build_inputs import binaries, built_as_cuda, named_by, units_named
+from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, named_by, units_named
 from ptxfix._workspace.kinds import DIFF, FileKind, Hint, by_content, by_name
 from ptxfix._workspace.origins import Origin
 from ptxfix._workspace.reading import Code, Reader, Unread, decoded, starts_as, too_large
@@ -224,8 +224,9 @@ class Workspace:
         self._built = {each.real for each in (*units, *(each for each in walk.files if each.seen.endswith(".cu")))}
         unread = [each for each in walk.files if each.real not in self._by_path and not each.seen.endswith(_ASIDE)]
         taken = named_by(filter(self.holds, scripts), unread) if unread else ()
+        matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
         paths = built.union(*(units_named(each.text) for each in scripts))
-        for seen, real in (*units, *walk.left_out_files(paths), *taken):
+        for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched):
             if real not in self._by_path:
                 self._read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
         for seen, reason in binaries(walk.files, scripts, {each.path.stem for each in self._kinds}):

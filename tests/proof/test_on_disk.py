@@ -85,3 +85,8 @@ def test_no_unit_speaks_for_a_header_that_is_also_compiled_by_itself(project, wa
     else:
         (made.root / "alone.cu").symlink_to("kernel.cuh")
     assert not may_be_proved()
+
+
+@pytest.mark.parametrize(("command", "verdict"), [("rm *.orig", "local"), ("nvcc -x cu *.orig", "remote")])
+def test_a_backup_counts_where_a_wildcard_may_give_it_to_the_compiler(project, command, verdict):
+    assert project({**LOCAL, "pair.cu.orig": REMOTE_CALLER, "build.sh": command}).verdicts() == [verdict]

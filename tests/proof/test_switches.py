@@ -84,3 +84,16 @@ def test_a_script_may_define_another_chips_macro():
 def test_the_trace_does_not_see_what_shared_memory_holds(offset, verdict):
     top = "__device__ void elsewhere();\n"
     assert site_in({"k.cu": kernel(top, "__shared__ int slot; elsewhere();", offset)}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("statement", "verdict"),
+    [
+        ("int block_id_in_cluster = 0; use(block_id_in_cluster);", "local"),
+        ("use(sizes.block_id_in_cluster);", "local"),
+        ("use(block_id_in_cluster);", "unproven"),
+        ("(block_id_in_cluster)();", "unproven"),
+    ],
+)
+def test_a_librarys_function_counts_where_it_is_only_named(statement, verdict):
+    assert site_in({"k.cu": kernel("#include <cute/tensor.hpp>\n", statement)}).verdict == verdict
