@@ -8,7 +8,7 @@ from functools import cache
 
 from ptxfix._cuda import conditions
 from ptxfix._cuda.build_flags import BuildFlags
-from ptxfix._cuda.defines import Defines, is_restored
+from ptxfix._cuda.defines import Defines
 from ptxfix._cuda.files import Arm, Directive, File
 from ptxfix._cuda.includes import Includes
 from ptxfix._cuda.lexer import Token, TokenKind
@@ -217,7 +217,7 @@ class Arms:
             self._depends_on_target = True
             return known.is_defined, ()
         candidates = self._defines.candidates(name, where.file, where.start)
-        if is_restored(name, where.file) or (
+        if name in where.file.restored_macros or (
             candidates and self._scripts.may_change(name.encode("latin-1"), where.file.source)
         ):
             return None, ()

@@ -82,7 +82,7 @@ class Defines:
             if ways_in and ways_out:  # they include each other, so either may be read first
                 outside += [(each, False) for each in directives]
                 continue
-            if not is_restored(name, self.file(other)):
+            if name not in self.file(other).restored_macros:
                 directives = _lasting(directives, () if ways_in else ways_out)
             for directive in directives:
                 if ways_in:
@@ -118,7 +118,3 @@ def _lasting(directives: Sequence[Directive], includes: Sequence[int]) -> list[D
             ):
                 lasting[directive] = None
     return list(lasting)
-
-
-def is_restored(name: str, file: File) -> bool:
-    return file.pops_macros and b'"%b' % name.encode() in file.source.text

@@ -14,6 +14,7 @@ from ptxfix._cuda.lexer import Token, mask, tokenize
 from ptxfix._source import Source, Span, readable
 
 _DIRECTIVE = re.compile(rb"#(?:[ \t]|\\\r?\n)*(\w*)((?:[^\n\\]++|\\[ \t]*\r?\n|\\)*+)")
+_QUOTED_WORD = re.compile(rb'"([\w$\x80-\xff]+)')
 _MASKED_BYTES = 12 * 2**20  # that are kept, of all files together
 _IN_LITERAL = 1
 _OPENS = ("if", "ifdef", "ifndef")
@@ -89,8 +90,10 @@ class File:
         return found
 
     @cached_property
-    def pops_macros(self) -> bool:
-        return b"pop_macro" in self.source.text
+    def restored_macros(self) -> set[str]:
+        """Those that a `pop_macro` may name."""
+        text = self.source.text
+        return {each.decode("latin-1") for each in _QUOTED_WORD.findall(text)} if b"pop_macro" in text else set()
 
     @cached_property
     def groups(self) -> list[list[Arm]]:

@@ -11,7 +11,7 @@ from ptxfix import _limits
 from ptxfix._closure import closure
 from ptxfix._cuda.arms import Arms
 from ptxfix._cuda.build_flags import BuildFlags
-from ptxfix._cuda.defines import Defines, is_restored
+from ptxfix._cuda.defines import Defines
 from ptxfix._cuda.files import Arm, Directive, File
 from ptxfix._cuda.includes import Includes
 from ptxfix._cuda.lexer import Token, TokenKind
@@ -161,7 +161,7 @@ class Preprocessor:
             if not self.arms.is_live(arm) or (arm and name in _KEYWORDS_SINCE_2011):
                 continue
             found.append(self.defines.macro(directive))
-            if directive.file is file and self._always_precedes(directive, offset) and not is_restored(name, file):
+            if directive.file is file and self._always_precedes(directive, offset) and name not in file.restored_macros:
                 is_sure = True
                 break
             is_sure |= is_included and self.arms.is_always_taken(arm)

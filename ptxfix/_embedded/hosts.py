@@ -1,5 +1,6 @@
 """Which strings of a C++ file, and which other files, hold a copy that no compiler sees as it stands."""
 
+import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -28,6 +29,7 @@ _OPEN_ASM = re.compile(rb'asm\w*(?:\s+\w+)*\s*\((?:\s|\\\r?\n|//[^\n]*|"(?:\\.|[
 _RAW_STRING = re.compile(rb'R"[^\s()\\]{0,16}\(')
 _ASM = re.compile(rb"\b(?:__)?asm(?:__)?\b")
 _MACRO = re.compile(rb"define[ \t]+(\w+)((?:[^\\\n]++|\\\r?\n?)*+)")
+_INCLUDED_NAME = re.compile(rb'#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">\n/]+)[">]')
 _CALLEE = re.compile(rb"(\w+)\s*\(")
 _MESSAGE = re.compile(rb"(?i)\b(?:printf|puts|\w*assert\w*|throw|_?pragma)\b")
 _TEMPLATE_NAME = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$|\.(?:j2|jinja2?|mako|tmpl|tpl|template)$")
@@ -38,7 +40,7 @@ _LOOK_BACK = 4096
 
 
 def findings_in(source: Source, workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
-    is_cpp = workspace.kind(source) is FileKind.CUDA or _is_included(source, workspace)
+    is_cpp = workspace.kind(source) is FileKind.CUDA or source.path.name in _included_names(workspace)
     programs = []
     if not is_cpp and (found := _INTRINSIC.search(source.text)):
         line = source.line_of(found.start())
@@ -109,8 +111,7 @@ def _asm_macros(workspace: Workspace) -> set[bytes]:
     return closure(makers, lambda maker: {name for name, body in macros if maker in body})
 
 
-def _is_included(source: Source, workspace: Workspace) -> bool:
-    name = source.path.name.encode(errors="replace")
-    directive = re.compile(rb'#[ \t]*include[ \t]*["<](?:[^">\n]*/)?%b[">]' % re.escape(name))
+@lru_cache(maxsize=1)
+def _included_names(workspace: Workspace) -> set[str]:
     includers = (each for each in workspace.sources if workspace.kind(each) is FileKind.CUDA)
-    return any(name in each.text and directive.search(each.text) for each in includers)
+    return {os.fsdecode(name) for each in includers for name in _INCLUDED_NAME.findall(each.text)}

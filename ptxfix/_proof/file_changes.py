@@ -26,9 +26,9 @@ _WRITES_ITSELF = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _WRITES = re.compile(rb"%b | \bOUTPUT\b | %b" % (_SCRIPT, _WRITES_ITSELF.pattern), _WRITES_ITSELF.flags)
-_PYTHON_WRITES = re.compile(
-    rb"""["'][wa][bt+]*["']\s*[,)]|\.write_(?:text|bytes)\(|\b(?:shutil\.(?:copy|move)|os\.(?:replace|rename))"""
-    rb"""|["'](?:sed|perl|patch|cp)["' ]"""
+_PYTHON_WRITES = (  # apart, since each is then found by its first byte
+    re.compile(rb"""["'](?:[wa][bt+]*["']\s*[,)]|(?:sed|perl|patch|cp)["' ])"""),
+    re.compile(rb"\.(?:write_(?:text|bytes)\(|(?<=\bshutil\.)(?:copy|move)|(?<=\bos\.)(?:replace|rename))"),
 )
 _APPLIES_ANY = re.compile(rb"""(?i:git)\w*\b.*\b(?:apply|am)\b|(?:^|[\t|;&"'] *)patch(?: +[-<$]|$)""", re.MULTILINE)
 _CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"(?:[wa]|rb?\+)[b+]*"\s*\)')
@@ -190,7 +190,7 @@ class FileChanges:
 
     def _writes(self, script: Source) -> bool:
         is_python = self._tree.workspace.kind(script) is FileKind.PYTHON
-        return (_PYTHON_WRITES if is_python else _WRITES).search(script.text) is not None
+        return any(each.search(script.text) for each in (_PYTHON_WRITES if is_python else [_WRITES]))
 
     def _writes_a_unit(self, line: bytes) -> bool:
         return self._names_a_missing_unit(line) and _WRITES.search(line) is not None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
@@ -25,8 +26,10 @@ def construct_in_a_fragment(tree: Tree, writers: Writers, names: Names) -> Step 
     programs, scripts = (tree.own(likely_holders(each, names)) for each in (writers.in_strings, tree.scripts.words))
     prose = (each for each in tree.workspace.instructions if may_hold_constructs(each.text, names))
     texts = (each for each in (*scripts, *prose) if any(sign in each.text for sign in signs))
-    pieces = [Span(each, *piece) for each in programs for piece in writers.strings(each)]
-    pieces += (Span(each, *piece) for each in texts for piece in _pieces(tree, writers, each))
+    pieces = chain(
+        (Span(each, *piece) for each in programs for piece in writers.strings(each)),
+        (Span(each, *piece) for each in texts for piece in _pieces(tree, writers, each)),
+    )
     fragments = (each for each in pieces if is_cpp.search(each.text) and not _is_only_kernels(each.text))
     step = next(filter(None, (construct_in_text(each, each.text, names) for each in fragments)), None)
     return step and step._replace(note=f"{step.note}, in text that a build may put in,")

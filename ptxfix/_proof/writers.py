@@ -29,6 +29,7 @@ _CPP_STRING = re.compile(rb'"\x01*+"')
 _ASM_OR_INCLUDE = re.compile(rb"\b(?:asm|__asm__|__asm)\b[^;]*;|#[ \t]*(?:include|error|warning|pragma)[^\n]*")
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
+_PLAIN_ASM = re.compile(rb'\n[ \t]*+asm(?: volatile)? ?\((?:\s*+"(?:[^"\\\n]++|\\.)*+")++')
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
 _FILE_OR_INSTANCE = re.compile(rb'\.cuh?"|\w<[\w ,:<>]*"')  # in a string that is handed to a JIT
@@ -233,8 +234,9 @@ def _runs_nothing(script: Source) -> bool:
 
 
 def strings_in(source: Source) -> bytes:
+    """At least those of `Writers.strings`, at less cost."""
     text = source.text
-    return text if _RAW_STRING.search(text) else b" ".join(set(_QUOTED.findall(text)))
+    return text if _RAW_STRING.search(text) else b" ".join(set(_QUOTED.findall(_PLAIN_ASM.sub(b"\n", text))))
 
 
 def _weight(found: re.Match[bytes]) -> tuple[bool, bool]:

@@ -4,6 +4,7 @@ import os
 import re
 from functools import cache, cached_property
 
+from ptxfix._cuda.word_index import WordIndex
 from ptxfix._python import library
 from ptxfix._python.imports import Imports, module_path
 from ptxfix._python.module import UnreadableError
@@ -38,7 +39,7 @@ class Strangers:
             raise UnreadableError(f"a link or an `exec` runs {module.name} under another name")
         word, stem = re.escape(name.encode()), re.escape(os.fsencode(module.path.stem))
         takes = re.compile(rb"import\b(?:\s*\([^)]*|.*)\b%b\b|\b%b\.%b\b" % (word, stem, word))
-        named = (each for each in self._texts if name.encode() in each.text and takes.search(each.text))
+        named = (each for each in self._words.holding(name.encode()) if takes.search(each.text))
         strays = (each for each in named if not self._has_an_origin(each, name, module.path.stem))
         for text in (each for each in (*strays, *self._loading_any_name) if each is not module):
             raise UnreadableError(f"a peer's address is made in {text.name}, which may import `{name}`")
@@ -69,6 +70,10 @@ class Strangers:
     @cached_property
     def _loading_any_name(self) -> list[Source]:
         return [each for each in self._texts if _LOADS_ANY_NAME.search(each.text)]
+
+    @cached_property
+    def _words(self) -> WordIndex:
+        return WordIndex(self._texts)
 
     @cached_property
     def _texts(self) -> list[Source]:

@@ -1,6 +1,7 @@
 """A plan as JSON. Fields may be added to version 1, and none is ever removed or changed."""
 
 import json
+from io import StringIO
 from typing import Any
 
 from ptxfix._model import ASSUMPTIONS, Kernel, Plan, Site, Step, Survey
@@ -17,7 +18,9 @@ def render(plan: Plan) -> str:
         "assumptions": ASSUMPTIONS,
         "compiled": plan.survey and _survey(plan.survey),
     }
-    return json.dumps(report, indent=2)
+    text = StringIO()  # `dumps` holds every token at once, which takes several times the memory
+    json.dump(report, text, indent=2)
+    return text.getvalue()
 
 
 def _survey(survey: Survey) -> dict[str, Any]:

@@ -38,9 +38,14 @@ def units_named(script: bytes) -> Iterator[str]:
 
 def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entry]:
     """A script may take any file that it names for code or for flags: a backup, a log or a list."""
-    names = set[bytes]().union(*(each.text.translate(_NAMES_ALONE).split() for each in scripts))
-    named = (each for each in files if os.fsencode(each.seen.rpartition(os.sep)[2]) in names)
-    return (each for each in named if Path(each.seen).suffix)  # a licence or a list of owners names every file
+    paths = {each: Path(each.seen) for each in files}
+    paths = {each: path for each, path in paths.items() if path.suffix}  # a licence or a list of owners names any file
+    suffixes = {re.escape(os.fsencode(each.suffix[1:])) for each in paths.values()}
+    has_a_suffix = re.compile(rb"\.(?:%b)(?!\w)" % b"|".join(sorted(suffixes))).search
+    names = set[bytes]()
+    for script in (each for each in scripts if has_a_suffix(each.text)):
+        names.update(script.text.translate(_NAMES_ALONE).split())
+    return (each for each, path in paths.items() if os.fsencode(path.name) in names)
 
 
 def backups(files: Iterable[Entry]) -> Iterator[Entry]:

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -54,15 +54,23 @@ class Functions:
     """Those of the units that one file is in. It raises GaveUpError where a name means too much."""
 
     def __init__(self, tree: Tree, files: frozenset[Source]) -> None:
-        self._tree = tree
-        self._files = files
-        self.syntax = cache(self._parsed)
+        """No cache refers to `self`, so the syntax trees go with it, and do not wait for the collector."""
+        self._syntax: dict[Definition, Syntax] = {}
         self._parsed_bytes = 0
         self.occurrences = cache(Occurrences.of)
         self.declaring = cache(lambda name: tree.named(name, files))
-        self._holders = cache(self._holders_of)
-        self._definers = cache(self._definers_of)
+        self._holders = cache(partial(_holders, tree, files))
+        self._definers: dict[bytes, list[Definition]] = {}
         self._arity = cache(_arity)
+
+    def syntax(self, definition: Definition) -> Syntax:
+        if definition not in self._syntax:
+            size = definition.end - definition.start
+            if self._parsed_bytes + size > _limits.TRACED_BYTES:
+                raise GaveUpError
+            self._parsed_bytes += size
+            self._syntax[definition] = Syntax(definition)
+        return self._syntax[definition]
 
     def holding(self, name: bytes, pattern: bytes, most: int, owner: bytes = b"") -> Iterator[Syntax]:
         """The code in which this pattern follows the name, or in which a macro may put the name."""
@@ -130,15 +138,8 @@ class Functions:
         calls = self.calls_of(Function(syntax, function), name_of(function))
         return any(not receiver or receiver_of(call) in (receiver, b"") for _, call, _ in calls)
 
-    def _parsed(self, definition: Definition) -> Syntax:
-        size = definition.end - definition.start
-        if self._parsed_bytes + size > _limits.TRACED_BYTES:
-            raise GaveUpError
-        self._parsed_bytes += size
-        return Syntax(definition)
-
     def _named(self, name: bytes) -> list[Function]:
-        definers = self._definers(name)
+        definers = self._definers_of(name)
         if len(definers) > _limits.TRACED_NAMESAKES:
             raise GaveUpError
         declarations = ((syntax, self.occurrences(syntax, name).declarations) for syntax in map(self.syntax, definers))
@@ -150,21 +151,24 @@ class Functions:
         ]
 
     def _definers_of(self, name: bytes) -> list[Definition]:
-        classes = (each for each in self._holders(name, _IS_DEFINED) if each.kind is not Kind.FUNCTION)
-        named = (each for each in self.declaring(name) if each.kind in (Kind.FUNCTION, Kind.LOOSE))
-        return [each for each in dict.fromkeys([*named, *classes]) if each.holds_device_code]
+        if name not in self._definers:
+            classes = (each for each in self._holders(name, _IS_DEFINED) if each.kind is not Kind.FUNCTION)
+            named = (each for each in self.declaring(name) if each.kind in (Kind.FUNCTION, Kind.LOOSE))
+            self._definers[name] = [each for each in dict.fromkeys([*named, *classes]) if each.holds_device_code]
+        return self._definers[name]
 
-    def _holders_of(self, name: bytes, pattern: bytes) -> list[Definition]:
-        follows, word = re.compile(pattern), name.decode("latin-1")
-        users = list(self._tree.mentioning(name, self._files))
-        macros = sorted({macro for each in users if each.kind is Kind.MACRO for macro in each.names})
-        users += [each for macro in macros for each in self._tree.mentioning(macro, self._files)]
-        return [
-            each
-            for each in dict.fromkeys(users)
-            if each.kind is not Kind.MACRO and (each.holds_device_code or each.kind is Kind.CLASS)
-            if word in each.from_macros or any(follows.match(each.code, at + len(name)) for at in each.mentions(name))
-        ]
+
+def _holders(tree: Tree, files: frozenset[Source], name: bytes, pattern: bytes) -> list[Definition]:
+    follows, word = re.compile(pattern), name.decode("latin-1")
+    users = list(tree.mentioning(name, files))
+    macros = sorted({macro for each in users if each.kind is Kind.MACRO for macro in each.names})
+    users += [each for macro in macros for each in tree.mentioning(macro, files)]
+    return [
+        each
+        for each in dict.fromkeys(users)
+        if each.kind is not Kind.MACRO and (each.holds_device_code or each.kind is Kind.CLASS)
+        if word in each.from_macros or any(follows.match(each.code, at + len(name)) for at in each.mentions(name))
+    ]
 
 
 def _has_a_base(definition: Definition) -> bool:
