@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 
 _WORD = rb"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*+"
+BODY_FOLLOWS = rb"\s*+(?:<[^;(){}]*>\s*+)?\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+\{"  # a function's name
 WORD = re.compile(_WORD)
 UNSPELLED = b"operator"  # what a definition answers to if it can be used with no name
 

@@ -12,6 +12,7 @@ from ptxfix._workspace import CPP_SUFFIX
 
 _TEMPLATE_OF_CPP = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$")
 _LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|declare_device|\w*(?:[rR]elocatable|SEPARABLE_COMPILATION)\w*")
+_LINKING_FLAGS = (b"-rdc", b" -dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
 _ASSIGNMENT = re.compile(rb"\b(?=([a-zA-Z_]\w*+)=([a-zA-Z_][\w:]*))")
 _QUOTED_ASSIGNMENT = re.compile(rb"""["']([a-zA-Z_]\w*+)=([a-zA-Z_][\w:]*)""")
 _CHANGES_THE_LANGUAGE = re.compile(
@@ -37,7 +38,9 @@ class Scripts:
     @cached_property
     def link_device_code(self) -> bool:
         """Whether a kernel may call into another unit."""
-        return any(map(_LINKS_DEVICE_CODE.fullmatch, self.words)) or bool(self.words.holding_phrase(b"-device-c"))
+        texts = (*self._prose, *self.words.holding_phrase(b"-device-c"))
+        is_spelled = any(flag in each.text for each in texts for flag in _LINKING_FLAGS)
+        return is_spelled or any(map(_LINKS_DEVICE_CODE.fullmatch, self.words))
 
     @cached_property
     def changing_the_language(self) -> list[Source]:

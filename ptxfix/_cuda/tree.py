@@ -199,6 +199,11 @@ class Tree:
         return WordIndex(each for each in self.includes.sources if not self.is_library(each))
 
     @cached_property
+    def symbols(self) -> list[bytes]:
+        """The words that may be mangled names."""
+        return sorted(each for each in self.words if each.startswith(b"_Z"))
+
+    @cached_property
     def _pastes(self) -> Pastes:
         return Pastes(self._own(self.includes.sources), self.words, self.preprocessor)
 

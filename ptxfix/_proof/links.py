@@ -18,6 +18,7 @@ _LIBRARY_NAMESPACES = frozenset({b"std", b"cuda", b"cute", b"cutlass", b"cub", b
 _OF_A_LIBRARY = re.compile(rb"\b(?:struct|class)\s+(?:::\s*)?(?:%b)\s*::" % b"|".join(sorted(_LIBRARY_NAMESPACES)))
 INSTANTIATION = re.compile(rb"template\s+(?:struct|class|__device__)\b")
 _INTERNAL = ("static", "inline", "__forceinline__", "__inline__", "constexpr")
+_WEAK = ("weak", "__weak__", "nv_weak", "__nv_weak__")
 _LOCAL_PROTOTYPE = re.compile(
     rb"(?:__device__|extern|friend)\b(?!\s*__shared__)[^;{}()=]*?(\w+)\s*+\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+;"
 )
@@ -63,7 +64,11 @@ def prototypes(definition: Definition) -> set[bytes]:
         inner = set(_LOCAL_PROTOTYPE.findall(body)) if b"friend" in body or b"extern" in body else set()
         return inner | definition.names if _declares_a_method(definition, body) else inner
     inner = set(_LOCAL_PROTOTYPE.findall(body)) if b"extern" in body or b"__device__" in body else set()
-    return inner | definition.names if definition.head_says("weak") else inner
+    return inner | definition.names if is_weak(definition) else inner
+
+
+def is_weak(definition: Definition) -> bool:
+    return any(map(definition.head_says, _WEAK))
 
 
 def includes_within(tree: Tree, definition: Definition) -> Iterator[Include]:

@@ -12,6 +12,7 @@ from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._cuda.tree import Tree
 from ptxfix._library import is_reserved
 from ptxfix._model import Step
+from ptxfix._proof import links
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.solo import Callees
 from ptxfix._proof.switches import OF_THE_TOOLCHAIN
@@ -19,8 +20,6 @@ from ptxfix._source import Source, Span, readable
 
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
-# A plain `char` is unsigned on an Arm host, as that of the GB10 is.
-_PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\s+\w+\s*[=;,)]|\(\s*char\s*\)")
 _PLACE_OR_TIME = re.compile(rb"__(?:FILE__(?!, *__LINE__)|LINE__(?!\s*[,)])|DATE__|TIME\w*__|builtin_(?:FILE|LINE))")
 # The host compiler and its flags decide these.
 _PREDEFINED = re.compile(
@@ -85,12 +84,13 @@ def _may_shape_a_kernel(tree: Tree, definition: Definition, files: frozenset[Sou
 
 
 def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
-    code = definition.code
-    if found := _PLACE_OR_TIME.search(code) or (definition.holds_device_code and _PLAIN_CHAR.search(code)):
+    if found := _PLACE_OR_TIME.search(definition.code):
         place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
-        yield Step(place, f"`{readable(found[0]).split()[0]}`, which depends on the host,")
+        yield Step(place, f"`{readable(found[0])}`, which depends on the host,")
     for word in sorted(filter(_PREDEFINED.fullmatch, definition.written_words - definition.macro_names)):
         yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`, which depends on the host,")
+    if links.is_weak(definition):
+        yield Step(definition.title, "a definition that another unit may replace")
     if b"printf" in definition.names:
         yield Step(definition.title, "a `printf` of the program's own")
     yield from _deciding(definition, definition.arms)

@@ -77,7 +77,7 @@ class Reach:
             yield user, includes.roots(user.source)
         if links.is_defined_for_others(definition):
             is_linked = tree.scripts.link_device_code
-            for user in tree.mentioning(name, few(tree.spelling(name), name) if is_linked else tree.files_with(name)):
+            for user in tree.mentioning(name, few(tree.spelling(name), name)):
                 declared = self._facts.prototypes(user)
                 if name in declared or (declared and user.kind is Kind.CLASS) or is_linked:
                     yield user, includes.roots(user.source)

@@ -1,15 +1,15 @@
-"""Code that uses a name which none of its includes declares, and that the build must join to other files."""
+"""Code that uses a name which none of its includes defines, and that the build must join or link to other files."""
 
 import re
 from collections.abc import Iterator
 
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.heads import Kind
+from ptxfix._cuda.heads import BODY_FOLLOWS, Kind
 from ptxfix._cuda.tree import Tree, few
 from ptxfix._proof import pointers
 from ptxfix._source import Source, Span
 
-NOTE = "a use of the name with no `#include` that leads to it"
+NOTE = "a use of the name with no `#include` that leads to its definition"
 _DECLARES = re.compile(
     rb"""(?:(?!/[/*])[^\n"])*
          (?: (?:__device__|__global__|[A-Z_]{4})[\w\ ]*\ (?:void|auto)
@@ -21,9 +21,10 @@ _DECLARES = re.compile(
 
 def uses(tree: Tree, name: bytes, *, is_called: bool) -> Iterator[Span]:
     """Raises LimitError."""
+    yield from _mangled(tree, name) if is_called else ()
     holders = list(tree.holding(name, rb"\s*+[(<]" if is_called else b""))
-    declaring = {each for each in holders if _plainly_declares(each, name)}
-    others = (each for each in holders if each not in declaring and declaring.isdisjoint(tree.includes.near(each)))
+    defining = {each for each in holders if _plainly_defines(each, name, BODY_FOLLOWS if is_called else rb"(?!\s*<)")}
+    others = (each for each in holders if each not in defining and defining.isdisjoint(tree.includes.near(each)))
     for user in tree.mentioning(name, few(others, name)):
         in_sight = tree.mentioning(name, tree.includes.near(user.source))
         is_used = (
@@ -31,20 +32,35 @@ def uses(tree: Tree, name: bytes, *, is_called: bool) -> Iterator[Span]:
             if is_called
             else user.kind is not Kind.MACRO
         )
-        if is_used and not any(_may_declare(each, name, user) for each in in_sight):
+        if is_used and not any(_may_define(each, name, user, is_called=is_called) for each in in_sight):
             yield user.mention(name) or user.title
 
 
-def _plainly_declares(source: Source, name: bytes) -> bool:
+def _mangled(tree: Tree, name: bytes) -> Iterator[Span]:
+    symbols = (each for each in tree.symbols if b"%d%b" % (len(name), name) in each)
+    for symbol, source in ((each, source) for each in symbols for source in tree.words.holding(each)):
+        yield Span(source, start := source.text.find(symbol), start + len(symbol))
+
+
+def _plainly_defines(source: Source, name: bytes, following: bytes) -> bool:
     """This spares most files the lexer."""
     text = source.text
-    found = re.finditer(rb"%b\b(?!\s*<)" % re.escape(name), text)
+    found = re.finditer(rb"%b\b%b" % (re.escape(name), following), text)
     return any(_DECLARES.fullmatch(text, text.rfind(b"\n", 0, each.start()) + 1, each.start()) for each in found)
 
 
-def _may_declare(definition: Definition, name: bytes, user: Definition) -> bool:
+def _may_define(definition: Definition, name: bytes, user: Definition, *, is_called: bool) -> bool:
+    if is_called and _only_declares(definition, name):
+        return False
     is_an_instance = definition.kind is Kind.FUNCTION and name + b"<" in definition.head
     is_out_of_reach = definition.is_host_function and not user.is_host_function
     return (name in definition.names and not is_an_instance and not is_out_of_reach) or (
         definition.kind is Kind.CLASS and definition is not user
     )
+
+
+def _only_declares(definition: Definition, name: bytes) -> bool:
+    """Of a function, which another unit may then define."""
+    if definition.kind in (Kind.MACRO, Kind.OBJECT) or (definition.kind is Kind.CLASS and name in definition.names):
+        return False
+    return "{" not in definition.from_macros and not re.search(re.escape(name) + BODY_FOLLOWS, definition.code)

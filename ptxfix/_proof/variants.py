@@ -1,5 +1,6 @@
 """The flags that any script may give a unit, besides those that its build files are seen to give."""
 
+import platform
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,6 +17,10 @@ _NVCCS_OWN = "17"
 _COMPUTED = ("14", "20")
 _OF_THE_TOOLKIT = (b"_GLIBCXX_", b"__CUDA_NO_", b"_LIBCUDACXX_", b"_CCCL_")
 _FAST_MATH = (b"-use_fast_math", b"-ftz")
+_PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\b|\bCHAR_M")
+# A plain `char` is unsigned on an Arm host, as that of the GB10 is, and signed on x86.
+_OTHER_SIGN = "signed" if platform.machine() == "aarch64" else "unsigned"
+_OTHER_CHAR = {"cicc": f"--{_OTHER_SIGN}_chars", "compiler": f"-f{_OTHER_SIGN}-char"}  # by the tool that takes it
 _ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")
 
 
@@ -28,13 +33,15 @@ class Variants:
         self._spelled = _spelled_flags(tree.workspace, may_set_standard=may_set_standard)
 
     def of(self, flags: Flags, files: Sequence[Source]) -> Iterator[Flags]:
-        """With those that change code with no `#if`: the standard, fast math, `NDEBUG` and the toolkit's switches."""
+        """With those that change code with no `#if`: the standard, fast math, `NDEBUG`, `char` and the toolkit's."""
         choices = [Flags()]
         if "NDEBUG" not in self._given and any(_ASSERTS.search(each.text) for each in self._own(files)):
             choices.append(Flags(macros={"NDEBUG": None if flags.macros.get("NDEBUG") else "NDEBUG"}))
         made = [flags + Flags()]
         combined = (one + other for one in (Flags(), *self._spelled) for other in choices)
-        for each in (flags + each for each in (*combined, *self._toolkit_switches())):
+        other_host = Flags(switches=[f"-X{tool}={flag}" for tool, flag in _OTHER_CHAR.items()])
+        hosts = [other_host] * any(_PLAIN_CHAR.search(each.text) for each in self._own(files))
+        for each in (flags + each for each in (*combined, *hosts, *self._toolkit_switches())):
             if each not in made:
                 made.append(each)
                 yield each

@@ -53,6 +53,7 @@ class _Index:
 
     def __init__(self) -> None:
         self.imports: dict[str, list[_Import]] = defaultdict(list)  # by the last word of the module
+        self.of_file: dict[Source, list[_Import]] = defaultdict(list)  # those that give it a word
         self.dynamic: dict[Source, None] = {}  # the files that get at modules by a string, as `import_module` does
         self.loaders: dict[str, list[Source]] = defaultdict(list)  # those of them whose strings end in each word
         self._words: dict[Source, dict[str, set[str]]] = {}  # that each file imports, and their new names
@@ -71,7 +72,9 @@ class _Index:
                 last, first = name.rpartition(".")[2], name.partition(".")[0]
                 words.setdefault(last, set()).add(rename or last)
                 words.setdefault(rename, set())
-                self.imports[last].append(_Import(file, f"{origin}.{name}".lstrip("."), level, rename or last))
+                taken = _Import(file, f"{origin}.{name}".lstrip("."), level, rename or last)
+                self.imports[last].append(taken)
+                self.of_file[file].append(taken)
                 if first != name and not rename:
                     words.setdefault(first, set())
                     self.imports[first].append(_Import(file, first, 0, first))

@@ -76,6 +76,8 @@ class Program:
         yield from self.reflections(definition.module)
         spellings = sorted(self.imports.spellings(source, name) - {(source, name)}, key=_smallest_first)
         for file, word in spellings:
+            if word != name and self.imports.index.passes_on(file, word):
+                self._strangers.refuse_callers(file, word)
             if word.encode() not in file.text or not re.search(sign, file.text):
                 continue
             if not followed_by or spelled(word, followed_by).search(without_imports(file.text)):

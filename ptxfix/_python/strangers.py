@@ -1,4 +1,4 @@
-"""The texts that make a peer's address, and that may meet a module in ways that its imports do not show."""
+"""The texts that may use a peer, and that may meet a module in ways that its imports do not show."""
 
 import os
 import re
@@ -14,6 +14,8 @@ from ptxfix._workspace import FileKind
 _MAPS = re.compile(library.MAPPING.pattern.encode())
 _SIGNS = (b"mapa", b"map_dsmem", b"shared_rank", b"block_rank", b"remote_view", b"2sm_")  # these are found faster
 _LOADS_ANY_NAME = re.compile(rb"""resolve_name\(|entry_points\(|(?:import_module|__import__)\(\s*(?!f?["'])\w""")
+_CLUSTER = re.compile(rb"cluster(?<!shared::cluster)(?<!shared__cluster)")
+_TAKES = rb"import\b(?:\s*\([^)]*|(?:[\w \t,.]|\\\r?\n)*)\b%b\b|import \*|\b%b\.%b\b"
 _DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
 _RUNS_A_FILE = re.compile(rb"""exec\((?<![\w.]exec\()(?!f?["']def )""")
 
@@ -28,7 +30,7 @@ class Strangers:
         self.refuse_callers = cache(self._refuse_callers)
 
     def _refuse_changers(self, module: Source) -> None:
-        for text in (each for each in self._texts if self._may_change(each, module)):
+        for text in (each for each in self._mapping if self._may_change(each, module)):
             raise UnreadableError(f"a peer's address is made in {text.name}, which may change {module.name}")
 
     def _refuse_callers(self, module: Source, name: str) -> None:
@@ -38,11 +40,11 @@ class Strangers:
         if is_linked or any(_RUNS_A_FILE.search(each.text) for each in loaders):
             raise UnreadableError(f"a link or an `exec` runs {module.name} under another name")
         word, stem = re.escape(name.encode()), re.escape(os.fsencode(module.path.stem))
-        takes = re.compile(rb"import\b(?:\s*\([^)]*|.*)\b%b\b|\b%b\.%b\b" % (word, stem, word))
+        takes = re.compile(_TAKES % (word, stem, word))
         named = (each for each in self._words.holding(name.encode()) if takes.search(each.text))
         strays = (each for each in named if not self._has_an_origin(each, name, module.path.stem))
         for text in (each for each in (*strays, *self._loading_any_name) if each is not module):
-            raise UnreadableError(f"a peer's address is made in {text.name}, which may import `{name}`")
+            raise UnreadableError(f"a cluster may be used in {text.name}, which may import `{name}`")
 
     def _may_change(self, text: Source, module: Source) -> bool:
         """As a patch of it, as data that it names, or as a variant of it that nothing imports."""
@@ -57,15 +59,16 @@ class Strangers:
         """Whether each import that may give it the name leads to a known package, or to a file that spells it."""
         imports = self.imports
 
-        def is_plain(dotted: str, level: int) -> bool:
+        def is_plain(dotted: str, level: int, word: str) -> bool:
+            original = (dotted.rpartition(".")[2] if word == name else name).encode()
             modules = (dotted, dotted.rpartition(".")[0])
             paths = (path for each in modules for path in imports.resolve(text.path.parent, each, level))
             files = filter(None, map(imports.files.get, paths))
-            return (not level and library.is_known(dotted)) or any(name.encode() in each.text for each in files)
+            return (not level and library.is_known(dotted)) or any(original in each.text for each in files)
 
-        statements = (each for word in (name, stem) for each in imports.index.imports.get(word, ()))
-        own = [each for each in statements if each.file is text and each.word]
-        return bool(own) and all(is_plain(each.name, each.level) for each in own)
+        statements = imports.index.of_file.get(text, ())
+        own = [each for each in statements if {name, stem, "*"} & {each.word, each.name.rpartition(".")[2]}]
+        return bool(own) and all(is_plain(each.name, each.level, each.word) for each in own)
 
     @cached_property
     def _loading_any_name(self) -> list[Source]:
@@ -80,4 +83,12 @@ class Strangers:
         workspace = self._workspace
         scripts = (each for each in workspace.sources if workspace.kind(each) not in (FileKind.CUDA, FileKind.PTX))
         texts = (*scripts, *workspace.patches, *workspace.instructions)
-        return [each for each in texts if any(sign in each.text for sign in _SIGNS) and _MAPS.search(each.text)]
+        return [each for each in texts if _CLUSTER.search(each.text) or _maps(each)]
+
+    @cached_property
+    def _mapping(self) -> list[Source]:
+        return list(filter(_maps, self._texts))
+
+
+def _maps(source: Source) -> bool:
+    return any(sign in source.text for sign in _SIGNS) and _MAPS.search(source.text) is not None

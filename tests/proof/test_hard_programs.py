@@ -113,7 +113,6 @@ def test_a_macros_copy_inside_a_toolkit_macro_is_sought_at_that_macros_lines(out
     [
         "barrier-by-a-flag-in-tox-ini",
         "braces-under-a-flag",
-        "char-on-an-arm-host",
         "constant-that-a-benchmark-rewrites",
         "constant-that-cmake-generates",
         "mapping-where-char-is-unsigned",

@@ -13,6 +13,7 @@ OVERLOAD = "__device__ inline void load_tile(int) {}\n"
 PASTED = "#define LOAD(what) load_##what\n" + MEET + PAIR.replace("CALLEE", "LOAD(tile)")
 JOIN = {"build.sh": "cat k.cu pair.cu > all.cu"}
 LINK = {"Makefile": "FLAGS = -rdc=true"}
+IN_PTX = {"pair.ptx": ".entry k() .reqnctapercluster 2 { call _Z9load_tilePvPKvPm; }"}
 EXPORTED = {"copy.cuh": HELPER.replace("inline ", "")}
 INCLUDE = "#inc" + "lude"  # in pieces, or the proof of `samples/` would take this file for a template
 WAYS = {
@@ -25,7 +26,8 @@ WAYS = {
         {"jit.py": f'RawModule(open("k.cu"){READ} + open("pair.cu"){READ})'},
     ),
     "linked by a pasted name": (EXPORTED | {"pair.cu": PASTED}, LINK),
-    "linked to PTX": (EXPORTED | {"pair.ptx": ".entry k() .reqnctapercluster 2 { call _Z9load_tilePvPKvPm; }"}, LINK),
+    "linked to PTX": (EXPORTED | IN_PTX, LINK),
+    "linked as a README says": (EXPORTED | IN_PTX, {"README.md": "`nvcc -rdc=true`"}),
     "in a comment": ({"k.cu": f"{CALLER}/*\n{PLAIN}*/\n"}, {"build.sh": "sed -i -f uncomment.sed k.cu"}),
     "in prose, with a helper": (
         {"meet.cuh": MEET, "other.cu": f'{INCLUDE} "meet.cuh"'},
@@ -42,6 +44,24 @@ WAYS = {
 def test_it_counts_once_the_build_does_so(way):
     code, build = WAYS[way]
     assert [site_in(SOLO | code | each).verdict for each in ({}, build)] == ["local", "unproven"]
+
+
+DECLARATION = "__device__ void NAME(void*, const void*, uint64_t*);"
+
+
+@pytest.mark.parametrize(
+    ("declaration", "callee"),
+    [
+        (DECLARATION.replace("NAME", "load_tile"), "load_tile"),
+        ("inline " + DECLARATION.replace("NAME", "load_tile"), "load_tile"),
+        (f"#define DECLARE(NAME) {DECLARATION}\nDECLARE(load_tile)", "load_tile"),
+        ('extern "C" ' + DECLARATION.replace("NAME", "_Z9load_tilePvPKvPm"), "_Z9load_tilePvPKvPm"),
+    ],
+)
+def test_a_unit_that_only_declares_the_function_may_be_linked_to_it(declaration, callee):
+    solo = f"{declaration}\n{PAIR}".replace("CALLEE", callee).replace("meet();", "")
+    pair = f"{declaration}\n{MEET}{PAIR}".replace("CALLEE", callee)
+    assert [site_in(SOLO | {"pair.cu": each}).verdict for each in (solo, pair)] == ["local", "unproven"]
 
 
 @pytest.mark.parametrize(

@@ -571,11 +571,28 @@ def test_what_no_plain_name_shows(project, way):
 
 @pytest.mark.parametrize(("link", "target", "module"), [("ops.py", "lib/k.py", "ops"), ("api", "lib", "api.k")])
 def test_a_caller_may_import_the_file_through_a_link(project, link, target, module):
-    app = f"{TIRX}from {module} import load\n" + caller("other", "T.cuda.cluster_sync()")
+    app = f"{TIRX}from {module} import load\n" + caller("other", "T.cuda.cta_sync()")
     made = project({"lib/k.py": TIRX + SOLO, "app.py": app}, git=False)
     assert made.verdicts() == ["local"]
     (made.root / link).symlink_to(target)
     assert made.verdicts() == ["unproven"]
+
+
+@pytest.mark.parametrize(
+    ("name", "imports", "callee"),
+    [
+        ("app.py", "from renamed.k import load", "load"),
+        ("app.py", "from renamed.k import *", "load"),
+        ("app.py", "from renamed import fetch", "fetch"),
+        ("other/lib/app.py", "from .k import load", "load"),
+        ("README.md", "from lib.k import load", "load"),
+    ],
+)
+def test_a_cluster_kernel_may_import_the_file_by_a_path_that_a_build_makes(project, name, imports, callee):
+    files = {"lib/__init__.py": "from .k import load as fetch\n", "lib/k.py": TIRX + SOLO}
+    apps = {it: f"{TIRX}{imports}\n" + caller("other", f"T.cuda.{it}_sync()", callee) for it in ("cta", "cluster")}
+    verdicts = [project(files | {name: app}, git=False, name=each).verdicts() for each, app in apps.items()]
+    assert verdicts == [["local"], ["unproven"]]
 
 
 @pytest.mark.parametrize(

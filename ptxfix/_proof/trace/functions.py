@@ -11,7 +11,7 @@ from tree_sitter import Node
 
 from ptxfix import _limits
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.heads import Kind
+from ptxfix._cuda.heads import BODY_FOLLOWS, Kind
 from ptxfix._cuda.occurrences import Declaration, Occurrences, ancestors, encloses, last_name, parameters_of, parts
 from ptxfix._cuda.syntax import Syntax
 from ptxfix._cuda.tree import Tree
@@ -19,7 +19,6 @@ from ptxfix._model import Step
 from ptxfix._source import Source
 
 _BASE_CLAUSE = re.compile(rb"(?<!:):(?!:)")
-_IS_DEFINED = rb"\s*+(?:<[^;(){}]*>\s*+)?\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+\{"
 
 
 class GaveUpError(Exception):
@@ -152,7 +151,7 @@ class Functions:
 
     def _definers_of(self, name: bytes) -> list[Definition]:
         if name not in self._definers:
-            classes = (each for each in self._holders(name, _IS_DEFINED) if each.kind is not Kind.FUNCTION)
+            classes = (each for each in self._holders(name, BODY_FOLLOWS) if each.kind is not Kind.FUNCTION)
             named = (each for each in self.declaring(name) if each.kind in (Kind.FUNCTION, Kind.LOOSE))
             self._definers[name] = [each for each in dict.fromkeys([*named, *classes]) if each.holds_device_code]
         return self._definers[name]
