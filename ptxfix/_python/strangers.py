@@ -4,6 +4,7 @@ import os
 import re
 from functools import cache, cached_property
 
+from ptxfix._cuda.lexer import offsets_of, words_of
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._python import library
 from ptxfix._python.imports import Imports, module_path
@@ -15,7 +16,7 @@ _MAPS = re.compile(library.MAPPING.pattern.encode())
 _SIGNS = (b"mapa", b"map_dsmem", b"shared_rank", b"block_rank", b"remote_view", b"2sm_")  # these are found faster
 _LOADS_ANY_NAME = re.compile(rb"""resolve_name\(|entry_points\(|(?:import_module|__import__)\(\s*(?!f?["'])\w""")
 _CLUSTER = re.compile(rb"cluster(?<!shared::cluster)(?<!shared__cluster)")
-_TAKES = rb"import\b(?:\s*\([^)]*|(?:[\w \t,.]|\\\r?\n)*)\b%b\b|import \*|\b%b\.%b\b"
+_IMPORTED = re.compile(rb"import\b(\s*\([^)]*|(?:[\w \t,.*]|\\\r?\n)*)")
 _DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
 _RUNS_A_FILE = re.compile(rb"""exec\((?<![\w.]exec\()(?!f?["']def )""")
 
@@ -28,6 +29,7 @@ class Strangers:
         self._workspace = imports.workspace
         self.refuse_changers = cache(self._refuse_changers)
         self.refuse_callers = cache(self._refuse_callers)
+        self._imported = cache(_imported)
 
     def _refuse_changers(self, module: Source) -> None:
         for text in (each for each in self._mapping if self._may_change(each, module)):
@@ -39,9 +41,9 @@ class Strangers:
         loaders = self.imports.index.loaders.get(module.path.stem, ())
         if is_linked or any(_RUNS_A_FILE.search(each.text) for each in loaders):
             raise UnreadableError(f"a link or an `exec` runs {module.name} under another name")
-        word, stem = re.escape(name.encode()), re.escape(os.fsencode(module.path.stem))
-        takes = re.compile(_TAKES % (word, stem, word))
-        named = (each for each in self._words.holding(name.encode()) if takes.search(each.text))
+        word, member = name.encode(), os.fsencode(f"{module.path.stem}.{name}")
+        holders = self._words.holding(word)
+        named = (each for each in holders if {word, b"*"} & self._imported(each) or list(offsets_of(member, each.text)))
         strays = (each for each in named if not self._has_an_origin(each, name, module.path.stem))
         for text in (each for each in (*strays, *self._loading_any_name) if each is not module):
             raise UnreadableError(f"a cluster may be used in {text.name}, which may import `{name}`")
@@ -88,6 +90,12 @@ class Strangers:
     @cached_property
     def _mapping(self) -> list[Source]:
         return list(filter(_maps, self._texts))
+
+
+def _imported(source: Source) -> set[bytes]:
+    """The words after each `import`, in a string or in prose too, and any `*`."""
+    lists = b" ".join(_IMPORTED.findall(source.text))
+    return words_of(lists) | {b"*"} if b"*" in lists else words_of(lists)
 
 
 def _maps(source: Source) -> bool:
