@@ -31,6 +31,7 @@ _OPEN_SPACE = re.compile(
     r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
 )
 _OPEN_START = re.compile(r"(?<![\w.])%\d+[\w.]*?\.?shared::(?:cluster|%\d+)(\.global\.[\w.:]*)")
+_BARE_OPCODE = re.compile(rb"bulk[\w.]*\.shared::cluster[\w.:]*")
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _SAME_RULE = re.compile(r"\dd|tile|L2::cache_hint")
 _PROMISES_CLUSTER = "its signature promises the cluster form to callers"
@@ -67,10 +68,19 @@ class AsmSites:
                     yield from self._in_plain_statement(written)
                 else:
                     yield from self._after_expansion(at, written)
+                    if file.region_at(start) is Region.CODE and self._is_lost(at):
+                        yield Skipped(source.name, f"line {at.line} gives an opcode to a macro that cannot be read")
             except LimitError as error:
                 yield Skipped(source.name, f"line {at.line} was not understood: {error}")
                 yield from self._as_written(written, str(error))
             done = directive.end if directive else done
+
+    def _is_lost(self, at: Span) -> bool:
+        """Whether an opcode stands there in bare words, and no expansion made a copy of them."""
+        opcode = _BARE_OPCODE.match(at.source.text, at.start)
+        if not opcode or not self._tree.workspace.is_watched(at.source) or not self._tree.is_live(at):
+            return False
+        return not any(map(at._replace(end=opcode.end()).encloses, self._found))
 
     def _in_plain_statement(self, statement: Asm) -> Iterator[Copy]:
         """One whose text is all there to read."""

@@ -21,7 +21,7 @@ from ptxfix._source import Source
 CALL = re.compile(
     rb"cp_async_bulk(?:_ignore_oob|_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?\b"
 )
-_PASTED = re.compile(rb"ptx\s*::\s*(?:cp_?(?:async_?(?:bulk_?)?)?)\s*##")
+_PASTED = re.compile(rb"ptx\s*::\s*(?:cp_?(?:async_?(?:bulk_?)?)?\s*##|\w*CAT\w*\(\s*cp)")
 _SPACE = re.compile(r"\bspace_(cluster|shared|global)(?:_t)?\b")
 _CTA_WHERE_IT_EXISTS = re.compile(r"< __cccl_ptx_isa >= 860 , [\w: ]*space_shared_t ,")
 _SPACE_TYPE = re.compile(r"space_\w+_t")
@@ -32,7 +32,7 @@ _NO_EDIT = "pass `space_cluster` by name, and ptxfix can edit the call"
 
 
 def pasted(tree: Tree, source: Source) -> Iterator[Skipped]:
-    for found in _PASTED.finditer(source.text) if b"##" in source.text and not tree.is_library(source) else ():
+    for found in () if tree.is_library(source) else _PASTED.finditer(source.text):
         if tree.workspace.is_watched(source) and tree.file(source).region_at(found.start()) is Region.CODE:
             line = source.line_of(found.start())
             yield Skipped(source.name, f"line {line} pastes the name of a libcu++ function, which is not followed")

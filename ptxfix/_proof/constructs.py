@@ -60,6 +60,7 @@ _COMMENT = re.compile(rb"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _BLANK_IN_AN_OPCODE = re.compile(rb"\s+(?=[.:])|(?<=[.:])\s+")
 _SEAM = re.compile(rb'"\s*"')  # between two strings of C++
 _SPLICE = re.compile(rb"\\\r?\n")
+_PASTING_MACRO = re.compile(rb"[A-Z_]*_(?:CON)?CAT(?:\d|_[A-Z\d_]*)?")
 _ASM_WORDS = {each.encode() for each in KEYWORDS}
 
 
@@ -89,6 +90,7 @@ def constructs_in(tree: Tree, definition: Definition, names: Names) -> Iterator[
     """`names` finds a library's names for constructs. Raises LimitError."""
     yield from _named(tree, definition, names)
     yield from _handed_on(tree, definition, names)
+    yield from _pasted_by_a_library(definition) if b"CAT" in definition.code else ()
     yield from _in_asm(definition) if definition.kind is not Kind.MACRO else ()
     yield from _in_literals(definition) if definition.holds_device_code else ()
     if not definition.words.isdisjoint(
@@ -126,6 +128,13 @@ def _handed_on(tree: Tree, definition: Definition, names: Names) -> Iterator[Ste
         is_declared = pointers.declares(definition, word) or tree.named(word, tree.includes.near(definition.source))
         if is_bare and not is_declared:
             yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`")
+
+
+def _pasted_by_a_library(definition: Definition) -> Iterator[Step]:
+    """Its macro cannot be expanded, and may make any name."""
+    pasting = (each for each in definition.written_words - definition.macro_names if _PASTING_MACRO.fullmatch(each))
+    for word in sorted(pasting) if definition.holds_device_code else ():
+        yield Step(definition.mention(word) or definition.title, f"a name that `{readable(word)}` puts together")
 
 
 def _in_literals(definition: Definition) -> Iterator[Step]:

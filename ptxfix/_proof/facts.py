@@ -2,6 +2,7 @@
 
 import re
 from functools import cache, lru_cache
+from itertools import chain
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
@@ -99,7 +100,10 @@ class Facts:
         """Where a build may put in code, whose words it may join from any pieces."""
         for use in switches.set_to_any_code(self.tree, files):
             return Step(use, f"`{readable(use.text)}`, which a build may set to any code,")
-        scripts = (each for each in self.changes.naming(files) if each in self.changes.build_files)
+        scripts = chain(
+            (each for each in self.changes.naming(files) if each in self.changes.build_files),
+            self.writers.splicing(files),
+        )
         return next((Step(Span(each, 0, 0), "a script that may change its text") for each in scripts), None)
 
     def _as_text(self, source: Source, is_whole: bool, names: Names) -> tuple[set[bytes], Step | None]:
@@ -127,6 +131,11 @@ class Facts:
         return found
 
     def _construct_names(self, files: frozenset[Source]) -> Names:
+        """A flag may bring in the header of a namespace that they use."""
         tree = self.tree
         includes = (each for source in tree.own(files) for each in tree.includes.of(source))
-        return tree.library.constructs({each.name for each in includes if all(map(tree.is_library, each.targets))})
+        headers = {each.name for each in includes if all(map(tree.is_library, each.targets))}
+        for namespace in tree.library.namespaces if tree.flags.forcing else ():
+            if not files.isdisjoint(tree.holding(namespace.encode(), rb"\s*(?:::|;)")):
+                headers.add(namespace)
+        return tree.library.constructs(headers)

@@ -16,7 +16,7 @@ from ptxfix._cuda.word_index import WordIndex
 from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof.constructs import construct_in_text
-from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix
+from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
 from ptxfix._proof.paths import file_names
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
@@ -28,6 +28,7 @@ _PYTHON_STRING = re.compile(
 _CPP_STRING = re.compile(rb'"\x01*+"')
 _ASM_OR_INCLUDE = re.compile(rb"\b(?:asm|__asm__|__asm)\b[^;]*;|#[ \t]*(?:include|error|warning|pragma)[^\n]*")
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
+_OPENS = re.compile(rb"open|read|stream|Path\(")
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
 _PLAIN_ASM = re.compile(rb'\n[ \t]*+asm(?: volatile)? ?\((?:\s*+"(?:[^"\\\n]++|\\.)*+")++')
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
@@ -85,6 +86,14 @@ class Writers:
                     yield Writer(span, is_code=False)
             yield from (Writer(each, is_code=False) for each in self._by_suffix(os.fsencode(source.path.suffix)))
         yield from (Writer(each, is_code=False) for each in self._loaders())
+
+    def splicing(self, files: frozenset[Source]) -> Iterator[Source]:
+        """The programs that read one of the files, change the text, and name a compiler."""
+        for file in self._tree.own(files):
+            for span in self._holding_file_name(os.fsencode(file.path.name)):
+                is_read = not is_header(file) or _OPENS.search(span.source.line(span.line))
+                if is_read and NAMES_A_COMPILER.search(span.source.text) and splices(span.source):
+                    yield span.source
 
     @cached_property
     def has_a_jit(self) -> bool:

@@ -112,6 +112,8 @@ class ConstructFinder:
         for word, nodes in definition.words.items():
             if library.CLUSTER_METHOD.fullmatch(word) or word in _SIZES_AND_PEERS or word in library.CLUSTER_POSITIONS:
                 yield from (_step(node) for node in nodes if self._is_construct(definition, node, word))
+        if _takes_spread_sizes(definition):
+            yield from map(_step, filter(_is_a_launch_with_any_keywords, definition.nodes))
         masks = (each for each in definition.nodes if type(each) is ast.Constant)
         yield from (_step(each) for each in masks if each.value == library.PEER_BIT_MASK)
 
@@ -120,7 +122,8 @@ class ConstructFinder:
             return word in _SIZES_AND_PEERS and not self._is_neutral(node.value, word)
         if word in library.CLUSTER_POSITIONS:
             if (call := call_of(node)) is None or is_spread(call):  # it may be given a size
-                return word == "launch" and isinstance(node, ast.Attribute) and b"cute" in definition.span.source.text
+                is_a_librarys = isinstance(node, ast.Attribute) or bool(self._graph.program.outside_name(node))
+                return is_a_librarys and _takes_spread_sizes(definition)
             return len(call.args) > library.CLUSTER_POSITIONS[word] and not self._strings.values.functions(node)
         is_set = binds(node) and isinstance(node, ast.Attribute) and word_of(node.value) != "self"
         return is_set if word in _SIZES_AND_PEERS else isinstance(node, ast.Attribute)
@@ -134,8 +137,24 @@ class ConstructFinder:
         if isinstance(value, ast.Constant) and value.value is None:
             return True
         sizes = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
-        is_one = all(vars(each).get("value") == 1 or word_of(each) == "ONE" for each in sizes)
+        is_one = all(_is_one(each) or word_of(each) == "ONE" for each in sizes)
         return is_one and keyword in library.CLUSTER_SIZES
+
+
+def _is_one(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and node.value == 1 and node.value is not True
+
+
+def _takes_spread_sizes(definition: TopStatement) -> bool:
+    text = definition.span.source.text
+    return b"cute" in text or b"triton" in text
+
+
+def _is_a_launch_with_any_keywords(node: ast.AST) -> bool:
+    """As in `kernel[grid](**options)` and `kernel(tensor)(**options)`."""
+    if not isinstance(node, ast.Call) or all(each.arg for each in node.keywords):
+        return False
+    return isinstance(node.func, ast.Subscript | ast.Call) or word_of(node) in ("run", "warmup")
 
 
 def _whole_chain(node: ast.AST) -> ast.AST:

@@ -45,10 +45,16 @@ _HARMLESS_WORD = re.compile(
 )
 # Keywords that speak of a cluster unless they are None, 1 or all ones; and those that do unless they are None.
 CLUSTER_SIZES = ("cluster", "preferred_cluster", "fallback_cluster", "cluster_dims", "num_ctas", "cta_group")
-PEER_KEYWORDS = ("cta_layout_vmnk", "remote", "peer_cta_rank_in_cluster", "mcast_mask", "multicast_mask", "cta_mask")
+PEER_KEYWORDS = (
+    "cta_layout_vmnk", "remote", "peer_cta_rank_in_cluster", "peer_rank", "dst_rank",
+    "mcast_mask", "multicast_mask", "cta_mask",
+)  # fmt: skip
 CLUSTER_STRING = re.compile(rf"{CLUSTER_METHOD.pattern}|\w*[cC]lusterCtaIdx.*|llvm\.nvvm\..*\bcluster.*")
 # The position at which a call takes one of those without its keyword.
-CLUSTER_POSITIONS = {"launch": 2, "LaunchConfig": 2, "mbarrier_arrive": 1, "mbarrier_arrive_and_expect_tx": 2}
+CLUSTER_POSITIONS = {
+    "launch": 0, "LaunchConfig": 0, "Config": 3,
+    "mbarrier_arrive": 1, "mbarrier_arrive_and_expect_tx": 2, "mbarrier_expect_tx": 2, "arrive_mbarrier": 1,
+}  # fmt: skip
 PEER_BIT_MASK = 0xFEFFFFFF
 
 

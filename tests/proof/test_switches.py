@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.corpus import planned
 from tests.kernels import whole
-from tests.proof.test_build_steps import site_in
+from tests.proof.test_build_steps import READ, site_in
+from tests.proof.test_joined_callers import INCLUDE, LINK
 
 PASTE = "#define JOIN_(a, b) a##b\n#define JOIN(a, b) JOIN_(a, b)\n"
 
@@ -97,3 +99,53 @@ def test_the_trace_does_not_see_what_shared_memory_holds(offset, verdict):
 )
 def test_a_librarys_function_counts_where_it_is_only_named(statement, verdict):
     assert site_in({"k.cu": kernel("#include <cute/tensor.hpp>\n", statement)}).verdict == verdict
+
+
+def test_the_size_of_an_array_is_no_small_offset():
+    top, script = "struct Window { char all[4096][4096]; };\n", {"build.sh": 'sed -i "s/own/$PREFIX own/" k.cu'}
+    sites = (site_in({"k.cu": kernel(top, offset=f"sizeof({each})"), **script}) for each in ("int", "Window"))
+    assert [each.verdict for each in sites] == ["local", "unproven"]
+
+
+def test_a_jit_that_changes_the_file_may_join_any_name():
+    scripts = (f'RawKernel(open("k.cu"){READ}{each})' for each in ("", '.replace("block", scope)'))
+    sites = (site_in({"k.cu": kernel(offset="distance"), "jit.py": each}) for each in scripts)
+    assert [each.verdict for each in sites] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    ("top", "statement"),
+    [
+        ("", "__CONCAT(__clus, ter_barrier_wait)();"),
+        ("#define WAIT _CCCL_PP_CAT(__clus, ter_barrier_wait)\n", "WAIT();"),
+        ("struct G : cg::grid_group { __device__ int n() { return num_clusters(); } };\n", "G().n();"),
+        (f"{INCLUDE} <cutlass/pipeline/pipeline.hpp>\n", "cutlass::OrderedSequenceBarrier<1, 2>::SharedStorage all;"),
+    ],
+)
+def test_a_construct_that_a_library_hides(top, statement):
+    assert site_in({"k.cu": kernel(top, statement)}).verdict == "unproven"
+
+
+def test_a_flag_may_bring_in_a_librarys_constructs():
+    calls = (f"cutlass::arch::{each}Barrier::arrive(&bar, 1, true);" for each in ("Named", "Cluster"))
+    sites = (site_in({"k.cu": kernel("", each), "build.sh": "nvcc -include $H k.cu"}) for each in calls)
+    assert [each.verdict for each in sites] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("reserve", "local"), ("malloc", "unproven")])
+def test_another_unit_may_define_a_function_that_nvcc_calls_itself(name, verdict):
+    other = f"__device__ void* {name}(size_t) {{ return __cluster_map_shared_rank(pool, 1); }}\n"
+    files = {"k.cu": kernel("", "new char;").replace("__device__", "static __device__"), "other.cu": other}
+    assert site_in(files | LINK).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'asm(_CCCL_TO_STRING(cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes) " [0];");',
+        "cuda::ptx::_CCCL_PP_CAT(cp_async_, bulk)(space_cluster, space_global, tile, src, 16, &bar);",
+    ],
+)
+def test_a_copy_that_a_librarys_macro_spells_is_named(statement):
+    (skipped,) = planned({"k.cu": f"__global__ void k() {{\n{statement}\n}}".encode()}).skipped
+    assert skipped.reason.startswith("line 2 ")

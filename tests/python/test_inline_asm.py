@@ -64,6 +64,42 @@ def test_cute(barrier, verdict):
     assert fix_source(code, language="python").text == code
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("launch(grid", "launch((2, 1, 1), grid"),
+        (".launch(grid=(1, 1, 1), block=(32, 1, 1))", "(**a.options)"),
+        ("smem = ", "cute.arch.mbarrier_expect_tx(a, 16, 1); smem = "),
+        ("smem = ", "arrive = cute.arch.mbarrier_arrive; arrive(a, 1); smem = "),
+    ],
+)
+def test_cute_may_be_given_a_size_or_a_peer_with_no_keyword(old, new):
+    (site,) = fix_source(CUTE.replace("BARRIER", "bars").replace(old, new), language="python").sites
+    assert "may run in a cluster" in site.reason
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("def run(): k[(1,)](0, 0, num_ctas=1)", "local"),
+        ("def run(options): k[(1,)](0, 0, **options)", "unproven"),
+        ("def run(): triton.autotune([triton.Config({}, 4, 2)], [])(k)", "local"),
+        ("def run(): triton.autotune([triton.Config({}, 4, 2, 2)], [])(k)", "unproven"),
+        ("    tl.barrier(cluster=True)", "unproven"),
+    ],
+)
+def test_tritons_cluster_sizes(code, verdict):
+    kernel = f"""
+import triton
+import triton.language as tl
+@triton.jit
+def k(source, n):
+    asm = "{{ .reg .b32 to; .shared .b8 pool[64]; mov.u32 to, pool; {OPCODE} [to], [$1], 16, [to + 32]; }}"
+    tl.inline_asm_elementwise(asm, "=r,l,r", [source, n], tl.int32, False, 1)
+"""
+    assert [site.verdict for site in fix_source(kernel + code, language="python").sites] == [verdict]
+
+
 def test_named_operands():
     code = f"""
 import cutlass.cute as cute

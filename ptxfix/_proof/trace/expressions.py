@@ -3,7 +3,8 @@
 from tree_sitter import Node
 
 from ptxfix import _limits
-from ptxfix._cuda.lexer import integer
+from ptxfix._cuda.heads import Kind
+from ptxfix._cuda.lexer import integer, words_of
 from ptxfix._cuda.occurrences import first_mark, parts
 from ptxfix._proof.trace import values
 from ptxfix._proof.trace.calls import of_call
@@ -80,9 +81,15 @@ class Trace(Tracer):
         if kind in _LISTS:
             items = [self.of(each, context) for each in parts(field("value") or node)]
             return items[0] if len(items) == 1 and not field("value") else values.total(items).uncertain()
+        if kind == "sizeof_expression" and self._may_be_large(node.text or b""):
+            return NUMBER.marked(Mark.RUN_TIME, context.step(node, "may be of any size"))
         if kind in ("null", "this"):
             return NOTHING
         return NUMBER if kind in _NUMBERS else values.unknown(context.step(node, "is not followed"))
+
+    def _may_be_large(self, size: bytes) -> bool:
+        named = (each for word in words_of(size) for each in self.functions.declaring(word))
+        return b"[" in size or any(b"[" in each.code for each in named if each.kind is not Kind.FUNCTION)
 
     def _operation(self, node: Node, context: Context) -> Value:
         field, step = node.child_by_field_name, context.step(node, "is a constant")

@@ -32,7 +32,7 @@ class Mark(Enum):
     RANK = auto()  # a constant or a shift that is large enough to change the rank
     UNREADABLE = auto()
     FLAG = auto()  # a macro or an `#if` that a build decides
-    RUN_TIME = auto()  # a number from outside the kernel, with no bound
+    RUN_TIME = auto()  # a number with no bound: from outside the kernel, or the size of an array
     BY_NAME = auto()  # a link that code which cannot be read could bend
     INDIRECT = auto()  # through memory, a field, an overload or a template's argument
     GAVE_UP = auto()
