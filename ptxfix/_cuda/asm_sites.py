@@ -31,6 +31,7 @@ _OPEN_SPACE = re.compile(
     r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
 )
 _OPEN_START = re.compile(r"(?<![\w.])%\d+[\w.]*?\.?shared::(?:cluster|%\d+)(\.global\.[\w.:]*)")
+_OPEN_MIDDLE = re.compile(r"(?<![\w.:%])(?!cp\.async\.bulk)[\w.]*%\d+(\.global\.mbarrier::complete_tx[\w.:]*)")
 _BARE_OPCODE = re.compile(rb"bulk[\w.]*\.shared::cluster[\w.:]*")
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _SAME_RULE = re.compile(r"\dd|tile|L2::cache_hint")
@@ -231,7 +232,7 @@ def _open_opcodes(ptx: str) -> Iterator[str]:
         rest = found[2] if "global" in found[2] or "shared" in found[2] else f"global.{found[2]}"
         if "bulk_group" not in rest:
             yield f"{start.rstrip('.')}.{CLUSTER}.{rest}".replace("?", "").rstrip(".")
-    yield from (f"cp.async.bulk.{CLUSTER}{rest}" for rest in _OPEN_START.findall(ptx))
+    yield from (f"cp.async.bulk.{CLUSTER}{rest}" for rest in (*_OPEN_START.findall(ptx), *_OPEN_MIDDLE.findall(ptx)))
 
 
 def _form(written: Written) -> tuple[str, ...]:

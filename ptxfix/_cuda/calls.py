@@ -108,6 +108,8 @@ def _end_of_angles(texts: Sequence[str], start: int) -> int | None:
     for at in range(start, len(texts) - 1) if texts[start] == "<" else ():
         brackets += DEPTH_CHANGE.get(texts[at], 0)
         angles += 0 if brackets else _ANGLE_CHANGE.get(texts[at], 0)
+        if texts[at] == "?" and not brackets:  # so the `<` compares
+            return None
         if angles <= 0:
             return at if texts[at + 1] in ("(", "{", "::", ",") else None
     return None

@@ -61,6 +61,7 @@ _BLANK_IN_AN_OPCODE = re.compile(rb"\s+(?=[.:])|(?<=[.:])\s+")
 _SEAM = re.compile(rb'"\s*"')  # between two strings of C++
 _SPLICE = re.compile(rb"\\\r?\n")
 _PASTING_MACRO = re.compile(rb"[A-Z_]*_(?:CON)?CAT(?:\d|_[A-Z\d_]*)?")
+_USES_THE_NAMESPACE = re.compile(rb"namespace\s+(?:\w+\s*=\s*)?cluster\s*;")
 _ASM_WORDS = {each.encode() for each in KEYWORDS}
 
 
@@ -109,6 +110,8 @@ def _named(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
         yield Step(_at(definition, *size.span()), "a declared cluster size")
     if not {b"cluster_dims", b"block_size"}.isdisjoint(words - definition.written_words) and definition.is_kernel:
         yield Step(definition.title, "a cluster size that a macro puts together")
+    if b"cluster" in words and (used := _USES_THE_NAMESPACE.search(code)):
+        yield Step(_at(definition, *used.span()), "the namespace `cluster`")
     if not any(names.among(words)):
         return
     code = _BEFORE_A_MEMBER.sub(rb"\2\1", _ONE_CTA.sub(lambda found: b" " * len(found[0]), code))

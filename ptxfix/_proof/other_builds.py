@@ -20,7 +20,12 @@ from ptxfix._source import Source, Span, readable
 
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
-_PLACE_OR_TIME = re.compile(rb"__(?:FILE__(?!, *__LINE__)|LINE__(?!\s*[,)])|DATE__|TIME\w*__|builtin_(?:FILE|LINE))")
+# With no -rdc, nvcc takes it for a variable of this unit, and a constant for zero.
+_EXTERN_VARIABLE = re.compile(rb"\bextern\b(?![^;{]*(?:__shared__|\)\s*;))[^;{]*+(?:;|\Z)")
+_OF_THE_HOST = re.compile(
+    rb"__(?:FILE__(?!, *__LINE__)|LINE__(?!\s*[,)])|DATE__|TIME\w*__|builtin_(?:FILE|LINE))"
+    rb"|sizeof\s*\(\s*(?:(?:unsigned )?long(?: int| double)?|wchar_t)\s*\)|\b(?:LDBL|U?LONG|WCHAR)_M\w+"
+)
 # The host compiler and its flags decide these.
 _PREDEFINED = re.compile(
     rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|_OPENMP|math_errhandling|FLT_EVAL_\w+"
@@ -84,13 +89,13 @@ def _may_shape_a_kernel(tree: Tree, definition: Definition, files: frozenset[Sou
 
 
 def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
-    if found := _PLACE_OR_TIME.search(definition.code):
+    if found := _OF_THE_HOST.search(definition.code):
         place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
         yield Step(place, f"`{readable(found[0])}`, which depends on the host,")
     for word in sorted(filter(_PREDEFINED.fullmatch, definition.written_words - definition.macro_names)):
         yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`, which depends on the host,")
-    if links.is_weak(definition):
-        yield Step(definition.title, "a definition that another unit may replace")
+    if links.is_weak(definition) or (definition.holds_device_code and _EXTERN_VARIABLE.search(definition.code)):
+        yield Step(definition.title, "a definition that another unit may give")
     if b"printf" in definition.names:
         yield Step(definition.title, "a `printf` of the program's own")
     yield from _deciding(definition, definition.arms)

@@ -77,9 +77,10 @@ def calls(user: Definition, name: bytes) -> bool:
 
 
 def declares(user: Definition, name: bytes) -> bool:
-    """As a variable or a method of its own."""
-    before = (_before(user.code, at) for at in user.mentions(name) if not user.code.startswith(b"<", at + len(name)))
-    return any(_BEFORE_A_NEW_NAME.search(each) and not each.endswith((b".", b"->")) for each in before)
+    """As a variable or a method of its own. Only in a class may a use come first."""
+    mentions = (at for at in user.mentions(name) if not user.code.startswith(b"<", at + len(name)))
+    before = [text for at in mentions if not (text := _before(user.code, at)).endswith((b".", b"->"))]
+    return any(map(_BEFORE_A_NEW_NAME.search, before if user.kind is Kind.CLASS else before[:1]))
 
 
 def _before(code: bytes, at: int) -> bytes:
@@ -93,7 +94,7 @@ def _as_a_value(user: Definition, name: bytes) -> Span | None:
         if _BEFORE_A_NEW_NAME.search(before):
             if before.endswith((b".", b"->")):
                 continue
-            return None  # a variable of that name hides the function
+            return taken if user.kind is not Kind.CLASS else None  # a variable of that name hides the function
         place = _at(user, at, at + len(name))
         use = user.use_around(place.start)
         texts = [mask(printed(tokens)) for tokens in user.expanded(use)] if use else []

@@ -11,7 +11,7 @@ from ptxfix._errors import LimitError
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays
 from ptxfix._proof.facts import Facts
-from ptxfix._source import Source
+from ptxfix._source import Source, Span
 
 Roots = frozenset[Source]  # the translation units in which a path exists, each by the file that it starts at
 
@@ -27,6 +27,7 @@ class Reach:
         self._tree = facts.tree
         self.definitions: dict[Definition, Roots] = {}
         self.unnamed: dict[Step, Roots] = {}  # the ways in which a kernel may come to it with no name
+        self.library_calls: list[Span] = []
         self._kernels: list[Definition] = []
         self._device_code: set[Definition] = set()  # not marked as such, but seen to call some
         self._pending: deque[Definition] = deque()
@@ -60,6 +61,8 @@ class Reach:
                         self.unnamed[Step(place, pointers.NOTE)] = user_roots
             if place := self._facts.stray_use(name, definition.kind is Kind.FUNCTION):
                 self.unnamed[Step(place, strays.NOTE)] = frozenset()
+            if definition.kind is Kind.FUNCTION:
+                self.library_calls += strays.in_libraries(tree, name, definition.source)
             if definition.kind is Kind.FUNCTION and any(name in each for each in tree.scripts.assignments.values()):
                 self.unnamed[Step(definition.title, "a name that a script may give it")] = frozenset()
             for macro in tree.flag_macros_with(name):

@@ -42,6 +42,16 @@ def _mangled(tree: Tree, name: bytes) -> Iterator[Span]:
         yield Span(source, start := source.text.find(symbol), start + len(symbol))
 
 
+def in_libraries(tree: Tree, name: bytes, source: Source) -> Iterator[Span]:
+    """A fork may call a function of this file."""
+    call = re.compile(rb"%b(?<![\w.>:]%b)\s*[(<]" % ((re.escape(name),) * 2))
+    headers = (each for each in tree.includes.near(source) if tree.is_library(each) and call.search(each.text))
+    for header in sorted(headers, key=lambda each: each.name):
+        code = tree.file(header).masked
+        if (found := call.search(code)) and not re.search(rb"\b%b%b" % (re.escape(name), BODY_FOLLOWS), code):
+            yield Span(header, found.start(), found.start() + len(name))
+
+
 def _plainly_defines(source: Source, name: bytes, following: bytes) -> bool:
     """This spares most files the lexer."""
     text = source.text

@@ -84,6 +84,9 @@ class ConstructFinder:
         for name, nodes in self._graph.links(definition).outside.items():
             if library.is_kernel_language(name) and library.speaks_of_a_cluster(name):
                 return _step(nodes[0])
+            if (word := name.rpartition(".")[2]) in library.CLUSTER_POSITIONS and library.is_kernel_language(name):
+                for renamed in (each for each in nodes if word_of(each) != word):
+                    return _step(renamed)
         notes = ((node, self._in_text(text)) for node, text in self._code(definition))
         return next((Step(span_of(node), note) for node, note in notes if note), None)
 
@@ -112,7 +115,7 @@ class ConstructFinder:
         for word, nodes in definition.words.items():
             if library.CLUSTER_METHOD.fullmatch(word) or word in _SIZES_AND_PEERS or word in library.CLUSTER_POSITIONS:
                 yield from (_step(node) for node in nodes if self._is_construct(definition, node, word))
-        if _takes_spread_sizes(definition):
+        if self._takes_spread_sizes(definition):
             yield from map(_step, filter(_is_a_launch_with_any_keywords, definition.nodes))
         masks = (each for each in definition.nodes if type(each) is ast.Constant)
         yield from (_step(each) for each in masks if each.value == library.PEER_BIT_MASK)
@@ -123,10 +126,15 @@ class ConstructFinder:
         if word in library.CLUSTER_POSITIONS:
             if (call := call_of(node)) is None or is_spread(call):  # it may be given a size
                 is_a_librarys = isinstance(node, ast.Attribute) or bool(self._graph.program.outside_name(node))
-                return is_a_librarys and _takes_spread_sizes(definition)
+                return is_a_librarys and self._takes_spread_sizes(definition)
             return len(call.args) > library.CLUSTER_POSITIONS[word] and not self._strings.values.functions(node)
         is_set = binds(node) and isinstance(node, ast.Attribute) and word_of(node.value) != "self"
         return is_set if word in _SIZES_AND_PEERS else isinstance(node, ast.Attribute)
+
+    def _takes_spread_sizes(self, definition: TopStatement) -> bool:
+        """By its own file's language, or by that of the copy's."""
+        files = (definition.span.source, self._graph.program.source)
+        return any(language in each.text for each in files for language in (b"cute", b"triton"))
 
     def _in_text(self, string: str) -> str:
         if (found := construct_in(string, self._library_files)) is None:
@@ -137,17 +145,14 @@ class ConstructFinder:
         if isinstance(value, ast.Constant) and value.value is None:
             return True
         sizes = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
-        is_one = all(_is_one(each) or word_of(each) == "ONE" for each in sizes)
+        is_one = all(map(_is_one, sizes))
         return is_one and keyword in library.CLUSTER_SIZES
 
 
 def _is_one(node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute):
+        return (word_of(node.value), node.attr) == ("CtaGroup", "ONE")
     return isinstance(node, ast.Constant) and node.value == 1 and node.value is not True
-
-
-def _takes_spread_sizes(definition: TopStatement) -> bool:
-    text = definition.span.source.text
-    return b"cute" in text or b"triton" in text
 
 
 def _is_a_launch_with_any_keywords(node: ast.AST) -> bool:

@@ -35,10 +35,10 @@ class Program:
 
     def __init__(self, strangers: Strangers, source: Source) -> None:
         self.imports = strangers.imports
-        self._strangers = strangers
+        self.strangers = strangers
         self.module = cache(lambda each: PythonModule(each, self._count))
         self.reflections = cache(self._reflections)
-        self._source = source
+        self.source = source
         self._opened = {source}
         self._most_bytes = source.size + _limits.PYTHON_BYTES
         self._meanings: dict[ast.AST, list[Meaning]] = {}
@@ -71,13 +71,13 @@ class Program:
             yield from (each for each in definition.words[name] if binder in self.meanings(each))
             return
         source = definition.module.source
-        self._strangers.refuse_callers(source, name)
+        self.strangers.refuse_callers(source, name)
         yield from self._readers_in((source, name), binder, followed_by)
         yield from self.reflections(definition.module)
         spellings = sorted(self.imports.spellings(source, name) - {(source, name)}, key=_smallest_first)
         for file, word in spellings:
             if word != name and self.imports.index.passes_on(file, word):
-                self._strangers.refuse_callers(file, word)
+                self.strangers.refuse_callers(file, word)
             if word.encode() not in file.text or not re.search(sign, file.text):
                 continue
             if not followed_by or spelled(word, followed_by).search(without_imports(file.text)):
@@ -190,10 +190,10 @@ class Program:
     def _count(self, span: Span) -> None:
         if self.imports.workspace.kind(span.source) is not FileKind.PYTHON:
             raise UnreadableError(f"{span.path} may become Python that calls it")
-        if span.source is not self._source:
-            self._strangers.refuse_changers(span.source)
+        if span.source is not self.source:
+            self.strangers.refuse_changers(span.source)
         self._opened.add(span.source)
-        if span.source is not self._source and sum(each.size for each in self._opened) > self._most_bytes:
+        if span.source is not self.source and sum(each.size for each in self._opened) > self._most_bytes:
             size = _limits.PYTHON_BYTES // 10**6
             raise UnreadableError(f"its callers, and what they name, fill more than {size} MB of other files")
 

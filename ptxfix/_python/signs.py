@@ -14,10 +14,13 @@ _OPCODE = re.compile(
 )
 _LONE_WORD = (b'"bulk"', b"'bulk'")  # it is common, and makes an opcode only with the word before it
 _OTHER_WORD = re.compile(rb"""async(?<=[."']async)_?["'.,]""")
-_OPCODE_END = re.compile(rb"cluster\.global(?:(?<=shared::cluster\.global)|(?<=shared__cluster\.global))")
+_OPCODE_END = re.compile(rb"cluster\Wglobal(?<=shared[:_][:_]cluster\Wglobal)")
 _LIBRARY_CALL = re.compile(rb"""cp_async_bulk[^\s(]*(?:_global_to_shared|["'}%]|\s*\([^;)]{0,80}space_)""")
 _MEMCPY = re.compile(rb"memcpy_async(?:(?<=::memcpy_async)|(?<!\.memcpy_async)\w*\s*\([^;]{0,200}bar)")
-_WRAPPER = re.compile(rb"cp_async_bulk(?<![\w`]cp_async_bulk)\w*_shared_cluster_global(?![\w`])")
+_WRAPPER = re.compile(
+    rb"cp(?<![\w`]cp)(?:_async_bulk\w*_shared_cluster_global"
+    rb"|(?<=nvvm\.cp)\.async\.bulk\.[\w.]*?(?:shared\.cluster|g2s(?!\.cta)))(?![\w`])"
+)
 _COMMENT_START = re.compile(rb"(?:^|\s)#")
 
 

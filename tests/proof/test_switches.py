@@ -149,3 +149,47 @@ def test_another_unit_may_define_a_function_that_nvcc_calls_itself(name, verdict
 def test_a_copy_that_a_librarys_macro_spells_is_named(statement):
     (skipped,) = planned({"k.cu": f"__global__ void k() {{\n{statement}\n}}".encode()}).skipped
     assert skipped.reason.startswith("line 2 ")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "{ using namespace cluster; barrier_wait(); }",
+        "CALL(cluster_shape); int cluster_shape = 2;",
+    ],
+)
+def test_a_construct_that_is_named_at_one_remove(statement):
+    top = f"{INCLUDE} <cute/tensor.hpp>\n#define CALL(f) f()\n"
+    statements = (statement.replace("cluster", "own"), statement)
+    verdicts = [site_in({"k.cu": kernel(top, each)}).verdict for each in statements]
+    assert verdicts == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("callee", "verdict"), [("other", "local"), ("load_tile", "unproven")])
+def test_a_fork_of_a_library_may_call_the_copy(callee, verdict):
+    fork = f"// NVIDIA\n__global__ void pair(char* p) {{ __cluster_barrier_wait(); {callee}(p, p, 0); }}\n"
+    files = {"k.cu": kernel() + f'{INCLUDE} "cutlass/cutlass.h"\n', "lib/cutlass/cutlass.h": fork}
+    assert site_in(files).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("top", "condition"),
+    [("extern __device__ const bool far;\n", "far"), ("", "sizeof(long) == 4"), ("", "LDBL_MANT_DIG > 64")],
+)
+def test_what_another_unit_or_host_decides_is_not_left_to_one_build(top, condition):
+    text = kernel(top, "__cluster_barrier_wait();", f"({condition} ? distance : 0)")
+    assert "may change it" in site_in({"k.cu": text}).reason
+
+
+@pytest.mark.parametrize(
+    ("statement", "verdict"),
+    [
+        (
+            "cuda::ptx::cp_async_bulk(space_cluster, space_global, a, b, n < 16 ? 16 : 32, c, n > (1) ? 3 : 2);",
+            "cluster",
+        ),
+        ('asm("cp.async.%0.global.mbarrier::complete_tx::bytes [0], [0], 16, [0];" :: "C"(MIDDLE));', "unproven"),
+    ],
+)
+def test_a_form_that_is_hard_to_read(statement, verdict):
+    assert site_in({"k.cu": f"__global__ void k() {{\n{statement}\n}}"}).verdict == verdict

@@ -43,6 +43,14 @@ class Gemm:
         with cute.arch.elect_one():
             load(tile, source, bar)
 """
+TRITON = f"""
+import triton
+import triton.language as tl
+@triton.jit
+def k(source, n):
+    asm = "{{ .reg .b32 to; .shared .b8 pool[64]; mov.u32 to, pool; {OPCODE} [to], [$1], 16, [to + 32]; }}"
+    tl.inline_asm_elementwise(asm, "=r,l,r", [source, n], tl.int32, False, 1)
+"""
 
 
 @pytest.mark.parametrize(
@@ -86,18 +94,35 @@ def test_cute_may_be_given_a_size_or_a_peer_with_no_keyword(old, new):
         ("def run(): triton.autotune([triton.Config({}, 4, 2)], [])(k)", "local"),
         ("def run(): triton.autotune([triton.Config({}, 4, 2, 2)], [])(k)", "unproven"),
         ("    tl.barrier(cluster=True)", "unproven"),
+        ("ONE = 2\ndef run(): k[(1,)](0, 0, num_ctas=ONE)", "unproven"),
+        ("from triton import Config as C\ndef run(): triton.autotune([C({}, 4, 2, 2)], [])(k)", "unproven"),
     ],
 )
 def test_tritons_cluster_sizes(code, verdict):
-    kernel = f"""
-import triton
-import triton.language as tl
-@triton.jit
-def k(source, n):
-    asm = "{{ .reg .b32 to; .shared .b8 pool[64]; mov.u32 to, pool; {OPCODE} [to], [$1], 16, [to + 32]; }}"
-    tl.inline_asm_elementwise(asm, "=r,l,r", [source, n], tl.int32, False, 1)
-"""
-    assert [site.verdict for site in fix_source(kernel + code, language="python").sites] == [verdict]
+    assert [site.verdict for site in fix_source(TRITON + code, language="python").sites] == [verdict]
+
+
+@pytest.mark.parametrize(("size", "verdict"), [(1, "local"), (2, "unproven")])
+def test_data_may_give_any_launch_a_size(project, size, verdict):
+    assert project({"k.py": TRITON, "best.json": f'{{"num_ctas": {size}}}'}, git=False).verdicts() == [verdict]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'llvm.call_intrinsic(None, "llvm.nvvm.cp.async.bulk.global.to.shared.cluster", [])',
+        'run("cp async bulk shared::cluster global".replace(" ", "."))',
+    ],
+)
+def test_a_copy_with_no_opcode_to_read_is_named(project, code):
+    assert [each["path"] for each in project({"k.py": code}, git=False).check()["skipped"]] == ["k.py"]
+
+
+def test_a_launch_in_a_module_that_names_no_language(project):
+    helper = "def go(kernel, options):\n    start = kernel.launch\n    start(**options)\n"
+    code = CUTE.replace("BARRIER", "bars").replace(".launch(grid=(1, 1, 1), block=(32, 1, 1))", "; go(0, 0)")
+    (site,) = project({"k.py": f"from util import go\n{code}", "util.py": helper}, git=False).check()["sites"]
+    assert "`kernel.launch`" in site["reason"]
 
 
 def test_named_operands():

@@ -586,6 +586,7 @@ def test_a_caller_may_import_the_file_through_a_link(project, link, target, modu
         ("app.py", "from renamed import fetch", "fetch"),
         ("other/lib/app.py", "from .k import load", "load"),
         ("README.md", "from lib.k import load", "load"),
+        ("app.py", "from lib.k import \uff4coad", "\uff4coad"),
     ],
 )
 def test_a_cluster_kernel_may_import_the_file_by_a_path_that_a_build_makes(project, name, imports, callee):
@@ -593,6 +594,11 @@ def test_a_cluster_kernel_may_import_the_file_by_a_path_that_a_build_makes(proje
     apps = {it: f"{TIRX}{imports}\n" + caller("other", f"T.cuda.{it}_sync()", callee) for it in ("cta", "cluster")}
     verdicts = [project(files | {name: app}, git=False, name=each).verdicts() for each, app in apps.items()]
     assert verdicts == [["local"], ["unproven"]]
+
+
+def test_a_package_of_the_tree_may_have_a_languages_name(project):
+    app = f"{TIRX}from triton.k import load\n" + caller("other", "T.cuda.cluster_sync()")
+    assert project({"triton/k.py": TIRX + SOLO, "app.py": app}, git=False).verdicts() == ["unproven"]
 
 
 @pytest.mark.parametrize(
