@@ -1,4 +1,4 @@
-"""Where a build links device code, a name may lead into any unit, however it is declared and defined."""
+"""A build may link device code, so a name may lead into any unit, however it is declared and defined."""
 
 import re
 from collections.abc import Iterator
@@ -62,8 +62,7 @@ class Exports:
 
     @cached_property
     def _exports(self) -> list[_Export]:
-        is_needed = self._tree.scripts.link_device_code and self._sight.has_constructs
-        functions = self._functions() if is_needed else ()
+        functions = self._functions() if self._sight.has_constructs else ()
         return [_Export(each.span, frozenset(each.names), self._is_taken(each)) for each in functions]
 
     def _functions(self) -> Iterator[Definition]:

@@ -28,7 +28,7 @@ _OF_THE_HOST = re.compile(
 )
 # The host compiler and its flags decide these.
 _PREDEFINED = re.compile(
-    rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|_OPENMP|math_errhandling|FLT_EVAL_\w+"
+    rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|_[A-Z]{2,}_\w+|_OPENMP|math_errhandling|FLT_EVAL_\w+"
 )
 _HARMLESS_PRAGMAS = rb"once|unroll|message|warning|omp|nv_diag|(?:GCC|clang) diagnostic"
 # What changes the meaning of code that does not name it.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ptxfix import _limits
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import KEYWORDS, UNSPELLED, Kind
+from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import few
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
@@ -51,6 +52,8 @@ class Reach:
             return
         if way := self._unnamed_way(definition):
             self.unnamed[Step(definition.title, way)] = roots
+        if self._may_be_linked_to(definition):
+            self.unnamed[Step(definition.title, "code that any unit may be linked to")] = frozenset()
         for holder in () if definition.kind is Kind.MACRO else self._facts.holders(definition.source):
             self._add(holder, roots & tree.includes.roots(holder.source))
         for name in sorted(definition.names - {UNSPELLED}):
@@ -112,12 +115,19 @@ class Reach:
     def _unnamed_way(self, definition: Definition) -> str | None:
         if links.runs_unnamed(self._tree, definition):
             return "code that runs with no name"
-        is_exported = links.is_defined_for_others(definition) and not definition.is_template
-        if is_exported and self._tree.scripts.link_device_code:
-            return "code that any unit may be linked to"
         if definition.kind is Kind.CLASS and self._may_be_virtual(definition):
             return "a virtual call"
         return None
+
+    def _may_be_linked_to(self, definition: Definition) -> bool:
+        """With no flag in sight, it takes an operator, or a header that its unit shares with another."""
+        tree, source = self._tree, definition.source
+        if definition.is_template or not links.is_defined_for_others(definition):
+            return False
+        if tree.scripts.link_device_code or is_header(source):
+            return tree.scripts.link_device_code
+        users = (unit for each in tree.own(tree.includes.near(source)) for unit in tree.includes.roots(each))
+        return links.runs_unnamed(tree, definition) or any(each not in tree.includes.roots(source) for each in users)
 
     def _may_be_virtual(self, definition: Definition) -> bool:
         bases, files = [definition], self._tree.includes.near(definition.source)

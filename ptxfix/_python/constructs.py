@@ -17,7 +17,7 @@ from ptxfix._python.strings import Strings
 from ptxfix._python.syntax import around, binds, call_of, is_prose, is_spread, parent, scope_of, statement_of, word_of
 from ptxfix._source import readable
 
-_UNKNOWN_OPCODE = re.compile(rf"(?:^[\s{{]*|;\s*)(?:{HOLE}|(?:st|red)\.?{HOLE}$)")
+_UNKNOWN_OPCODE = re.compile(rf"(?:^[\s{{]*|[;\n]\s*)(?:{HOLE}|(?:st|red)\.?{HOLE}$)")
 _SIZES_AND_PEERS = frozenset({*library.CLUSTER_SIZES, *library.PEER_KEYWORDS})
 _SHOWN = 60  # characters of a construct
 
@@ -116,7 +116,9 @@ class ConstructFinder:
             if library.CLUSTER_METHOD.fullmatch(word) or word in _SIZES_AND_PEERS or word in library.CLUSTER_POSITIONS:
                 yield from (_step(node) for node in nodes if self._is_construct(definition, node, word))
         if self._takes_spread_sizes(definition):
-            yield from map(_step, filter(_is_a_launch_with_any_keywords, definition.nodes))
+            is_triton = b"triton" in self._graph.program.source.text  # which launches in many ways
+            calls = (each for each in definition.nodes if isinstance(each, ast.Call) and _has_any_keywords(each))
+            yield from (_step(each) for each in calls if is_triton or isinstance(each.func, ast.Call))
         masks = (each for each in definition.nodes if type(each) is ast.Constant)
         yield from (_step(each) for each in masks if each.value == library.PEER_BIT_MASK)
 
@@ -155,11 +157,8 @@ def _is_one(node: ast.AST) -> bool:
     return isinstance(node, ast.Constant) and node.value == 1 and node.value is not True
 
 
-def _is_a_launch_with_any_keywords(node: ast.AST) -> bool:
-    """As in `kernel[grid](**options)` and `kernel(tensor)(**options)`."""
-    if not isinstance(node, ast.Call) or all(each.arg for each in node.keywords):
-        return False
-    return isinstance(node.func, ast.Subscript | ast.Call) or word_of(node) in ("run", "warmup")
+def _has_any_keywords(call: ast.Call) -> bool:
+    return not all(each.arg for each in call.keywords)
 
 
 def _whole_chain(node: ast.AST) -> ast.AST:

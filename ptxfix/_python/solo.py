@@ -64,7 +64,7 @@ class KernelFinder:
                 return self._named(definition, construct)
         _refuse(map(constructs.unreadable_in, _nearest_first(builders, graph.callees)))
         for builder in builders:
-            graph.program.strangers.refuse_sizes(builder.span.source)
+            graph.program.strangers.refuse_clusters(builder.span.source)
         construct = self._handed_to(builders, list(helpers)) if builders else None
         return tuple(kernel for builder in builders for kernel in self._named(builder, construct))
 

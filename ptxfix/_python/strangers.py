@@ -20,6 +20,10 @@ _CLUSTER = re.compile(rb"cluster(?<!shared::cluster)(?<!shared__cluster)")
 _IMPORTED = re.compile(rb"import\b(\s*\([^)]*|(?:[\w \t,.*]|\\\r?\n)*)")
 _CONSTRUCT = re.compile(library.CLUSTER_METHOD.pattern.encode())
 _NUM_CTAS = re.compile(rb"""num_ctas["']?\s*[:=]\s*+(?!1\b)""")
+_LANGUAGE = rb"(?:tl|gl|triton|cute|cutlass|T|tvm)\b"
+_EXTENDS_A_LANGUAGE = re.compile(
+    rb"(?:setattr|vars)\(%b|[\n;] *+%b(?:\.\w+)*(?:\.__dict__|\.\w+ *=(?!=))" % (_LANGUAGE, _LANGUAGE)
+)
 _DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
 _RUNS_A_FILE = re.compile(rb"""exec\((?<![\w.]exec\()(?!f?["']def )""")
 
@@ -38,8 +42,10 @@ class Strangers:
         for text in (each for each in self._mapping if self._may_change(each, module)):
             raise UnreadableError(f"a peer's address is made in {text.name}, which may change {module.name}")
 
-    def refuse_sizes(self, module: Source) -> None:
-        """Triton takes a cluster's size in many ways, all by one word."""
+    def refuse_clusters(self, module: Source) -> None:
+        """Those that no name in a kernel or its launchers leads to."""
+        for text in self._extending_a_language:
+            raise UnreadableError(f"a peer's address is made in {text.name}, which adds to a kernel language")
         for data in self._sizes_in_data if b"triton" in module.text else ():
             raise UnreadableError(f"{data.name} gives `num_ctas`, which any launch may take")
 
@@ -91,6 +97,10 @@ class Strangers:
     def _in_other_letters(self) -> WordIndex:
         """Python takes a fullwidth letter for the plain one."""
         return WordIndex((each for each in self._texts if not each.text.isascii()), _normalised_words)
+
+    @cached_property
+    def _extending_a_language(self) -> list[Source]:
+        return [each for each in self._mapping if _EXTENDS_A_LANGUAGE.search(each.text)]
 
     @cached_property
     def _sizes_in_data(self) -> list[Source]:

@@ -65,6 +65,30 @@ def test_a_unit_that_only_declares_the_function_may_be_linked_to_it(declaration,
 
 
 @pytest.mark.parametrize(
+    ("declared", "head", "use"),
+    [
+        ("struct S {}; __device__ void operator!(S);", "void operator!(S)", "!S{};"),
+        ("using F = void(); struct S { __device__ F run; };", "void S::run()", "S{}.run();"),
+    ],
+)
+def test_units_that_share_a_header_may_be_linked_with_no_flag_in_sight(declared, head, use):
+    body = "{ __shared__ char tile[16]; __shared__ uint64_t bar; load_tile(tile, nullptr, &bar); }"
+    kernel = f'{INCLUDE} "api.h"\n__global__ void NAME() {{ {use} }}\n'
+    own = f'{INCLUDE} "copy.cuh"\n{kernel}__device__ {head} {body}\n'.replace("NAME", "own")
+    others = (kernel, kernel.replace(use, f"__cluster_barrier_wait(); {use}"))
+    sites = (site_in({"copy.cuh": HELPER, "api.h": declared, "k.cu": own, "pair.cu": each}) for each in others)
+    assert [each.verdict for each in sites] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("body", "verdict"), [("", "local"), ("__cluster_barrier_wait();", "unproven")])
+def test_another_unit_may_define_a_method_under_an_alias(body, verdict):
+    declared = "struct S { __device__ static void meet(); };\n"
+    kernel = declared + CALLER.replace("load_tile(tile", "S::meet(); load_tile(tile")
+    other = f"{declared}using T = S;\n__device__ void T::meet() {{ {body} }}\n"
+    assert site_in(SOLO | {"k.cu": kernel, "other.cu": other}).verdict == verdict
+
+
+@pytest.mark.parametrize(
     ("name", "script", "is_taken_in"),
     [
         ("pair.cu.gz", "", True),

@@ -174,7 +174,12 @@ def test_a_fork_of_a_library_may_call_the_copy(callee, verdict):
 
 @pytest.mark.parametrize(
     ("top", "condition"),
-    [("extern __device__ const bool far;\n", "far"), ("", "sizeof(long) == 4"), ("", "LDBL_MANT_DIG > 64")],
+    [
+        ("extern __device__ const bool far;\n", "far"),
+        ("", "sizeof(long) == 4"),
+        ("", "LDBL_MANT_DIG > 64"),
+        ("", "_GLIBCXX" + "_FAST_MATH"),
+    ],
 )
 def test_what_another_unit_or_host_decides_is_not_left_to_one_build(top, condition):
     text = kernel(top, "__cluster_barrier_wait();", f"({condition} ? distance : 0)")

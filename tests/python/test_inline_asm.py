@@ -94,6 +94,11 @@ def test_cute_may_be_given_a_size_or_a_peer_with_no_keyword(old, new):
         ("def run(): triton.autotune([triton.Config({}, 4, 2)], [])(k)", "local"),
         ("def run(): triton.autotune([triton.Config({}, 4, 2, 2)], [])(k)", "unproven"),
         ("    tl.barrier(cluster=True)", "unproven"),
+        ("import functools\ndef run(options): functools.partial(k[(1,)], **options)(0, 0)", "unproven"),
+        (
+            '    tl.inline_asm_elementwise("// a step\\n" + open("step.s").read(), "=r", [], tl.int32, False, 1)',
+            "unproven",
+        ),
         ("ONE = 2\ndef run(): k[(1,)](0, 0, num_ctas=ONE)", "unproven"),
         ("from triton import Config as C\ndef run(): triton.autotune([C({}, 4, 2, 2)], [])(k)", "unproven"),
     ],
@@ -123,6 +128,15 @@ def test_a_launch_in_a_module_that_names_no_language(project):
     code = CUTE.replace("BARRIER", "bars").replace(".launch(grid=(1, 1, 1), block=(32, 1, 1))", "; go(0, 0)")
     (site,) = project({"k.py": f"from util import go\n{code}", "util.py": helper}, git=False).check()["sites"]
     assert "`kernel.launch`" in site["reason"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "verdict"),
+    [("", "local"), ("tl.tensor.far = far", "unproven"), ("setattr(tl, far.__name__, far)", "unproven")],
+)
+def test_a_mapping_may_be_added_to_the_language(project, statement, verdict):
+    other = f'import triton.language as tl\ndef far(a): return run("mapa.u32 $0, $1, 1;")\n{statement}\n'
+    assert project({"k.py": TRITON, "other.py": other}, git=False).verdicts() == [verdict]
 
 
 def test_named_operands():
