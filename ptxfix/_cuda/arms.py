@@ -365,6 +365,9 @@ def _is_guard(arm: Arm, includes: Includes, is_a_librarys: bool) -> bool:
     if (is_named_so and not value) or (value and not (is_named_so and value == ["1"])):
         return not value
     # Or else it may give a default, which a file that names the macro too may set otherwise.
-    word, source = re.compile(rb"%b\b" % re.escape(defined.encode("latin-1"))), file.source
+    name, source = defined.encode("latin-1"), file.source
+    word = re.compile(rb"%b\b" % re.escape(name))
     others = () if is_a_librarys else (each for each in includes.near(source) if each.path.name != source.path.name)
-    return len(word.findall(file.masked)) == 2 and not any(word.search(each.text) for each in others)
+    return len(word.findall(file.masked)) == 2 and not any(
+        name in each.text and word.search(each.text) for each in others
+    )

@@ -32,7 +32,8 @@ _NO_EDIT = "pass `space_cluster` by name, and ptxfix can edit the call"
 
 
 def pasted(tree: Tree, source: Source) -> Iterator[Skipped]:
-    for found in () if tree.is_library(source) else _PASTED.finditer(source.text):
+    may_paste = (b"##" in source.text or b"CAT" in source.text) and not tree.is_library(source)
+    for found in _PASTED.finditer(source.text) if may_paste else ():
         if tree.workspace.is_watched(source) and tree.file(source).region_at(found.start()) is Region.CODE:
             line = source.line_of(found.start())
             yield Skipped(source.name, f"line {line} pastes the name of a libcu++ function, which is not followed")

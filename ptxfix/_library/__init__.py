@@ -51,6 +51,7 @@ class Library:
         self._facts: dict[str, list[Fact]] = {}
         self._macros: dict[str, str] = {}
         self.types: set[str] = set()
+        self._is_listed = cache(self._is_among)
         self._add(self._shipped)
         for path, text in files:
             table = Table.parse(path, text)
@@ -103,7 +104,7 @@ class Library:
         name = re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git").lower()
         return name in self._shipped.table("dependencies").strings("known")
 
-    def _is_listed(self, kind: str, header: str) -> bool:
+    def _is_among(self, kind: str, header: str) -> bool:
         return _globs_pattern(tuple(self._shipped.values["headers"][kind])).match(header) is not None
 
     @cached_property

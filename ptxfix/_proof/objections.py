@@ -107,13 +107,21 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")
     for file in (each for each in tree.own(tree.includes.near(source)) if tree.matches(each, _TRIGRAPH)):
         yield Objection(Weight.DOUBT, f"{file.name} holds a trigraph, which only some builds read as one")
-    if not is_header(source):
-        return
+    if is_header(source):
+        yield from _from_a_header(facts, source, callers, is_callable=bool(callable_from_outside))
+    elif not callers and (way := next(iter(reach.unnamed), None)):
+        yield Objection(Weight.DOUBT, f"no kernel names it, but one may come to it by {way.note}")
+
+
+def _from_a_header(
+    facts: Facts, source: Source, callers: Sequence[Source], *, is_callable: bool
+) -> Iterator[Objection]:
+    tree, workspace = facts.tree, facts.tree.workspace
     for span, _ in facts.mappings.in_open_templates:
         yield Objection(Weight.DOUBT, f"a template may include its header, and call it from {span.path}:{span.line}")
     for script in facts.spare.copying(source):
         yield Objection(Weight.DOUBT, f"{script.name} may copy its header over another, whose callers are not followed")
-    for folder, url in workspace.missing_submodules.items() if callable_from_outside else ():
+    for folder, url in workspace.missing_submodules.items() if is_callable else ():
         if not tree.library.is_known_dependency(url):
             reason = f"the submodule {folder} may include its header, and is not checked out"
             yield Objection(Weight.DOUBT, reason, advice="run `git submodule update --init`")

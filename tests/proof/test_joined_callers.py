@@ -74,10 +74,16 @@ def test_a_unit_that_only_declares_the_function_may_be_linked_to_it(declaration,
 def test_units_that_share_a_header_may_be_linked_with_no_flag_in_sight(declared, head, use):
     body = "{ __shared__ char tile[16]; __shared__ uint64_t bar; load_tile(tile, nullptr, &bar); }"
     kernel = f'{INCLUDE} "api.h"\n__global__ void NAME() {{ {use} }}\n'
-    own = f'{INCLUDE} "copy.cuh"\n{kernel}__device__ {head} {body}\n'.replace("NAME", "own")
+    own = f"{HELPER}{kernel}__device__ {head} {body}\n".replace("NAME", "own")
     others = (kernel, kernel.replace(use, f"__cluster_barrier_wait(); {use}"))
-    sites = (site_in({"copy.cuh": HELPER, "api.h": declared, "k.cu": own, "pair.cu": each}) for each in others)
-    assert [each.verdict for each in sites] == ["local", "unproven"]
+    sites = (site_in({"api.h": declared, "k.cu": own, "pair.cu": each}) for each in others)
+    assert ["may run in a cluster" in each.reason for each in sites] == [False, True]
+
+
+def test_a_copy_that_only_an_operator_leads_to_is_not_taken_for_dead():
+    body = "{ __shared__ char tile[16]; __shared__ uint64_t bar; load_tile(tile, nullptr, &bar); }"
+    code = f"{HELPER}struct S {{}};\n__device__ void operator!(S) {body}\n__global__ void own() {{ !S{{}}; }}\n"
+    assert site_in({"k.cu": code}).verdict == "unproven"
 
 
 @pytest.mark.parametrize(("body", "verdict"), [("", "local"), ("__cluster_barrier_wait();", "unproven")])
