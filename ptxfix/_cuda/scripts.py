@@ -59,6 +59,10 @@ class Scripts:
                 found.setdefault(name, set()).update(words_of(value))
         return found
 
+    @cached_property
+    def assigned_words(self) -> set[bytes]:
+        return set().union(*self.assignments.values())
+
     def spelling(self, word: bytes) -> list[Source]:
         """The scripts, templates and unused headers that hold a word."""
         return self.words.holding(word)

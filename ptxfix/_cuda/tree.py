@@ -136,6 +136,10 @@ class Tree:
             each for each in found if (may_paste or text.find(name, each.start, each.end) >= 0) and each.holds(name)
         ]
 
+    def includes_a_library(self, files: frozenset[Source]) -> bool:
+        """A known one, which may give device code any name."""
+        return any(self.library.has_device_code(each.name) for source in files for each in self.includes.of(source))
+
     def missing_includes(self, files: frozenset[Source]) -> Iterator[tuple[Source, Include]]:
         """Those of code that cannot be read, and that is neither the toolkit's nor a known library's."""
         for source in self.own(files):

@@ -81,10 +81,7 @@ class Facts:
 
     def sees_libraries(self, files: frozenset[Source]) -> bool:
         """Whether a name that no file defines must be a known library's."""
-        includes = (each for source in files for each in self.tree.includes.of(source))
-        return any(self.tree.library.has_device_code(each.name) for each in includes) and not self.missing_include(
-            files
-        )
+        return self.tree.includes_a_library(files) and not self.missing_include(files)
 
     def _sees_templates(self, files: frozenset[Source]) -> bool:
         names = (each.name for source in self.tree.own(files) for each in self.tree.includes.of(source))

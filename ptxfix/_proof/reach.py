@@ -66,8 +66,8 @@ class Reach:
                 self.unnamed[Step(place, strays.NOTE)] = frozenset()
             if definition.kind is Kind.FUNCTION:
                 self.library_calls += strays.in_libraries(tree, name, definition.source)
-            if definition.kind is Kind.FUNCTION and any(name in each for each in tree.scripts.assignments.values()):
-                self.unnamed[Step(definition.title, "a name that a script may give it")] = frozenset()
+                if name in tree.scripts.assigned_words:
+                    self.unnamed[Step(definition.title, "a name that a script may give it")] = frozenset()
             for macro in tree.flag_macros_with(name):
                 self._add(macro, roots)
 
@@ -124,8 +124,10 @@ class Reach:
         tree, source = self._tree, definition.source
         if definition.is_template or not links.is_defined_for_others(definition):
             return False
-        if tree.scripts.link_device_code or is_header(source):
-            return tree.scripts.link_device_code
+        if tree.scripts.link_device_code:
+            return True
+        if is_header(source):
+            return False
         users = (unit for each in tree.own(tree.includes.near(source)) for unit in tree.includes.roots(each))
         return links.runs_unnamed(tree, definition) or any(each not in tree.includes.roots(source) for each in users)
 

@@ -27,8 +27,7 @@ def open_names(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
     for name in _switches(tree, files):
         yield from _uses_as_code(tree, name, files)
         yield from _pasted(tree, name, files)
-    headers = (each.name for source in files for each in tree.includes.of(source))
-    has_a_library = any(map(tree.library.has_device_code, headers))  # whose names no file need define
+    has_a_library = tree.includes_a_library(files)  # whose names no file need define
     for definition in (each for it in tree.own(files) for each in tree.definitions(it) if each.holds_device_code):
         yield from _undefined(tree, definition, files)
         if not has_a_library and (definition.says("__device__") or definition.is_kernel):

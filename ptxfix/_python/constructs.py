@@ -14,7 +14,18 @@ from ptxfix._python import library
 from ptxfix._python.graph import Graph
 from ptxfix._python.module import TopStatement, literal_of, span_of
 from ptxfix._python.strings import Strings
-from ptxfix._python.syntax import around, binds, call_of, is_prose, is_spread, parent, scope_of, statement_of, word_of
+from ptxfix._python.syntax import (
+    around,
+    binds,
+    call_of,
+    is_prose,
+    is_spread,
+    parent,
+    scope_of,
+    spreads_keywords,
+    statement_of,
+    word_of,
+)
 from ptxfix._source import readable
 
 _UNKNOWN_OPCODE = re.compile(rf"(?:^[\s{{]*|[;\n]\s*)(?:{HOLE}|(?:st|red)\.?{HOLE}$)")
@@ -82,9 +93,11 @@ class ConstructFinder:
         if spelled := self.spelled_in(definition):
             return spelled
         for name, nodes in self._graph.links(definition).outside.items():
-            if library.is_kernel_language(name) and library.speaks_of_a_cluster(name):
+            if not library.is_kernel_language(name):
+                continue
+            if library.speaks_of_a_cluster(name):
                 return _step(nodes[0])
-            if (word := name.rpartition(".")[2]) in library.CLUSTER_POSITIONS and library.is_kernel_language(name):
+            if (word := name.rpartition(".")[2]) in library.CLUSTER_POSITIONS:
                 for renamed in (each for each in nodes if word_of(each) != word):
                     return _step(renamed)
         notes = ((node, self._in_text(text)) for node, text in self._code(definition))
@@ -115,9 +128,9 @@ class ConstructFinder:
         for word, nodes in definition.words.items():
             if library.CLUSTER_METHOD.fullmatch(word) or word in _SIZES_AND_PEERS or word in library.CLUSTER_POSITIONS:
                 yield from (_step(node) for node in nodes if self._is_construct(definition, node, word))
-        if self._takes_spread_sizes(definition):
+        calls = [each for each in definition.nodes if isinstance(each, ast.Call) and spreads_keywords(each)]
+        if calls and self._takes_spread_sizes(definition):
             is_triton = b"triton" in self._graph.program.source.text  # which launches in many ways
-            calls = (each for each in definition.nodes if isinstance(each, ast.Call) and _has_any_keywords(each))
             yield from (_step(each) for each in calls if is_triton or isinstance(each.func, ast.Call))
         masks = (each for each in definition.nodes if type(each) is ast.Constant)
         yield from (_step(each) for each in masks if each.value == library.PEER_BIT_MASK)
@@ -147,18 +160,13 @@ class ConstructFinder:
         if isinstance(value, ast.Constant) and value.value is None:
             return True
         sizes = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
-        is_one = all(map(_is_one, sizes))
-        return is_one and keyword in library.CLUSTER_SIZES
+        return all(map(_is_one, sizes)) and keyword in library.CLUSTER_SIZES
 
 
 def _is_one(node: ast.AST) -> bool:
     if isinstance(node, ast.Attribute):
         return (word_of(node.value), node.attr) == ("CtaGroup", "ONE")
     return isinstance(node, ast.Constant) and node.value == 1 and node.value is not True
-
-
-def _has_any_keywords(call: ast.Call) -> bool:
-    return not all(each.arg for each in call.keywords)
 
 
 def _whole_chain(node: ast.AST) -> ast.AST:

@@ -98,7 +98,11 @@ def arguments(call: ast.Call) -> list[ast.expr]:
 
 
 def is_spread(call: ast.Call) -> bool:
-    return not all(each.arg for each in call.keywords) or any(isinstance(each, ast.Starred) for each in call.args)
+    return spreads_keywords(call) or any(isinstance(each, ast.Starred) for each in call.args)
+
+
+def spreads_keywords(call: ast.Call) -> bool:
+    return not all(each.arg for each in call.keywords)
 
 
 def is_docstring(node: ast.AST) -> bool:
