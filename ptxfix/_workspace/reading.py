@@ -1,8 +1,6 @@
 """Turn files into sources within the limits on size and memory, and search the ones that stay unread."""
 
 import os
-import re
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +8,7 @@ from ptxfix._caching import cached_within
 from ptxfix._errors import PtxfixError
 from ptxfix._limits import FILE_BYTES
 from ptxfix._source import Source
-from ptxfix._workspace.kinds import FileKind, Hint, by_content, is_binary
+from ptxfix._workspace.kinds import DIFF, FileKind, Hint, by_content, is_binary
 
 HELD_BYTES = 32 * 2**20  # past this much code, files are read again when needed instead of kept
 _REREAD_BYTES = 16 * 2**20
@@ -24,12 +22,21 @@ class Code(NamedTuple):
     kind: FileKind
 
 
+class Diff(NamedTuple):
+    """A patch, by its content."""
+
+    source: Source
+
+
 class Unread(NamedTuple):
     reason: str
     searchable: Path | None = None  # set where the bytes can still be searched
 
     def may_mention(self, name: bytes) -> bool:
         return self.searchable is None or _mentions(self.searchable, name)
+
+
+Outcome = Code | Diff | Unread | None  # None for a file that holds no code
 
 
 class Reader:
@@ -40,8 +47,7 @@ class Reader:
     def is_full(self) -> bool:
         return self._held > HELD_BYTES
 
-    def read(self, path: Path, name: str, hint: FileKind | Hint) -> Code | Unread | None:
-        """None for a file that holds no code."""
+    def read(self, path: Path, name: str, hint: FileKind | Hint) -> Outcome:
         try:
             with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a third faster than Path.open
                 status = os.fstat(file.fileno())
@@ -64,20 +70,16 @@ class Reader:
         return found
 
 
-def decoded(source: Source, hint: FileKind | Hint) -> Code | Unread | None:
+def decoded(source: Source, hint: FileKind | Hint) -> Outcome:
     try:
         kind = by_content(hint, source.text if b"\0" in source.data[:64] or source.data[:1] > b"\xfd" else source.data)
     except UnicodeError:
         if isinstance(hint, Hint):
             return None
         return Unread(f"is not valid {source.wide_encoding}, though it starts as such", source.path)
-    return Code(source, kind) if kind else None
-
-
-def starts_as(path: str, start: re.Pattern[bytes]) -> bool:
-    with suppress(OSError), Path(path).open("rb") as file:
-        return start.match(file.read(_HEAD_BYTES)) is not None
-    return False
+    if kind:
+        return Code(source, kind)
+    return Diff(source) if hint is not Hint.NO_CODE and DIFF.match(source.data) else None
 
 
 def too_large(size: int) -> str:

@@ -1,0 +1,94 @@
+"""Read all that a run's paths lead to: the walk, what scripts compile, and what the checkout lacks."""
+
+import os
+from pathlib import Path
+
+from ptxfix._errors import PtxfixError
+from ptxfix._git import listing
+from ptxfix._git.location import git_dir, submodules
+from ptxfix._git.process import GitError
+from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, named_by, units_named
+from ptxfix._workspace.inventory import ASIDE, Inventory
+from ptxfix._workspace.kinds import FileKind, Hint, by_name
+from ptxfix._workspace.reading import Unread
+from ptxfix._workspace.scope import Scope
+from ptxfix._workspace.walk import Walk
+
+
+def gathered(scope: Scope, include_dirs: list[Path]) -> Inventory:
+    for folder in include_dirs:
+        if not folder.is_dir():
+            raise PtxfixError(f"the include directory {folder} does not exist")
+    asked_folders = [path for path in scope.paths if path.is_dir() and not path.is_symlink()]
+    walk = Walk([*scope.trees, *asked_folders, *scope.superprojects(include_dirs), *include_dirs])
+    inventory = Inventory(scope.root)
+    _read_walked_files(inventory, walk)
+    _read_what_scripts_build(inventory, walk)
+    for path in scope.paths:
+        _read_asked_file(inventory, path)
+    inventory.unread |= {inventory.name(seen): Unread(reason) for seen, reason in walk.unlisted}
+    inventory.passed_over |= {inventory.name(seen): reason for seen, reason in walk.unfollowed}
+    for top in walk.checkouts:
+        _note_missing_submodules(inventory, top)
+        _read_outside_a_sparse_checkout(inventory, top)
+    return inventory
+
+
+def _read_walked_files(inventory: Inventory, walk: Walk) -> None:
+    files = (*walk.files, *walk.tracked_files_left_out())
+    for seen, real in files:
+        hint = by_name(seen.rpartition(os.sep)[2])
+        if hint is not Hint.NO_CODE and real not in inventory.by_path:
+            inventory.read(seen, real, hint)
+        elif seen.endswith(ASIDE):
+            inventory.read_aside(seen, real)
+    for seen, real in (*(each for each in files if each.seen != each.real), *walk.linked_folders):
+        inventory.links.setdefault(real, []).append(seen.replace(os.sep, "/"))
+
+
+def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
+    """A unit may have any name, and lie in a folder that the walk leaves out."""
+    scripts = [each for each, kind in inventory.kinds.items() if kind is not FileKind.CUDA]
+    texts = [*scripts, *inventory.instructions]
+    built = {path for each in texts for path in built_as_cuda(each.text)}
+    names = {path.rpartition("/")[2] for path in built}
+    units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in names]
+    inventory.built = {each.real for each in (*units, *(each for each in walk.files if each.seen.endswith(".cu")))}
+    unread = [each for each in walk.files if each.real not in inventory.by_path and not each.seen.endswith(ASIDE)]
+    taken = named_by(scripts, unread) if unread else ()
+    matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
+    paths = built.union(*(units_named(each.text) for each in texts))
+    for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched):
+        if real not in inventory.by_path:
+            inventory.read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
+    for seen, reason in binaries(walk.files, texts, {each.path.stem for each in inventory.kinds}):
+        inventory.unread[inventory.name(seen)] = Unread(reason)
+
+
+def _read_asked_file(inventory: Inventory, path: Path) -> None:
+    """It may lie where the walk does not go, or hold no code: either way it must not pass in silence."""
+    seen, real = str(path), os.path.realpath(path)
+    if path.is_file() and not inventory.has_tried(seen, real):
+        inventory.read(seen, real, by_name(path.name))
+    if not path.is_dir() and not inventory.has_tried(seen, real):
+        inventory.passed_over[inventory.name(seen)] = "is not source code"
+
+
+def _note_missing_submodules(inventory: Inventory, top: Path) -> None:
+    for folder, url in submodules(top).items():
+        if os.path.isdir(folder) and not any(folder.iterdir()):  # noqa: PTH112
+            name = inventory.name(str(folder))
+            inventory.missing_submodules[name] = url
+            inventory.passed_over[name] = "the submodule is not checked out"
+
+
+def _read_outside_a_sparse_checkout(inventory: Inventory, top: Path) -> None:
+    store = git_dir(top)
+    if store is None or not (store / "info" / "sparse-checkout").exists():
+        return
+    try:
+        left_out = {str(top / name): (top, blob) for name, blob in listing.left_out(top).items()}
+        inventory.left_out |= left_out
+        inventory.read_left_out([path for path in left_out if by_name(Path(path).name) is not Hint.NO_CODE])
+    except GitError as error:
+        inventory.unread[inventory.name(str(top))] = Unread(f"what the sparse checkout leaves out is unknown: {error}")
