@@ -12,7 +12,7 @@ from ptxfix._closure import closure
 from ptxfix._cuda.lexer import without_digraphs
 from ptxfix._library import library_of
 from ptxfix._source import Source
-from ptxfix._workspace import FileKind, Workspace
+from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind, Workspace
 
 _BLANKS = rb"(?:[ \t]|\\\r?\n|/\*(?s:.*?)\*/)*+"
 # A generator writes its includes in strings, where a quote may be escaped.
@@ -23,7 +23,7 @@ _IS_COMPUTED = re.compile(rb"\w+\s*(?:\(|/[/*]|$)")
 _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
 _FILE_MACRO = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+["<]([^">\n]+)')
 _UNIT_SUFFIXES = (".cu", ".cpp", ".cc", ".c", ".cxx")
-_TEMPLATE_SUFFIXES = (".in", ".cmake", ".jinja", ".j2", ".tpl", ".tmpl", ".template")
+_CONFIGURED = (".in", ".cmake", *TEMPLATE_SUFFIXES)
 _KEPT_SETS = 128  # each can hold thousands of files
 
 
@@ -103,7 +103,7 @@ class Includes:
 
     def is_configured(self, source: Source) -> bool:
         """Whether the build fills it in, or writes it anew from a template."""
-        return source.name.endswith(_TEMPLATE_SUFFIXES) or bool(self._templates_of(source.name))
+        return source.name.endswith(_CONFIGURED) or bool(self._templates_of(source.name))
 
     def units(self, source: Source) -> list[Source]:
         """The translation units that may hold a file."""
@@ -191,7 +191,7 @@ class Includes:
     def _templates_of(self, name: str) -> tuple[Source, ...]:
         """What the build may write a missing header from."""
         file = name.rpartition("/")[2]
-        return tuple(each for suffix in _TEMPLATE_SUFFIXES for each in self._by_name.get(file + suffix, ()))
+        return tuple(each for suffix in _CONFIGURED for each in self._by_name.get(file + suffix, ()))
 
     def _at(self, folder: str, name: str) -> Source | None:
         path = name if name.startswith("/") else f"{folder}/{name}" if folder else name

@@ -20,6 +20,7 @@ _NOT_CODE = re.compile(
     % rb"(?<![\x81-\xfe])",  # in Shift-JIS and GBK, a backslash can be half of a character
     re.VERBOSE | re.DOTALL,
 )
+RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')  # its start
 _DIGRAPHS = {b"%:%:": b" ## ", b"%:": b" #", b"<%": b" {", b"%>": b"} "}
 _DIGRAPH = re.compile(b"|".join(_DIGRAPHS))
 _HAS_DIGRAPHS = re.compile(rb"%(?::|(?<=<%))")

@@ -8,11 +8,9 @@ from ptxfix._cuda.includes import Includes, is_header
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._source import Source
-from ptxfix._workspace import CPP_SUFFIX
+from ptxfix._workspace import is_a_template_of_cpp, spells_a_device_link
 
-_TEMPLATE_OF_CPP = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$")
 _LINKS_DEVICE_CODE = re.compile(rb"rdc|dlink|dc|declare_device|\w*(?:[rR]elocatable|SEPARABLE_COMPILATION)\w*")
-_LINKING_FLAGS = (b"-rdc", b" -dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
 _ASSIGNMENT = re.compile(rb"\b(?=([a-zA-Z_]\w*+)=([a-zA-Z_][\w:]*))")
 _QUOTED_ASSIGNMENT = re.compile(rb"""["']([a-zA-Z_]\w*+)=([a-zA-Z_][\w:]*)""")
 _CHANGES_THE_LANGUAGE = re.compile(
@@ -31,7 +29,7 @@ class Scripts:
         """Those with no kernel that no C++ includes."""
         includes = self._includes
         headers = (each for each in includes.sources if is_header(each))
-        templates = (each for each in includes.texts if _TEMPLATE_OF_CPP.search(each.name))
+        templates = (each for each in includes.texts if is_a_template_of_cpp(each.name))
         unused = (each for each in (*headers, *templates) if not includes.is_included(each))
         return frozenset(each for each in unused if not self.is_library(each) and b"__global__" not in each.text)
 
@@ -39,8 +37,7 @@ class Scripts:
     def link_device_code(self) -> bool:
         """Whether a kernel may call into another unit."""
         texts = (*self._prose, *self.words.holding_phrase(b"-device-c"))
-        is_spelled = any(flag in each.text for each in texts for flag in _LINKING_FLAGS)
-        return is_spelled or any(map(_LINKS_DEVICE_CODE.fullmatch, self.words))
+        return any(map(spells_a_device_link, texts)) or any(map(_LINKS_DEVICE_CODE.fullmatch, self.words))
 
     @cached_property
     def changing_the_language(self) -> list[Source]:

@@ -14,25 +14,22 @@ from ptxfix._embedded.text import Literal, Run, Text
 from ptxfix._embedded.virtual import is_cuda
 from ptxfix._finding import Finding
 from ptxfix._model import Options, Skipped
+from ptxfix._ptx.bulk import NVVM_INTRINSIC
 from ptxfix._source import Source, Span
-from ptxfix._workspace import CPP_SUFFIX, FileKind, Workspace
+from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind, Workspace, is_a_template_of_cpp
 
 _COPY = re.compile(
     rb"async(?:(?<=memcpy_async)|[._]bulk(?!(?:\.tensor|\.\dd)*\.(?:commit_group|wait_group|prefetch|global\.shared)))"
 )
 _OPCODE_END = re.compile(rb"::cluster\.global")
-_INTRINSIC = re.compile(
-    rb"nvvm\.cp\.async\.bulk\.(?:tensor\.)?(?:global\.to\.shared\.cluster|shared\.cluster\.global|g2s\.(?!cta))"
-)
+_INTRINSIC = re.compile(NVVM_INTRINSIC)
 _STRINGS = re.compile(rb'(?:\w*"\x01*+"(?:\s|\\\n)*+)+')  # in the lexer's mask
 _OPEN_ASM = re.compile(rb'asm\w*(?:\s+\w+)*\s*\((?:\s|\\\r?\n|//[^\n]*|"(?:\\.|[^"\\\n])*+")*+"(?:\\.|[^"\\\n])*+')
-_RAW_STRING = re.compile(rb'R"[^\s()\\]{0,16}\(')
 _ASM = re.compile(rb"\b(?:__)?asm(?:__)?\b")
 _MACRO = re.compile(rb"define[ \t]+(\w+)((?:[^\\\n]++|\\\r?\n?)*+)")
 _INCLUDED_NAME = re.compile(rb'#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">\n/]+)[">]')
 _CALLEE = re.compile(rb"(\w+)\s*\(")
 _MESSAGE = re.compile(rb"(?i)\b(?:printf|puts|\w*assert\w*|throw|_?pragma)\b")
-_TEMPLATE_NAME = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$|\.(?:j2|jinja2?|mako|tmpl|tpl|template)$")
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _NOTEBOOK_PROSE = re.compile(rf'"cell_type":\s*"markdown"[^\[]*?"source":\s*\[?(?:\s*{_JSON_STRING},?)*+')
 _AS_TEXT = "the copy is written in text that becomes code only at run time"
@@ -68,7 +65,7 @@ def _texts(source: Source, is_cpp: bool) -> Iterator[tuple[Text, bytes]]:
         return
     code = source.text
     offsets = [found.start() for pattern in (_COPY, _OPCODE_END) for found in pattern.finditer(code)]
-    if all(_is_plainly_code(code, offset) for offset in offsets) and not (offsets and _RAW_STRING.search(code)):
+    if all(_is_plainly_code(code, offset) for offset in offsets) and not (offsets and lexer.RAW_STRING.search(code)):
         return
     masked = lexer.mask(code)
     offsets = [at for at in offsets if masked[at] == 1]
@@ -87,7 +84,7 @@ def _is_plainly_code(text: bytes, at: int) -> bool:
 
 
 def _is_program(text: Text, source: Source, is_cpp: bool) -> bool:
-    return is_cuda(text) and (is_cpp or _TEMPLATE_NAME.search(source.path.name) is not None)
+    return is_cuda(text) and (is_cpp or is_a_template_of_cpp(source.name) or source.name.endswith(TEMPLATE_SUFFIXES))
 
 
 def _is_generated_code(text: Text, before: bytes, workspace: Workspace) -> bool:

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ptxfix._cuda.includes import is_header
 from ptxfix._finding import Objection, Weight
@@ -14,9 +13,6 @@ from ptxfix._proof.reach import Reach
 from ptxfix._proof.trace.values import Base, Mark, Trail, Value
 from ptxfix._source import Source
 
-_FOR_TRYING = re.compile(
-    r"(?:^|[/_.-])(?:(?:unit_?)?tests?|testing|examples?|bench(?:mark)?s?|demos?)(?:[/_.-])", re.IGNORECASE
-)
 _TRIGRAPH = rb"\?\?[/=<>]"
 _YOUR_CHOICE = "if no caller passes a peer's address, use --unproven trap or assume"
 _GIVE_THE_FLAG = "if a macro is the cause, give it with -D or `defines`, to prove the copy with and without it"
@@ -33,13 +29,6 @@ _NO_OWN_BASE = {
     Base.NUMBER: "a plain number is given as the {}",
     Base.OUTSIDE: "an address from outside the kernel is given as the {}",
 }
-
-
-def is_for_trying(source: Source, root: Path) -> bool:
-    """A test, an example or a benchmark. Of a file outside the root, the folders around both do not count."""
-    path = root / source.name
-    shared = next((each for each in (root, *root.parents) if path.is_relative_to(each)), path.parent)
-    return _FOR_TRYING.search(path.relative_to(shared).as_posix()) is not None
 
 
 def weightiest(found: Sequence[Objection]) -> Objection | None:
@@ -125,7 +114,7 @@ def _from_a_header(
         if not tree.library.is_known_dependency(url):
             reason = f"the submodule {folder} may include its header, and is not checked out"
             yield Objection(Weight.DOUBT, reason, advice="run `git submodule update --init`")
-    if all(is_for_trying(each, workspace.root) for each in callers) and not is_for_trying(source, workspace.root):
+    if workspace.only_samples_use(source, callers):
         users = "only tests, examples or benchmarks reach" if callers else "no kernel reaches"
         yield replace(IN_A_LIBRARY, reason=f"it is in a header and {users} it, so its users may be elsewhere")
 

@@ -77,8 +77,8 @@ class Reach:
             yield user, roots & includes.roots(user.source)
         others = frozenset().union(*map(includes.near, self._facts.spare.swapped(definition.source)))
         if definition.kind in (Kind.FUNCTION, Kind.MACRO):  # a class cannot join a unit that has its namesake
-            strangers = tree.spelling(name) - includes.near(definition.source)
-            others |= few(filter(self._facts.may_gain_code, strangers), name)
+            outsiders = tree.spelling(name) - includes.near(definition.source)
+            others |= few(filter(self._facts.may_gain_code, outsiders), name)
         for user in tree.mentioning(name, others):
             yield user, includes.roots(user.source)
         if links.is_defined_for_others(definition):

@@ -177,4 +177,4 @@ class Study:
         """A dependency is fixed for the project that uses it, whose build leaves out the dependency's own tests."""
         workspace = self._tree.workspace
         is_a_dependency = workspace.dependency(copy_file) and workspace.dependency(file)
-        return not (is_a_dependency and objections.is_for_trying(file, workspace.root))
+        return not (is_a_dependency and workspace.is_a_sample(file))

@@ -10,7 +10,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.files import Region
 from ptxfix._cuda.heads import UNSPELLED
 from ptxfix._cuda.includes import is_header
-from ptxfix._cuda.lexer import without_escapes, words_of
+from ptxfix._cuda.lexer import RAW_STRING, without_escapes, words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._library.names import Names
@@ -31,7 +31,6 @@ _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILE
 _OPENS = re.compile(rb"open|read|stream|Path\(")
 _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
 _PLAIN_ASM = re.compile(rb'\n[ \t]*+asm(?: volatile)? ?\((?:\s*+"(?:[^"\\\n]++|\\.)*+")++')
-_RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
 _FILE_OR_INSTANCE = re.compile(rb'\.cuh?"|\w<[\w ,:<>]*"')  # in a string that is handed to a JIT
 _FORTRAN = (".cuf", ".f90", ".f95", ".f03", ".f08", ".f")
@@ -245,7 +244,7 @@ def _runs_nothing(script: Source) -> bool:
 def strings_in(source: Source) -> bytes:
     """At least those of `Writers.strings`, at less cost."""
     text = source.text
-    return text if _RAW_STRING.search(text) else b" ".join(set(_QUOTED.findall(_PLAIN_ASM.sub(b"\n", text))))
+    return text if RAW_STRING.search(text) else b" ".join(set(_QUOTED.findall(_PLAIN_ASM.sub(b"\n", text))))
 
 
 def _weight(found: re.Match[bytes]) -> tuple[bool, bool]:

@@ -16,11 +16,9 @@ from ptxfix._model import Options, Skipped, Step
 from ptxfix._ptx.bulk import CLUSTER
 from ptxfix._python import signs
 from ptxfix._python.copies import CopyStudy
-from ptxfix._python.imports import Imports
 from ptxfix._python.module import TopStatement, UnreadableError, literal_of, span_of
-from ptxfix._python.program import Program
+from ptxfix._python.program import Program, Repository
 from ptxfix._python.sites import OpcodeSites, Seed
-from ptxfix._python.strangers import Strangers
 from ptxfix._python.syntax import argument, is_docstring, is_prose, is_spread, scope_of, word_of
 from ptxfix._python.trace import AddressTrace, Origin
 from ptxfix._python.uses import Fate, Use, uses_of
@@ -43,10 +41,10 @@ _ARGUMENTS = {
 
 
 def findings_in(workspace: Workspace, options: Options, sources: list[Source]) -> Iterator[Finding | Skipped]:
-    strangers = Strangers(Imports(workspace))
+    repository = Repository(workspace)
     for source in sources:
         try:
-            yield from list(_File(source, strangers, options).findings())  # before any study uses up the limit
+            yield from list(_File(source, repository, options).findings())  # before any study uses up the limit
         except RecursionError:
             yield Skipped(source.name, "is nested too deeply")
         except UnreadableError as error:
@@ -61,7 +59,7 @@ def embedded_sources(source: Source) -> Iterator[tuple[Span, str]]:
         texts = hosts.cuda_texts(source, workspace.kind(source))
     else:
         try:
-            texts = _File(source, Strangers(Imports(workspace)), Options(())).cuda_texts()
+            texts = _File(source, Repository(workspace), Options(())).cuda_texts()
         except UnreadableError:
             return
     for text in texts:
@@ -70,10 +68,10 @@ def embedded_sources(source: Source) -> Iterator[tuple[Span, str]]:
 
 
 class _File:
-    def __init__(self, source: Source, strangers: Strangers, options: Options) -> None:
-        program = Program(strangers, source)
-        self._strangers = strangers
-        self._imports = strangers.imports
+    def __init__(self, source: Source, repository: Repository, options: Options) -> None:
+        program = Program(repository, source)
+        self._unseen_changes = repository.unseen_changes
+        self._imports = repository.imports
         self._source = source
         self._options = options
         self._study = CopyStudy(program, options.library_files)
@@ -132,7 +130,7 @@ class _File:
         try:
             is_fixed = copies and CLUSTER not in text.string and not is_cuda(text)
             if not is_fixed:
-                self._strangers.refuse_changers(self._source)
+                self._unseen_changes.refuse_edits(self._source)
             return uses_of(self._study.near_peers if is_fixed else self._strings, seed, literal_of(seed)) or [
                 Use(Fate.UNREAD, seed, (text,))
             ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ptxfix import _limits
 from ptxfix._python import library
-from ptxfix._python.imports import Spelling, module_path, without_imports
+from ptxfix._python.imports import Imports, Spelling, module_path, without_imports
 from ptxfix._python.module import (
     PythonModule,
     UnreadableError,
@@ -18,10 +18,12 @@ from ptxfix._python.module import (
     literal_of,
     spelled,
 )
-from ptxfix._python.strangers import Strangers
+from ptxfix._python.peer_texts import PeerTexts
 from ptxfix._python.syntax import Function, is_prose, parent, scope_of, word_of
+from ptxfix._python.unseen_callers import UnseenCallers
+from ptxfix._python.unseen_changes import UnseenChanges
 from ptxfix._source import Source, Span
-from ptxfix._workspace import FileKind
+from ptxfix._workspace import FileKind, Workspace
 
 Meaning = ast.AST | Path | str  # the node that binds it, a module, or the dotted name of something outside the tree
 _NO_MEMBER = rb"(?!\._?[A-Za-z]| import | as )"
@@ -30,12 +32,22 @@ _REFLECTION = re.compile(
 )
 
 
+class Repository:
+    """What is worked out once for all of a tree's Python."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.imports = Imports(workspace)
+        texts = PeerTexts(workspace)
+        self.unseen_callers = UnseenCallers(self.imports, texts)
+        self.unseen_changes = UnseenChanges(self.imports, texts)
+
+
 class Program:
     """The files that the copies of one file lead to."""
 
-    def __init__(self, strangers: Strangers, source: Source) -> None:
-        self.imports = strangers.imports
-        self.strangers = strangers
+    def __init__(self, repository: Repository, source: Source) -> None:
+        self.imports = repository.imports
+        self.repository = repository
         self.module = cache(lambda each: PythonModule(each, self._count))
         self.reflections = cache(self._reflections)
         self.source = source
@@ -71,13 +83,13 @@ class Program:
             yield from (each for each in definition.words[name] if binder in self.meanings(each))
             return
         source = definition.module.source
-        self.strangers.refuse_callers(source, name)
+        self.repository.unseen_callers.refuse(source, name)
         yield from self._readers_in((source, name), binder, followed_by)
         yield from self.reflections(definition.module)
         spellings = sorted(self.imports.spellings(source, name) - {(source, name)}, key=_smallest_first)
         for file, word in spellings:
             if word != name and self.imports.index.passes_on(file, word):
-                self.strangers.refuse_callers(file, word)
+                self.repository.unseen_callers.refuse(file, word)
             if word.encode() not in file.text or not re.search(sign, file.text):
                 continue
             if not followed_by or spelled(word, followed_by).search(without_imports(file.text)):
@@ -191,7 +203,7 @@ class Program:
         if self.imports.workspace.kind(span.source) is not FileKind.PYTHON:
             raise UnreadableError(f"{span.path} may become Python that calls it")
         if span.source is not self.source:
-            self.strangers.refuse_changers(span.source)
+            self.repository.unseen_changes.refuse_edits(span.source)
         self._opened.add(span.source)
         if span.source is not self.source and sum(each.size for each in self._opened) > self._most_bytes:
             size = _limits.PYTHON_BYTES // 10**6

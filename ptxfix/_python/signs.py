@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ptxfix._model import Skipped
+from ptxfix._ptx.bulk import NVVM_INTRINSIC
 from ptxfix._source import Source
 
 # Each pattern starts with a literal, which is searched for many times faster.
@@ -17,10 +18,7 @@ _OTHER_WORD = re.compile(rb"""async(?<=[."']async)_?["'.,]""")
 _OPCODE_END = re.compile(rb"cluster\Wglobal(?<=shared[:_][:_]cluster\Wglobal)")
 _LIBRARY_CALL = re.compile(rb"""cp_async_bulk[^\s(]*(?:_global_to_shared|["'}%]|\s*\([^;)]{0,80}space_)""")
 _MEMCPY = re.compile(rb"memcpy_async(?:(?<=::memcpy_async)|(?<!\.memcpy_async)\w*\s*\([^;]{0,200}bar)")
-_WRAPPER = re.compile(
-    rb"cp(?<![\w`]cp)(?:_async_bulk\w*_shared_cluster_global"
-    rb"|(?<=nvvm\.cp)\.async\.bulk\.[\w.]*?(?:shared\.cluster|g2s(?!\.cta)))(?![\w`])"
-)
+_WRAPPER = re.compile(rb"(?:cp(?<![\w`]cp)_async_bulk\w*_shared_cluster_global|%b)(?![\w`])" % NVVM_INTRINSIC)
 _COMMENT_START = re.compile(rb"(?:^|\s)#")
 
 

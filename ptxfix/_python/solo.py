@@ -5,7 +5,6 @@ launches it may hand it: a subclass, a callback or an opcode. A builder is a def
 """
 
 import ast
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import chain, tee
@@ -20,9 +19,6 @@ from ptxfix._python.module import TopStatement, UnreadableError, definition_of, 
 from ptxfix._python.strings import Strings
 from ptxfix._python.syntax import Function, statement_of, word_of
 
-_SAMPLE = re.compile(
-    r"(?:^|/)(?:tests?|examples?|samples?|bench(?:es|marks?)?)/|(?:^|/)(?:test|bench)_[^/]*$|_test\.py$"
-)
 ADVICE = "if no caller passes a peer's address, say so with `# ptxfix: assume-local REASON`"
 
 
@@ -47,7 +43,8 @@ class KernelFinder:
             return Reading((), doubt(error))
         if not kernels:
             return Reading((), doubt("no kernel in the scanned code reaches it"))
-        if not _SAMPLE.search(roots[0].span.path) and all(_SAMPLE.search(each.span.path) for each in kernels):
+        workspace = self._graph.program.imports.workspace
+        if workspace.only_samples_use(roots[0].span.source, (each.span.source for each in kernels)):
             return Reading(kernels, doubt("only tests and examples reach it, so its users are elsewhere"))
         return Reading(kernels)
 
@@ -64,7 +61,7 @@ class KernelFinder:
                 return self._named(definition, construct)
         _refuse(map(constructs.unreadable_in, _nearest_first(builders, graph.callees)))
         for builder in builders:
-            graph.program.strangers.refuse_clusters(builder.span.source)
+            graph.program.repository.unseen_changes.refuse_clusters(builder.span.source)
         construct = self._handed_to(builders, list(helpers)) if builders else None
         return tuple(kernel for builder in builders for kernel in self._named(builder, construct))
 

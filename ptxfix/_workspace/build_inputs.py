@@ -12,13 +12,17 @@ from ptxfix._workspace.walk import Entry
 _NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else ord(" ") for each in range(256))
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip", ".b64", ".base64", ".gpg")
 _UNPACKS = rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b|[*$])"
-_LINKS_DEVICE_CODE = (b"-dlink", b"-rdc", b"-dc ", b"SEPARABLE_COMPILATION")
+_DEVICE_LINK_FLAGS = (b"-rdc", b"-dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _PATH = re.compile(rb"[\w.~/-]+")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w-]+\.(?:o|obj|a|cubin|fatbin))\b")
 _ENTERED = re.compile(rb"(?:cd|pushd|-C) +([\w./-]*\w)")
 _UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
+
+
+def spells_a_device_link(script: Source) -> bool:
+    return any(flag in script.text for flag in _DEVICE_LINK_FLAGS)
 
 
 def built_as_cuda(script: bytes) -> Iterator[str]:
@@ -55,7 +59,7 @@ def backups(files: Iterable[Entry]) -> Iterator[Entry]:
 
 def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
     """Each with why it cannot be read. `stems` are those of the sources, whose own objects do not count."""
-    linking = (each.text for each in scripts if any(flag in each.text for flag in _LINKS_DEVICE_CODE))
+    linking = (each.text for each in scripts if spells_a_device_link(each))
     objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
     for seen, _ in files:
         name = seen.rpartition(os.sep)[2]

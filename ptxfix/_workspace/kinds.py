@@ -45,6 +45,8 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
     ),
 }
 CPP_SUFFIX = rb"\.(?:%b)(?![\w+-])" % "|".join(map(re.escape, _SUFFIXES[FileKind.CUDA].split())).encode()
+TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".mako", ".tmpl", ".tpl", ".template")
+_TEMPLATE_OF_CPP = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$")
 _BY_SUFFIX = {suffix: meaning for meaning, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _PROSE_NAME = re.compile(
     r"LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|CHANGE(?:S|LOG)|NEWS|CODEOWNERS|METADATA|RECORD|PKG-INFO|TAGS|tags"
@@ -98,3 +100,8 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
 
 def is_binary(text: bytes) -> bool:
     return text.find(b"\0", 0, 8000) >= 0
+
+
+def is_a_template_of_cpp(name: str) -> bool:
+    """Such as `config.h.in`."""
+    return _TEMPLATE_OF_CPP.search(name) is not None

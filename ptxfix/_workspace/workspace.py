@@ -1,6 +1,7 @@
 """Every file that could hold a copy or a caller."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,10 @@ from ptxfix._workspace.origins import Origin
 from ptxfix._workspace.reading import Code, Unread
 from ptxfix._workspace.scope import Scope
 from ptxfix._workspace.selection import Selection
+
+_SAMPLE = re.compile(
+    r"(?:^|[/_.-])(?:(?:unit_?)?tests?|testing|examples?|samples?(?=/)|bench(?:es|marks?)?|demos?)[/_.-]", re.IGNORECASE
+)
 
 
 def has_a_fix(source: Source) -> bool:
@@ -153,3 +158,13 @@ class Workspace:
     def dependency(self, source: Source) -> Path | None:
         """The top of the submodule, vendored library or include directory that holds a file, if one does."""
         return self._selection.dependency(source) if self._selection else None
+
+    def is_a_sample(self, source: Source) -> bool:
+        """A test, an example or a benchmark. Of a file outside the root, the folders around both do not count."""
+        path = self.root / source.name
+        shared = next((each for each in (self.root, *self.root.parents) if path.is_relative_to(each)), path.parent)
+        return _SAMPLE.search(path.relative_to(shared).as_posix()) is not None
+
+    def only_samples_use(self, source: Source, users: Iterable[Source]) -> bool:
+        """Then its real users are elsewhere, unless it is a sample too."""
+        return all(map(self.is_a_sample, users)) and not self.is_a_sample(source)
