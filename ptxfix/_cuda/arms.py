@@ -23,6 +23,7 @@ _PTXFIX_COMMENT = re.compile(rb"\s*// On sm_12x,[\s/]+\.shared::cluster")
 _IN_PTXFIX_GUARDS = re.compile(r"defined|__(?:CUDA|CUDA_ARCH|CUDACC_VER_M..OR|clang_major)__|(?:CUDA|CCCL)_VERSION")
 _OF_THE_TARGET = {"__CUDA_ARCH__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__", "CUDART_VERSION"}
 _OF_THE_COMPILER = re.compile(r"defined|__(?:CUDA|HIP)\w+")
+_TESTS_A_RELEASE = re.compile(rb"def(?:ined)?[\s(]+CCCL_VERSION|CCCL_VERSION\s*(?:>=|<)\s*[\d']+000\b")
 _GUARD_NAME = re.compile(r"(?i)_(?:cuh|h|hh|hpp|hxx|inl|inc|included?|guard)_*$")
 
 Truth = bool | None  # None is "it depends on the build"
@@ -94,7 +95,11 @@ class Arms:
         """Whether some builds compile the arm and some do not, other than by a guard that ptxfix wrote."""
         return self.is_live(arm) and not self.is_certain(arm) and not is_ptxfix_guard(arm)
 
-    def is_for_other_chips(self, arm: Arm) -> bool:
+    def is_switched_off(self, arm: Arm) -> bool:
+        """Dead, and not by the chip alone. Macros can be set in ways that are not seen."""
+        return not self.is_live(arm) and not self._is_for_other_chips(arm)
+
+    def _is_for_other_chips(self, arm: Arm) -> bool:
         """Whether it is dead by conditions that name no macro but the compiler's own."""
 
         def is_about_the_chip(arm: Arm) -> bool:
@@ -195,6 +200,8 @@ class Arms:
         known = target.macro(name)
         if known and not known.is_defined and (name in self._flags.values or self._scripts.lists_feature(name)):
             known = Known(None, 1)
+        if known and name == "CCCL_VERSION" and not _tests_releases(where):
+            return known._replace(is_defined=None)
         if known and name in VERSION_HEADERS and not self._has_header(name, where.file.source):
             arm = where.file.arm_at(where.end)
             return known if arm and is_ptxfix_guard(arm) else known._replace(is_defined=None)
@@ -290,6 +297,12 @@ class Arms:
                     seen.add(included)
                     pending.append((included, len(included.text)))
         return False
+
+
+def _tests_releases(directive: Directive) -> bool:
+    """The targets stand for each release of CCCL, and not for each of its patches."""
+    text = directive.span.text
+    return 0 < len(_TESTS_A_RELEASE.findall(text)) == text.count(b"CCCL_VERSION")
 
 
 def _only_of_the_target(directive: Directive) -> tuple[str, ...]:

@@ -38,6 +38,7 @@ _SAME_RULE = re.compile(r"\dd|tile|L2::cache_hint")
 _PROMISES_CLUSTER = "its signature promises the cluster form to callers"
 _NO_PLACE = "the way that macros put this copy together leaves no safe place for an edit"
 _ONLY_TEXT = "its macro is used in no `asm`, so it becomes code only at run time"
+_ALSO_TEXT = "its macro is used here as text, which may become an instruction"
 _NOT_SPELLED = "a part of its opcode is not spelled here: it is an operand, or a macro that cannot be read"
 
 
@@ -112,7 +113,18 @@ class AsmSites:
                         for written in copies_in(statement):
                             yield from self._spelled_once(written, emission)
         is_a_macro = self._tree.file(at.source).directive_at(at.start) is not None
+        if as_written and is_a_macro:
+            yield from self._also_as_text(as_written, emissions)
         yield from self._as_written(as_written, _ONLY_TEXT if emissions and is_a_macro else "")
+
+    def _also_as_text(self, macro: Asm, emissions: Sequence[Emission]) -> Iterator[Copy]:
+        """Where a macro that some `asm` uses also fills a string, which a `"C"` operand can make an instruction."""
+        for written in (each for each in copies_in(macro) if each.is_cluster and each.anchor in self._found):
+            for definition, statement, *_ in emissions:
+                has_asm = any(next(iter(asms_in(tokens)), None) for tokens in definition.expanded(statement))
+                if not has_asm and self._tree.workspace.is_watched(statement.source):
+                    finding = self._finding(written, statement, self._tree.is_live(statement))
+                    yield Copy(replace(finding, advice=_ALSO_TEXT), statement, doubt=_ALSO_TEXT)
 
     def _as_written(self, statement: Asm | None, trouble: str) -> Iterator[Copy]:
         """The copies that no expansion gave: in a dead arm, or in a macro that nothing uses."""
@@ -200,6 +212,8 @@ class AsmSites:
             return copy
         name, arm = macro.name, macro.directive.arm
         if not arm or is_ptxfix_guard(arm) or not preprocessor.may_override(name, [macro]):
+            return copy
+        if CLUSTER in preprocessor.flags.definitions(name):  # that value makes a site of its own
             return copy
         (other,) = bulk_copies(written.copy.instruction.opcode.replace(written.copy.space.name, CLUSTER, 1))
         doubt = f"its state space is not spelled here: a build may override `{name}`"

@@ -59,6 +59,11 @@ class Arm:
         return self.directive.arm
 
     @property
+    def span(self) -> Span:
+        """Its code."""
+        return Span(self.directive.file.source, self.directive.end, self.end)
+
+    @property
     def condition(self) -> str:
         """For people. That of an `#else` is its `#if`'s."""
         directive = self.directive if self.directive.tokens else self.group[0].directive

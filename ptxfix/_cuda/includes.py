@@ -14,6 +14,7 @@ from ptxfix._library import library_of
 from ptxfix._source import Source
 from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind, Workspace
 
+HOLE_HEADER = "ptxfix_hole.h"  # stands for the parts of a string that only a run fills
 _BLANKS = rb"(?:[ \t]|\\\r?\n|/\*(?s:.*?)\*/)*+"
 # A generator writes its includes in strings, where a quote may be escaped.
 _INCLUDE = re.compile(

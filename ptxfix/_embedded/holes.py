@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ptxfix._cuda.includes import HOLE_HEADER
 from ptxfix._embedded.text import HOLE, Text, TextPiece
 
 NAME = "ptxfix_hole"
-UNREAD = f'\n#include "{NAME}.h"\n'  # like a hole, a header that is not there may hold anything
+UNREAD = f'\n#include "{HOLE_HEADER}"\n'  # like a hole, a header that is not there may hold anything
 VALUE = f"{NAME}()"  # a call of code that cannot be read
 
 _PLACEHOLDER = re.compile(

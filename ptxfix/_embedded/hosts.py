@@ -29,7 +29,7 @@ _ASM = re.compile(rb"\b(?:__)?asm(?:__)?\b")
 _MACRO = re.compile(rb"define[ \t]+(\w+)((?:[^\\\n]++|\\\r?\n?)*+)")
 _INCLUDED_NAME = re.compile(rb'#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">\n/]+)[">]')
 _CALLEE = re.compile(rb"(\w+)\s*\(")
-_MESSAGE = re.compile(rb"(?i)\b(?:printf|puts|\w*assert\w*|throw|_?pragma)\b")
+_MESSAGE = re.compile(rb"(?i)\b(?:(?:printf|puts|\w*assert\w*|_?pragma)\s*\(|throw\b)")
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _NOTEBOOK_PROSE = re.compile(rf'"cell_type":\s*"markdown"[^\[]*?"source":\s*\[?(?:\s*{_JSON_STRING},?)*+')
 _AS_TEXT = "the copy is written in text that becomes code only at run time"
@@ -92,7 +92,7 @@ def _is_generated_code(text: Text, before: bytes, workspace: Workspace) -> bool:
     before = re.sub(rb"\\\r?\n", b" ", before)
     if before.rpartition(b"\n")[2].lstrip().startswith(b"#"):
         return False
-    statement = re.split(rb"[;{}]", before)[-1]
+    statement = re.split(rb"[;{}]|(?m:^[ \t]*#[ \t]*(?:include|define|pragma|error).*)", before)[-1]
     if _ASM.search(statement) or (_MESSAGE.search(statement) and not has_operands(text.string)):
         return False
     callees = _CALLEE.findall(statement)

@@ -1,10 +1,12 @@
 """What each definition and each file holds by itself, worked out once for all kernels."""
 
 import re
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import chain
 
 from ptxfix._cuda.definition import Definition
+from ptxfix._cuda.files import Arm
 from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import words_in_text, words_of
 from ptxfix._cuda.tree import Tree
@@ -14,6 +16,7 @@ from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.file_changes import FileChanges
 from ptxfix._proof.mappings import Mappings
+from ptxfix._proof.missing_headers import MissingHeaders
 from ptxfix._proof.namesakes import Namesakes
 from ptxfix._proof.spare_files import SpareFiles
 from ptxfix._proof.writers import Writers
@@ -28,12 +31,12 @@ class Facts:
         self.writers = Writers(tree)
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
+        self.missing_headers = MissingHeaders(tree)
         self.mappings = Mappings(tree, self.writers)
         self.namesakes_with_constructs = Namesakes(tree, self.mappings, self._first_construct)
         self.namesakes_with_mappings = Namesakes(tree, self.mappings, self.mappings.in_definition)
         self.may_gain_code = cache(self._may_gain_code)
         self.construct_names = cache(self._construct_names)
-        self.missing_include = cache(self._missing_include)
         self.open_text = cache(self._open_text)
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
         self.open_name = lru_cache(_KEPT_TEXTS)(lambda files: next(switches.open_names(tree, files), None))
@@ -81,17 +84,11 @@ class Facts:
 
     def sees_libraries(self, files: frozenset[Source]) -> bool:
         """Whether a name that no file defines must be a known library's."""
-        return self.tree.includes_a_library(files) and not self.missing_include(files)
+        return self.tree.includes_a_library(files) and not self.missing_headers.first(files)
 
     def _sees_templates(self, files: frozenset[Source]) -> bool:
         names = (each.name for source in self.tree.own(files) for each in self.tree.includes.of(source))
         return any(each.startswith(("thrust/", "cub/", "cute/", "cutlass/")) for each in names)
-
-    def _missing_include(self, files: frozenset[Source]) -> Step | None:
-        for source, include in self.tree.missing_includes(files):
-            place = Span(source, max(include.offset, 0), include.offset + len("#include"))
-            return Step(place, f"`{include.name}`, which cannot be read,")
-        return None
 
     def _open_text(self, files: frozenset[Source]) -> Step | None:
         """Where a build may put in code, whose words it may join from any pieces."""
@@ -109,11 +106,12 @@ class Facts:
         text = source.text if is_whole or is_a_patch else self.writers.text_of(source)
         return words_in_text(text), construct_in_text(Span(source, 0, len(text)), text, names)
 
+    def dead_arms(self, source: Source) -> Iterator[Arm]:
+        is_live = self.tree.preprocessor.arms.is_live
+        return (arm for group in self.tree.file(source).groups for arm in group if not is_live(arm))
+
     def _switched_off(self, source: Source) -> list[Span]:
-        """The `#if` arms that are dead, and not by the chip alone. Macros can be set in ways that are not seen."""
-        arms = self.tree.preprocessor.arms
-        dead = (arm for group in self.tree.file(source).groups for arm in group if not arms.is_live(arm))
-        return [Span(source, arm.directive.end, arm.end) for arm in dead if not arms.is_for_other_chips(arm)]
+        return [arm.span for arm in self.dead_arms(source) if self.tree.preprocessor.arms.is_switched_off(arm)]
 
     def _holders(self, source: Source) -> list[Definition]:
         """The functions and classes that a file is a part of, since they include it in their bodies."""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from ptxfix._cuda.arms import is_ptxfix_guard
 from ptxfix._cuda.definition import Definition, word_at
 from ptxfix._cuda.files import Arm
 from ptxfix._cuda.heads import UNSPELLED, Kind
@@ -166,8 +167,9 @@ def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]
 
 
 def _deciding(definition: Definition, arms: Iterable[Arm]) -> Iterator[Step]:
-    varies = definition.preprocessor.arms.varies
-    return (_decided_by_a_build(arm) for arm in arms if varies(arm) and not _only_reports(definition, arm))
+    known = definition.preprocessor.arms
+    open_arms = (arm for arm in arms if known.varies(arm) or (known.is_switched_off(arm) and not is_ptxfix_guard(arm)))
+    return (_decided_by_a_build(arm) for arm in open_arms if not _only_reports(definition, arm))
 
 
 def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache, cached_property, partial
+from itertools import tee
 
 from ptxfix._cuda.asm import KEYWORDS
 from ptxfix._cuda.definition import Definition
@@ -40,10 +41,13 @@ class Sight:
         sources = [each for each in tree.includes.sources if not tree.is_library(each)]
         names = self.facts.construct_names(frozenset(sources))
         sources = sorted({*sources, *self.facts.spare.anywhere}, key=lambda each: each.size)
-        likely = (each for each in sources if may_hold_constructs(each.text, names))
+        likely, again = tee(each for each in sources if may_hold_constructs(each.text, names))
         modules = (each for each in tree.includes.texts if tree.workspace.kind(each) is FileKind.PTX)
         is_linked_in = any(OPCODE.search(each.text) for each in modules)
-        return is_linked_in or any(self._in_file(each, names) for files in (likely, sources) for each in files)
+        is_held = is_linked_in or any(self._in_file(each, names) for files in (likely, sources) for each in files)
+        # A unit that is built for another chip can still be linked for this one.
+        dead = (arm for source in again for arm in self.facts.dead_arms(source))
+        return is_held or any(construct_in_text(arm.span, arm.span.text, names) for arm in dead)
 
     def in_some_kernel(self, files: frozenset[Source]) -> Step | None:
         """Of CUDA's own. The names that stand for CUTLASS's are too many to tell a unit by."""

@@ -41,7 +41,7 @@ class Callees:
         self.words: set[bytes] = set()
         self._starts: tuple[bytes, ...] = ()  # of the names that are pasted together
         self._pending: deque[Definition] = deque()
-        self._undefined: list[Span] = []  # device code that is declared, and defined nowhere
+        self._undefined: dict[Step, Kind] = {}  # device code that is declared, and defined nowhere
         self._enters_kernels = False
         self._found: list[Step] = []
         self._rest: Iterator[Step] = iter(())
@@ -91,11 +91,15 @@ class Callees:
         self._found += self._rest
         yield from tuple(self._reached)[len(known) :]
 
-    def unreadable(self) -> Step | None:
-        """Code that the kernel may call, and that is not here."""
-        undefined = [Step(each, "device code that no file defines") for each in self._undefined]
-        facts = self._facts
-        return facts.missing_include(self.files) or next(iter(undefined), None) or facts.open_text(self.files)
+    def foreign_code(self) -> Step | None:
+        """Code that the kernel may call, and whose text is nowhere in the tree."""
+        undefined = (step for step, kind in self._undefined.items() if kind is not Kind.LOOSE)
+        return self._facts.missing_headers.foreign(self.files) or next(undefined, None)
+
+    def open_text(self) -> Step | None:
+        """Where a build puts code together, or where a part of a file may declare such code."""
+        facts, files = self._facts, self.files
+        return facts.missing_headers.first(files) or next(iter(self._undefined), None) or facts.open_text(files)
 
     def _within_limits(self, steps: Iterator[Step], place: Span) -> Iterator[Step]:
         try:
@@ -152,6 +156,8 @@ class Callees:
                 self._widened, self.spare = files, facts.spare.of(files)
                 for edited in facts.changes.edited_with(files):
                     yield from self._reach_words(edited, is_whole=True)
+                for origin in facts.missing_headers.origins(files):
+                    yield from self._reach_words(origin, is_whole=False)
                 for script in facts.changes.rewriting(files):
                     yield from self._reach_words(script, is_whole=False)
                     yield from filter(None, [self._sight.in_a_fragment(files)])
@@ -246,7 +252,8 @@ class Callees:
             and not any(_may_define(each, prototype) for each in found)
             and not tree.library.fact(readable(name))
         ):
-            self._undefined.append(prototype.mention(name) or prototype.title)
+            place = prototype.mention(name) or prototype.title
+            self._undefined[Step(place, "device code that no file defines")] = prototype.kind
         if elsewhere := [each for each in found if each.source not in self.files and links.is_defined_for_others(each)]:
             self.files = self.files.union(*(tree.includes.near(each.source) for each in elsewhere))
 

@@ -73,7 +73,8 @@ class Study:
         outside = OutsideCode(functions, tree.library, sees_libraries=self._facts.sees_libraries(files))
         traced = operands.traced(Trace(functions, outside), copy.emissions)
         found, kernels = list(objections.from_trace(traced)), dict[object, Kernel]()
-        for key, kernel, callees in self._kernels(reach, source, traced) if reach else ():
+        facts = tuple(str(each) for each in outside.facts_used if not each.is_shipped)
+        for key, kernel, callees in self._kernels(reach, source, traced, is_described=bool(facts)) if reach else ():
             kernels[key] = kernel
             if kernel.construct or found:
                 found += self._against_compiling(kernel, callees, traced)
@@ -82,19 +83,22 @@ class Study:
         else:
             callers = [each.span.source for each in kernels.values()]
             found += objections.from_place(self._facts, source, reach, callers) if reach else ()
-        facts = tuple(str(each) for each in outside.facts_used if not each.is_shipped)
         return Reading(tuple(kernels.values()), objections.weightiest(found), objections.chains(traced), facts)
 
-    def _kernels(self, reach: Reach, source: Source, traced: Traced) -> Iterator[tuple[object, Kernel, Callees | None]]:
-        """A later one replaces an earlier one with its key."""
+    def _kernels(
+        self, reach: Reach, source: Source, traced: Traced, *, is_described: bool
+    ) -> Iterator[tuple[object, Kernel, Callees | None]]:
+        """A later one replaces an earlier one with its key. `is_described` if the user's facts stand for a header."""
         is_all_seen = all(_NOT_ALL_SEEN.isdisjoint(value.marks) for value in traced.values())
         for definition in reach:
             if self._is_in_this_project(definition.source, source):
                 roots = reach.definitions[definition]
                 callees = self._callees(definition, roots)
-                # Code that cannot be read may hold a barrier, which is harmless only if the trace saw everything.
+                # Other text that is not known may hold a barrier, which is harmless only if the trace saw everything.
                 is_traced = is_all_seen and roots <= self._tree.includes.roots(source)
-                construct = self._construct(callees) or (None if is_traced else callees.unreadable())
+                construct = self._construct(callees)
+                foreign = None if is_described and is_traced else callees.foreign_code()
+                construct = construct or foreign or (None if is_traced else callees.open_text())
                 yield definition, self._kernel(definition, roots, construct, source), callees
         for step, roots in reach.unnamed.items() if reach.unnamed and self._sight.has_constructs else ():
             units = self._units(roots, source) if roots else ()

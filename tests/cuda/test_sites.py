@@ -133,3 +133,31 @@ def test_a_call_into_a_library_is_a_site_at_the_users_line(code, rules):
 def test_an_opcode_in_a_macro_that_only_a_generator_uses_is_not_proved():
     text = f'#define OPCODE "cp.async.bulk.shared::cluster{REST}"\nvoid write() {{ out << OPCODE << " [a];"; }}\n'
     assert [(site.verdict, "in no `asm`" in site.reason) for site in plan_of(text).sites] == [("unproven", True)]
+
+
+WHOLE = f'"cp.async.bulk.shared::cluster{REST}"'
+BY_OPERAND = f'  asm("%3{OPERANDS[:-1]}, "C"(kAssertedOp));\n'
+
+
+@pytest.mark.parametrize("before", ["#include <cassert>", "#include <cstdint>"])
+def test_an_opcode_in_a_constant_is_no_message_whatever_stands_before_it(before):
+    plan = plan_of(kernel(BY_OPERAND, f"{before}\nconstexpr char kAssertedOp[] = {WHOLE};\n"))
+    assert [site.verdict for site in plan.sites] == ["unproven"]
+
+
+def test_a_macro_that_gives_both_an_asm_and_a_constant_its_opcode_is_two_sites():
+    top = f"#define OP {WHOLE}\nconstexpr char kAssertedOp[] = OP;\n"
+    plan = plan_of(kernel(f'{BY_OPERAND}  asm(OP "{OPERANDS};\n', top))
+    assert [(site.span.line, site.verdict) for site in plan.sites] == [(2, "unproven"), (7, "unproven")]
+
+
+def test_a_state_space_that_a_flag_sets_is_one_site():
+    top = '#ifndef SPACE\n#define SPACE "shared::cta"\n#endif\n'
+    text = kernel(f'  asm("cp.async.bulk." SPACE "{REST}{OPERANDS};\n', top)
+    plan = planned({"k.cu": text.encode(), "Makefile": b"FLAGS = -" + b'DSPACE=\\"shared::cluster\\"'})
+    assert [site.verdict for site in plan.sites] == ["unproven"]
+
+
+def test_a_copy_for_one_patch_release_of_cccl_is_live():
+    text = kernel(f"#if CCCL_VERSION == 3000001\n  {COPY}\n#endif\n", "#include <cuda/version>\n")
+    assert [site.verdict for site in plan_of(text).sites] == ["local"]

@@ -7,6 +7,7 @@ from tests.proof.test_build_steps import READ, site_in
 
 SOLO = {"copy.cuh": HELPER, "k.cu": CALLER}
 MEET = "__device__ inline void meet() { __cluster_barrier_wait(); }\n"
+FOR_HOPPER = "__device__ inline void meet() {\n#if __CUDA_ARCH__ == 900\n__cluster_barrier_wait();\n#endif\n}\n"
 PAIR = "__global__ void pair(char* p) { meet(); CALLEE(p, p, 0); }\n"
 PLAIN = MEET + PAIR.replace("CALLEE", "load_tile")
 OVERLOAD = "__device__ inline void load_tile(int) {}\n"
@@ -202,3 +203,11 @@ def test_a_script_may_rename_a_function_with_no_flag_in_sight(rename):
 @pytest.mark.parametrize(("comment", "verdict"), [("// why??", "local"), ("// why??" + "/", "unproven")])
 def test_a_trigraph_may_change_what_is_code(comment, verdict):
     assert site_in(SOLO | {"k.cu": f"{comment}\n\n{CALLER}"}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("meet", "verdict"), [(FOR_HOPPER, "unproven"), (FOR_HOPPER.replace("cluster_barrier_wait", "syncwarp"), "local")]
+)
+def test_a_unit_that_is_built_for_another_chip_can_be_linked_for_this_one(meet, verdict):
+    pair = "__device__ void load_tile(void*, const void*, uint64_t*);\n" + PLAIN.replace(MEET, meet)
+    assert site_in(SOLO | EXPORTED | LINK | {"pair.cu": pair}).verdict == verdict

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.kernels import LOCAL
+from tests.proof.test_build_steps import site_in
 from tests.statements import COPY, OWN, kernel, plan_of
 
 
@@ -38,3 +39,32 @@ def test_a_missing_submodule_may_be_a_caller_unless_it_is_a_known_dependency(pro
     made = project(LOCAL | {".gitmodules": f'[submodule "x"]\npath = x\nurl = https://example.com/{name}.git\n'})
     (made.root / "x").mkdir()
     assert made.verdicts("--compile", "none") == [verdict]
+
+
+@pytest.mark.parametrize("top", ["#include <vendor/meet.cuh>\n", "__device__ void meet();\n"])
+def test_code_whose_text_is_not_in_the_tree_may_hold_a_barrier(top):
+    (site,) = plan_of(top + kernel(f"  meet();\n  {COPY}\n")).sites
+    assert (site.verdict, "may run in a cluster" in site.reason) == ("unproven", True)
+
+
+def test_a_library_file_stands_for_the_header_that_it_describes(tmp_path):
+    (tmp_path / "library.toml").write_text('[functions]\n"vendor::address" = "same"\n')
+    text = "#include <vendor/address.cuh>\n" + kernel(f"  {COPY}\n", destination=f"vendor::address({OWN})")
+    assert [each.verdict for each in plan_of(text, library_files=(tmp_path / "library.toml",)).sites] == ["local"]
+
+
+@pytest.mark.parametrize(
+    ("template", "verdict"),
+    [
+        ("constexpr int kRendered = {{ stages }};", "local"),
+        ("#define MEET __cluster_barrier_wait()", "unproven"),
+        (None, "unproven"),
+    ],
+)
+def test_a_header_that_a_module_renders_is_known_by_its_template(template, verdict):
+    files = {
+        "k.cu": '#include "tuning.inc"\n' + kernel(f"  {COPY}\n"),
+        "jit.py": 'save("tuning.inc", render("sizes.jinja"))',
+        **({"sizes.jinja": template} if template else {}),
+    }
+    assert site_in(files).verdict == verdict

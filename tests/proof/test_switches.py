@@ -84,8 +84,8 @@ def test_a_script_may_define_another_chips_macro():
 
 @pytest.mark.parametrize(("offset", "verdict"), [("16", "local"), ("slot", "unproven")])
 def test_the_trace_does_not_see_what_shared_memory_holds(offset, verdict):
-    top = "__device__ void elsewhere();\n"
-    assert site_in({"k.cu": kernel(top, "__shared__ int slot; elsewhere();", offset)}).verdict == verdict
+    top = default("STEP", "__syncthreads()")
+    assert site_in({"k.cu": kernel(top, "__shared__ int slot; STEP;", offset)}).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -198,3 +198,8 @@ def test_what_another_unit_or_host_decides_is_not_left_to_one_build(top, conditi
 )
 def test_a_form_that_is_hard_to_read(statement, verdict):
     assert site_in({"k.cu": f"__global__ void k() {{\n{statement}\n}}"}).verdict == verdict
+
+
+@pytest.mark.parametrize(("factors", "verdict"), [("16 * 1024", "local"), ("16 * 1024 * 1024", "remote")])
+def test_small_factors_can_make_up_a_rank(factors, verdict):
+    assert site_in({"k.cu": kernel(offset=f"(blockIdx.x & 1) * {factors}")}).verdict == verdict

@@ -55,6 +55,7 @@ class Value(NamedTuple):
     marks: Mapping[Mark, Trail] = {}
     constant: int | None = None
     is_rank: bool = False  # a multiple of 2^24
+    scale: int = 1  # the product of the constants that it was last multiplied by
 
     def via(self, step: Step) -> "Value":
         marks = {mark: Trail(step, trail) for mark, trail in self.marks.items()}
@@ -143,10 +144,11 @@ def applied(symbol: str, left: Value, right: Value, step: Step) -> Value:
     if symbol == "%":
         return _small(both) if Mark.RANK not in right.marks and Mark.RUN_TIME not in right.marks else both.uncertain()
     factor = right.constant if symbol != "<<" or right.constant is None else 1 << min(max(right.constant, 0), 63)
-    if symbol in ("*", "<<") and factor and left.base is not Base.SHARED and _RANK // 2 <= abs(factor) < _WORD:
+    scale = factor * left.scale if symbol in ("*", "<<") and factor and left.base is not Base.SHARED else 1
+    if _RANK // 2 <= abs(scale) < _WORD:
         scaled = both.marked(Mark.RANK, step._replace(note="is large enough to change the rank"))
-        return scaled._replace(is_rank=factor % _RANK == 0)
-    return both._replace(is_rank=symbol == "*" and (left.is_rank or right.is_rank))
+        return scaled._replace(is_rank=scale % _RANK == 0, scale=scale)
+    return both._replace(is_rank=symbol == "*" and (left.is_rank or right.is_rank), scale=scale)
 
 
 def _masked(value: Value, mask: int, both: Value, step: Step) -> Value:
