@@ -25,7 +25,7 @@ _PLAIN = re.compile(rb'[\w:.<>+-]+|"[^"$%{]*"')
 class BuildFlags:
     def __init__(self, workspace: Workspace, sources: Iterable[Source]) -> None:
         self.values: dict[str, list[Span]] = {}  # by macro; a span is empty for a flag with no value
-        self.forced: list[str] = []
+        self.forced: dict[str, list[Source]] = {}  # the headers after `-include`, each with the scripts that name it
         self.forcing: list[Source] = []  # the scripts with an `-include` whose header the build works out
         for source in (*sources, *workspace.instructions):
             is_cpp = workspace.holds(source) and workspace.kind(source) is FileKind.CUDA and bool(source.path.suffix)
@@ -33,8 +33,8 @@ class BuildFlags:
                 self.values.setdefault(name, []).append(value)
             if b"-include" in source.text:
                 lists = _FORCED.findall(_MAKES_OWN.sub(b"", source.text).replace(b"--pre-include", b" -include"))
-                names = (os.fsdecode(path) for each in lists for path in _PATH.findall(each))
-                self.forced += [name for name in names if name not in self.forced]
+                for path in (path for each in lists for path in _PATH.findall(each)):
+                    self.forced.setdefault(os.fsdecode(path), []).append(source)
                 self.forcing += [source] * (not is_cpp and not all(map(_PATH.search, lists)))
 
     def definitions(self, name: str) -> str:

@@ -59,7 +59,7 @@ class Tree:
 
     @cached_property
     def includes(self) -> Includes:
-        return Includes(self.workspace, self._options.include_dirs, self.flags.forced)
+        return Includes(self.workspace, self._options.include_dirs, list(self.flags.forced))
 
     @cached_property
     def scripts(self) -> Scripts:

@@ -23,12 +23,16 @@ class MissingHeaders:
 
     def foreign(self, files: frozenset[Source]) -> Step | None:
         """One whose text is nowhere in the tree, so that it may hold any construct."""
-        headers = (each for each in self._of(files) if each[1].name != HOLE_HEADER)
-        return next((_step(source, include) for source, include in headers if not self._origins(include.name)), None)
+        return next((_step(*each) for each in self._of(files) if self._is_foreign(*each)), None)
 
     def origins(self, files: frozenset[Source]) -> Iterator[Source]:
         """The templates that the others are rendered from, and the modules that do it."""
         return (each for _, include in self._of(files) for each in self._origins(include.name))
+
+    def _is_foreign(self, includer: Source, include: Include) -> bool:
+        """A flag's header counts only for the units that its script leads to."""
+        is_included = include.offset >= 0 or bool(paths.leading_to(self._tree.flags.forced[include.name], [includer]))
+        return is_included and include.name != HOLE_HEADER and not self._origins(include.name)
 
     def _origins_of(self, header: str) -> list[Source]:
         tree, found = self._tree, []

@@ -68,3 +68,9 @@ def test_a_header_that_a_module_renders_is_known_by_its_template(template, verdi
         **({"sizes.jinja": template} if template else {}),
     }
     assert site_in(files).verdict == verdict
+
+
+@pytest.mark.parametrize(("script", "verdict"), [("build.sh", "unproven"), ("tools/build.sh", "local")])
+def test_a_flag_may_force_in_a_header_that_is_not_in_the_tree(script, verdict):
+    files = {"src/k.cu": kernel(f"  {COPY}\n"), script: "nvcc -" + "include vendor/meet.cuh $1"}
+    assert site_in(files).verdict == verdict
