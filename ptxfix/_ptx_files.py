@@ -5,22 +5,22 @@ from functools import cached_property, partial
 
 from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Finding, Spelling
-from ptxfix._model import Chain, Language, Options, Proof, Skipped, Step, Verdict
+from ptxfix._model import Chain, Language, Proof, Skipped, Step, Verdict
 from ptxfix._proof.file_changes import FileChanges
 from ptxfix._ptx import rewrite
 from ptxfix._ptx.module import Module, ModuleCopy, Position, may_hold_cluster_copy
 from ptxfix._ptx.proof import Judgement, judge, weakest
 from ptxfix._source import Edit, Source, Span
-from ptxfix._workspace import FileKind, Workspace
+from ptxfix._workspace import FileKind
 
 
-def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
-    changes = FileChanges(Tree(workspace, options))
+def find(tree: Tree) -> Iterator[Finding | Skipped]:
+    workspace, changes = tree.workspace, FileChanges(tree)
     for source in workspace.sources:
         if workspace.kind(source) is FileKind.PTX and workspace.says_bulk(source) and workspace.is_selected(source):
             text = source.text.decode("latin-1")
             may_meet_peer = "mapa" in text or "percluster" in text or "barrier.cluster" in text
-            if may_hold_cluster_copy(text) or may_meet_peer or options.every_cta_copy:
+            if may_hold_cluster_copy(text) or may_meet_peer or tree.options.every_cta_copy:
                 yield from _PtxFile(source, Module(text), changes).findings()
 
 

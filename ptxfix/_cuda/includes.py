@@ -53,6 +53,7 @@ class Includes:
         self._searched: dict[str, tuple[Source, ...]] = {}
         self._of: dict[Source, list[Include]] = {}
         self._exists = cache(_exists)
+        self._look_up = cache(self._name_and_targets)
         self._included_by = cache(self._targets_of)
         self.above = lru_cache(_KEPT_SETS)(self._above)
         self.below = lru_cache(_KEPT_SETS)(self._below)
@@ -81,15 +82,13 @@ class Includes:
     def of(self, source: Source) -> list[Include]:
         if source not in self._of:
             folder = os.path.dirname(source.path)  # noqa: PTH120
-            linked_from = [each.rpartition("/")[0] for each in self._workspace.links.get(str(source.path), ())]
+            folders = (folder, *(each.rpartition("/")[0] for each in self._workspace.links.get(str(source.path), ())))
             forced = () if is_header(source) else self._forced
             found = self._of[source] = [Include(-1, name, self._resolve(name, folder)) for name in forced]
             for each in _INCLUDE.finditer(without_digraphs(source.text)):
                 if not each[3]:
-                    name = os.fsdecode(each[1] or each[2])
-                    starts = (folder, *linked_from) if each[1] else [None]
-                    targets = (target for start in starts for target in self._resolve(name, start))
-                    found.append(Include(each.start(), name, tuple(dict.fromkeys(targets))))
+                    name, targets = self._look_up(each[1], folders) if each[1] else self._look_up(each[2], (None,))
+                    found.append(Include(each.start(), name, targets))
                 elif _IS_COMPUTED.match(each[3]):
                     found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder), True))
         return self._of[source]
@@ -143,13 +142,15 @@ class Includes:
         return includers
 
     def _targets_of(self, source: Source) -> set[Source]:
-        return {target for each in self.of(source) for target in (*each.targets, *self._stand_ins(each))} - {source}
+        includes = self.of(source)
+        stand_ins = (self._stand_ins(each) for each in includes if each.is_computed or not each.targets)
+        return {target for each in includes for target in each.targets}.union(*stand_ins) - {source}
 
     def _stand_ins(self, include: Include) -> Iterable[Source]:
         """A build may give a folder another name, or a macro the name of another header."""
         if not include.targets:
             return () if library_of().is_known(include.name) else self._by_name.get(include.name.rpartition("/")[2], ())
-        folders = {each.name.rpartition("/")[0] for each in include.targets if include.is_computed}
+        folders = {each.name.rpartition("/")[0] for each in include.targets}
         return [header for folder in folders for header in self._headers_by_folder.get(folder, ())]
 
     @cached_property
@@ -173,6 +174,10 @@ class Includes:
             for macro, name in _FILE_MACRO.findall(source.text):
                 found.setdefault(macro, set()).add(name)
         return found
+
+    def _name_and_targets(self, spelled: bytes, folders: tuple[str | None, ...]) -> tuple[str, tuple[Source, ...]]:
+        name = os.fsdecode(spelled)
+        return name, tuple(dict.fromkeys(target for each in folders for target in self._resolve(name, each)))
 
     def _resolve(self, name: str, folder: str | None) -> tuple[Source, ...]:
         name = name.replace("\\", "/")

@@ -82,7 +82,8 @@ def _has_barrier(call: Call) -> bool:
     last = " ".join(each.text for each in call.arguments[-1])
     if not last.isidentifier():
         return not _IS_A_SIZE.search(last) or "[" in last
-    declaration = rb"[^;{}(),]*[\w>&*]\s*\b%b\b\s*(?:[;,)\[({]|=[^;]*)" % re.escape(last.encode("latin-1"))
-    lines = (each for each in call.file.masked[: call.span.start].split(b";") if last.encode("latin-1") in each)
+    name = last.encode("latin-1")
+    declaration = rb"(?<![^;{}(),])[^;{}(),]*[\w>&*]\s*\b%b\b\s*(?:[;,)\[({]|=[^;]*)" % re.escape(name)
+    lines = (each for each in call.file.masked[: call.span.start].split(b";") if name in each)
     declarations = [found for line in lines for found in re.findall(declaration, line + b";")]
     return not declarations or not all(map(_IS_PIPELINE.search, declarations))

@@ -39,7 +39,7 @@ class Tree:
     def __init__(self, workspace: Workspace, options: Options) -> None:
         self.workspace = workspace
         self.library = library_of(options.library_files)
-        self._options = options
+        self.options = options
         self._code: dict[Source, list[Definition]] = {}
         self._macros: dict[Source, list[Definition]] = {}
         self._named: dict[bytes, list[Definition]] = {}
@@ -59,7 +59,7 @@ class Tree:
 
     @cached_property
     def includes(self) -> Includes:
-        return Includes(self.workspace, self._options.include_dirs, list(self.flags.forced))
+        return Includes(self.workspace, self.options.include_dirs, list(self.flags.forced))
 
     @cached_property
     def scripts(self) -> Scripts:
@@ -67,7 +67,7 @@ class Tree:
 
     @cached_property
     def preprocessor(self) -> Preprocessor:
-        options = self._options
+        options = self.options
         targets = SM_12X + LATER + (() if options.guard is Guard.ARCH else BEFORE_SM_12X)
         return Preprocessor(self.includes, self.flags, self.scripts, targets, options.defines, self.library.macros)
 
@@ -80,7 +80,7 @@ class Tree:
 
     def guards_cta_copies(self, source: Source) -> bool:
         """Whether a peer's address in a cta copy there would be reported."""
-        return self._options.every_cta_copy or has_a_fix(source) or not self.workspace.exemption(source)
+        return self.options.every_cta_copy or has_a_fix(source) or not self.workspace.exemption(source)
 
     def definitions(self, source: Source) -> list[Definition]:
         if source not in self._code:
@@ -117,7 +117,7 @@ class Tree:
 
     def index(self, files: frozenset[Source] = frozenset()) -> dict[bytes, list[Definition]]:
         """The definitions by name, of these files and of others."""
-        for source in self._own(files.difference(self._code, self._library_headers)):
+        for source in self._own(files.difference(self._code) - self._library_headers):
             self.definitions(source)
         return self._named
 

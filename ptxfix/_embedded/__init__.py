@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 
+from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Finding
-from ptxfix._model import Options, Skipped
+from ptxfix._model import Skipped
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
 
-def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
+def find(tree: Tree) -> Iterator[Finding | Skipped]:
+    workspace = tree.workspace
     for source in workspace.sources:
         if _may_hold_a_copy(source, workspace) and workspace.is_selected(source):
             from ptxfix._embedded.hosts import findings_in
 
-            yield from findings_in(source, workspace, options)
+            yield from findings_in(source, tree)
 
 
 def _may_hold_a_copy(source: Source, workspace: Workspace) -> bool:

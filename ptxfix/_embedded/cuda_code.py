@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
 
+from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import holes, outside
 from ptxfix._embedded.constructs import construct_in, is_whole_cpp
 from ptxfix._embedded.opcodes import text_findings, without_holes
@@ -64,7 +65,7 @@ def findings(
     for code in strings:
         virtual = VirtualFile(code.text, host, _caller(code.call) if code.call else "")
         makefile = Source(host.path.with_name("Makefile"), "Makefile", _defines(host))
-        for found in cuda.find(Workspace.of([virtual.source, makefile]), replace(options, include_dirs=())):
+        for found in cuda.find(Tree(Workspace.of([virtual.source, makefile]), replace(options, include_dirs=()))):
             if isinstance(found, Skipped):
                 yield Skipped(host.name, f"in a string: {found.reason}")
             elif found.span.source is virtual.source:

@@ -1,19 +1,19 @@
 """Which strings of a C++ file, and which other files, hold a copy that no compiler sees as it stands."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from ptxfix._closure import closure
 from ptxfix._cuda import lexer
+from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import cuda_code
 from ptxfix._embedded.cpp_strings import string_literals
 from ptxfix._embedded.opcodes import has_operands, text_findings
 from ptxfix._embedded.text import Literal, Run, Text
 from ptxfix._embedded.virtual import is_cuda
 from ptxfix._finding import Finding
-from ptxfix._model import Options, Skipped
+from ptxfix._model import Skipped
 from ptxfix._ptx.bulk import NVVM_INTRINSIC
 from ptxfix._source import Source, Span
 from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind, Workspace, is_a_template_of_cpp
@@ -27,7 +27,6 @@ _STRINGS = re.compile(rb'(?:\w*"\x01*+"(?:\s|\\\n)*+)+')  # in the lexer's mask
 _OPEN_ASM = re.compile(rb'asm\w*(?:\s+\w+)*\s*\((?:\s|\\\r?\n|//[^\n]*|"(?:\\.|[^"\\\n])*+")*+"(?:\\.|[^"\\\n])*+')
 _ASM = re.compile(rb"\b(?:__)?asm(?:__)?\b")
 _MACRO = re.compile(rb"define[ \t]+(\w+)((?:[^\\\n]++|\\\r?\n?)*+)")
-_INCLUDED_NAME = re.compile(rb'#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">\n/]+)[">]')
 _CALLEE = re.compile(rb"(\w+)\s*\(")
 _MESSAGE = re.compile(rb"(?i)\b(?:(?:printf|puts|\w*assert\w*|_?pragma)\s*\(|throw\b)")
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -36,8 +35,8 @@ _AS_TEXT = "the copy is written in text that becomes code only at run time"
 _LOOK_BACK = 4096
 
 
-def findings_in(source: Source, workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
-    is_cpp = workspace.kind(source) is FileKind.CUDA or source.path.name in _included_names(workspace)
+def findings_in(source: Source, tree: Tree) -> Iterator[Finding | Skipped]:
+    workspace, is_cpp = tree.workspace, tree.includes.is_cpp(source)
     programs = []
     if not is_cpp and (found := _INTRINSIC.search(source.text)):
         line = source.line_of(found.start())
@@ -49,7 +48,7 @@ def findings_in(source: Source, workspace: Workspace, options: Options) -> Itera
             not is_cpp or _is_generated_code(text, before, workspace)
         ):
             yield from copies
-    yield from cuda_code.findings(source, programs, workspace, options)
+    yield from cuda_code.findings(source, programs, workspace, tree.options)
 
 
 def cuda_texts(source: Source, kind: FileKind) -> list[Text]:
@@ -106,9 +105,3 @@ def _asm_macros(workspace: Workspace) -> set[bytes]:
     macros = [(name, body) for text in texts if b"asm" in text for name, body in _MACRO.findall(text)]
     makers = (name for name, body in macros if _ASM.search(body))
     return closure(makers, lambda maker: {name for name, body in macros if maker in body})
-
-
-@lru_cache(maxsize=1)
-def _included_names(workspace: Workspace) -> set[str]:
-    includers = (each for each in workspace.sources if workspace.kind(each) is FileKind.CUDA)
-    return {os.fsdecode(name) for each in includers for name in _INCLUDED_NAME.findall(each.text)}

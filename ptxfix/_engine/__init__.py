@@ -5,23 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ptxfix import _embedded, _limits, _python, _rulebook
+from ptxfix._cuda.tree import Tree
 from ptxfix._engine.fixes import with_edits
 from ptxfix._engine.verdicts import Judge, Judged
 from ptxfix._finding import Finding
 from ptxfix._model import Compiler, Guard, Options, Plan, Site, Skipped
 from ptxfix._proof import cuda
 from ptxfix._workspace import FileKind, Workspace
-
-
-def _find_in_ptx(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
-    """Few trees hold PTX, and its proof takes a while to import."""
-    if any(workspace.kind(each) is FileKind.PTX for each in workspace.sources):
-        from ptxfix import _ptx_files
-
-        yield from _ptx_files.find(workspace, options)
-
-
-_FRONT_ENDS = (cuda.find, _embedded.find, _python.find, _find_in_ptx)
 
 
 def plan(options: Options, compiler_for: Callable[[Workspace], Compiler | None] = lambda _: None) -> Plan:
@@ -34,7 +24,7 @@ def plan_workspace(workspace: Workspace, options: Options, compiler: Compiler | 
     judge = Judge(workspace, options, rulebook)
     judged, skipped = list[Judged](), set[Skipped]()
     with _room_for_deep_code():
-        for found in findings(workspace, options):
+        for found in _findings(workspace, options):
             if isinstance(found, Skipped):
                 skipped.add(found)
             elif each := judge.from_source(found):
@@ -52,9 +42,18 @@ def plan_workspace(workspace: Workspace, options: Options, compiler: Compiler | 
     )
 
 
-def findings(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
-    for find in _FRONT_ENDS:
-        yield from find(workspace, options)
+def _findings(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
+    yield from _in_the_tree(Tree(workspace, options))
+    yield from _python.find(workspace, options)  # last, so that the tree's indexes can be let go
+
+
+def _in_the_tree(tree: Tree) -> Iterator[Finding | Skipped]:
+    yield from cuda.find(tree)
+    yield from _embedded.find(tree)
+    if FileKind.PTX in map(tree.workspace.kind, tree.workspace.sources):
+        from ptxfix import _ptx_files  # few trees hold PTX, and its proof takes a while to import
+
+        yield from _ptx_files.find(tree)
 
 
 def _about_the_guard(sites: Sequence[Site], guard: Guard) -> Iterator[str]:

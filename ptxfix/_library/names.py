@@ -10,19 +10,29 @@ class Names:
         self._pattern = re.compile(rf"(?<![\w$])(?<!\.shared::)(?:{spellings})(?![\w$])".encode())
         self.search, self.finditer = self._pattern.search, self._pattern.finditer
         stems = {max(each.strip(".:(").split("*"), key=len) for each in names}
-        shortest = (each for each in sorted(stems) if not any(other in each for other in stems - {each}))
-        self._stem = re.compile("|".join(map(re.escape, shortest)).encode())
+        self._stems = [each.encode() for each in sorted(stems) if not any(other in each for other in stems - {each})]
 
     def among(self, words: Iterable[bytes]) -> Iterator[bytes]:
         """The words that are one in some place."""
         match = self._pattern.match
-        likely = filter(self._stem.search, words)
+        likely = words_with(self._stems, words)
         return (each for each in likely if match(b".%b::" % each, 1) or match(b".%b(" % each, 1))
 
     def functions_among(self, words: Iterable[bytes]) -> Iterator[bytes]:
         """Those that count only as a function's name, since variables have them too."""
         match = self._pattern.match
         return (each for each in self.among(words) if match(each + b"(") and not match(each))
+
+
+def words_with(pieces: Iterable[bytes], words: Iterable[bytes]) -> list[bytes]:
+    """One search of all the words for each piece is many times faster than a pattern on each word."""
+    text, found = b" %b " % b" ".join(words), dict[bytes, None]()
+    for piece in pieces:
+        end = 0
+        while (at := text.find(piece, end)) >= 0:
+            end = text.index(b" ", at)
+            found[text[text.rindex(b" ", 0, at) + 1 : end]] = None
+    return list(found)
 
 
 def _spelled(name: str) -> str:

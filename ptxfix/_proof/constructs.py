@@ -11,7 +11,7 @@ from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import without_escapes, words_in_text
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
-from ptxfix._library.names import Names
+from ptxfix._library.names import Names, words_with
 from ptxfix._model import Step
 from ptxfix._proof import pointers
 from ptxfix._source import Source, Span, readable
@@ -44,7 +44,7 @@ _HINTS = (
     b"__block_size__",
     b"cluster_dims",
 )
-_HINT_WORD = re.compile(rb"mapa|cluster|cta_group|^async$|multicast|getctarank|__block_size__")
+_IN_HINTS = (b"mapa", b"cluster", b"cta_group", b"multicast", b"getctarank", b"__block_size__")
 _LITERALS = re.compile(rb'"\x01*+"(?:[\s\\]*+(?:u8|R)?"\x01*+")*+')
 _LITERAL = re.compile(rb'"(\x01*+)"')
 _ONE_CTA = re.compile(rb"__cluster_dims__\s*\(\s*1u?\s*(?:,\s*1u?\s*)*\)")
@@ -83,7 +83,7 @@ def construct_in_text(place: Span, text: bytes, names: Names) -> Step | None:
 def likely_holders(index: WordIndex, names: Names) -> frozenset[Source]:
     """`may_hold_constructs` for all files at once."""
     named = frozenset(each for word in names.among(index) for each in index.holding(word))
-    hinted = {each for word in filter(_HINT_WORD.search, index) for each in index.holding(word)} - named
+    hinted = {each for word in (b"async", *words_with(_IN_HINTS, index)) for each in index.holding(word)} - named
     return named.union(each for each in hinted if any(hint in each.text for hint in _HINTS))
 
 

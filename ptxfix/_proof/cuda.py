@@ -10,15 +10,14 @@ from ptxfix._cuda import sites
 from ptxfix._cuda.copies import Copy
 from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Finding, Reading
-from ptxfix._model import Options, Skipped
+from ptxfix._model import Skipped
 from ptxfix._proof.study import Study
 from ptxfix._ptx.bulk import CLUSTER
-from ptxfix._workspace import Workspace, has_a_fix
+from ptxfix._workspace import has_a_fix
 
 
-def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
-    tree = Tree(workspace, options)
-    study, generation = Study(tree), tree.generation
+def find(tree: Tree) -> Iterator[Finding | Skipped]:
+    study, generation, options = Study(tree), tree.generation, tree.options
 
     def finding(copy: Copy) -> Finding:
         is_open = copy.finding.copy.destination_space == CLUSTER

@@ -64,10 +64,11 @@ class Facts:
 
     def _may_gain_code(self, source: Source) -> bool:
         """Whether a build may put files into its units that no `#include` shows."""
-        includes, joined = self.tree.includes, self.writers.joined_files
-        return any(each.path.name in joined for each in includes.above(source)) or self.spare.may_add_to(
-            includes.near(source)
-        )
+        includes, may_add_to = self.tree.includes, self.spare.may_add_to
+        if may_add_to(frozenset([source])):  # this spares a large tree the walk of each unit
+            return True
+        is_joined = any(each.path.name in self.writers.joined_files for each in includes.above(source))
+        return is_joined or may_add_to(includes.near(source))
 
     def _given_values(self, definition: Definition) -> set[bytes]:
         """The words that a script may give as the value of a word that no header defines as a macro."""

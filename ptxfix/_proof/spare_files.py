@@ -19,7 +19,6 @@ _MOVES = re.compile(
     re.VERBOSE,
 )
 _PYTHON_MOVES_WITH = b"shutil symlink symlink_to subprocess system".split()
-_MOVES_BY_A_VARIABLE = re.compile(rb"(?:%b).*\$" % _MOVES.pattern, re.VERBOSE)
 _MOVES_A_FILE = re.compile(rb"%b[ (].*%b" % (MOVER, CPP_SUFFIX))
 _PICKS_A_FILE = re.compile(rb"= *[\w./-]+%b" % CPP_SUFFIX)
 _UNITY_BUILD = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on")
@@ -114,7 +113,8 @@ class SpareFiles:
 
     @cached_property
     def _moves_by_a_variable(self) -> bool:
-        return any(map(_MOVES_BY_A_VARIABLE.search, self._movers))
+        lines = (line for each in self._movers if b"$" in each for line in each.splitlines())
+        return any(_MOVES.search(each.rpartition(b"$")[0]) for each in lines if b"$" in each)
 
     @cached_property
     def _movers(self) -> list[bytes]:

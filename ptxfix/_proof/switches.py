@@ -17,7 +17,7 @@ OF_THE_TOOLCHAIN = re.compile(
     rb"__CUDA_ARCH\w*|__CUDACC_\w+|__cplusplus|__cpp_\w+|__GNUC\w+|__cccl_\w+|__nvvm_reflect|[A-Z\d_]+_VER(?:SION)?\w*"
 )
 _CALLED = re.compile(rb"(?:[=(,;{}]|return)\s*(\w+)\(")
-_OPERATORS = {"defined", "and", "or", "not"}
+_OPERATORS = {b"defined", b"and", b"or", b"not"}
 _OF_LIBRARIES = (b"CUTE_", b"CUTLASS_", b"CUB_", b"CUDA", b"NV_", b"THRUST_", b"INT", b"UINT")
 _CALLED_OR_CHOSEN = re.compile(rb"(?<![\w.:>])([A-Z][A-Z\d_]{2,})\s*\(|<\s*([A-Z][A-Z\d_]{2,})\s*>")
 
@@ -64,7 +64,10 @@ def _offered(tree: Tree, files: frozenset[Source]) -> Iterator[bytes]:
 
 
 def _switches(tree: Tree, files: frozenset[Source]) -> Iterator[bytes]:
-    for name in sorted({name for source in tree.own(files) for name in _switches_in(tree, source)}):
+    """Those that an `#if` tests, or that a build file sets."""
+    tested = {name for source in tree.own(files) for name in _tested_in(tree, source)}
+    given = {name for name in tree.flag_macros if not files.isdisjoint(tree.words.holding(name))}
+    for name in sorted(each for each in tested | given if not tree.preprocessor.is_given(each.decode("latin-1"))):
         if _macros(tree, name, files) or not (name.startswith(b"__") or OF_THE_TOOLCHAIN.fullmatch(name)):
             yield name
 
@@ -86,13 +89,10 @@ def _uses_as_code(tree: Tree, name: bytes, files: frozenset[Source]) -> Iterator
             yield user.mention(name) or user.title
 
 
-def _switches_in(tree: Tree, source: Source) -> set[bytes]:
-    """Those that an `#if` tests, or that a build file sets."""
+def _tested_in(tree: Tree, source: Source) -> set[bytes]:
     arms = (arm for group in tree.file(source).groups for arm in group if tree.preprocessor.arms.varies(arm))
     words = (token for arm in arms for each in arm.group for token in each.directive.tokens)
-    names = {each.text for each in words if each.kind is TokenKind.WORD} - _OPERATORS
-    names |= {each.decode("latin-1") for each in words_of(source.text) & tree.flag_macros.keys()}
-    return {each.encode("latin-1") for each in names if not tree.preprocessor.is_given(each)}
+    return {each.text.encode("latin-1") for each in words if each.kind is TokenKind.WORD} - _OPERATORS
 
 
 def _is_a_number(value: bytes) -> bool:
