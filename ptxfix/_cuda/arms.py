@@ -14,7 +14,8 @@ from ptxfix._cuda.includes import Includes
 from ptxfix._cuda.lexer import Token, TokenKind
 from ptxfix._cuda.macros import Expander, Macro
 from ptxfix._cuda.scripts import Scripts
-from ptxfix._cuda.targets import VERSION_HEADERS, Known, Target
+from ptxfix._cuda.targets import Known, Target
+from ptxfix._cuda.version_headers import VERSION_HEADERS, VersionHeaders
 from ptxfix._errors import LimitError
 from ptxfix._source import Source
 
@@ -46,7 +47,7 @@ class Arms:
         self._targets = targets
         self._given = given
         self._live: dict[tuple[Source, int, int], bool] = {}
-        self._has_header = cache(self._every_unit_has_header)
+        self._version_headers = VersionHeaders(defines.includes, self._always_runs, scripts.is_library)
         self.forget()
 
     def forget(self) -> None:
@@ -198,23 +199,23 @@ class Arms:
 
     def _builtin(self, name: str, where: Directive, target: Target) -> Known | None:
         known = target.macro(name)
-        if known and not known.is_defined and (name in self._flags.values or self._scripts.lists_feature(name)):
+        if known and not known.is_defined and self._may_be_defined(name, where.file.source):
             known = Known(None, 1)
         if known and name == "CCCL_VERSION" and not _tests_releases(where):
             return known._replace(is_defined=None)
-        if known and name in VERSION_HEADERS and not self._has_header(name, where.file.source):
+        if known and name in VERSION_HEADERS and not self._version_headers.precede(name, where.span):
             arm = where.file.arm_at(where.end)
             return known if arm and is_ptxfix_guard(arm) else known._replace(is_defined=None)
         return known
 
-    def _every_unit_has_header(self, name: str, source: Source) -> bool:
-        includes = self._includes
-        units = (includes.below(frozenset([root])) for root in includes.roots(source))
-        return all(any(self._always_includes(file, VERSION_HEADERS[name]) for file in files) for files in units)
+    def _may_be_defined(self, name: str, source: Source) -> bool:
+        """A macro of another chip or compiler, by a flag or by the program."""
+        is_given = name in self._flags.values or self._scripts.lists_feature(name)
+        return is_given or not all(map(self._scripts.is_library, self._defines.definers(name, source)))
 
-    def _always_includes(self, source: Source, headers: tuple[str, ...]) -> bool:
-        offsets = (each.offset for each in self._includes.of(source) if each.name.startswith(headers))
-        return any(self.is_always_taken(self._defines.file(source).arm_at(each)) for each in offsets)
+    def _always_runs(self, source: Source, offset: int) -> bool:
+        file = self._defines.file(source)
+        return file.directive_at(offset) is not None and self.is_always_taken(file.arm_at(offset))
 
     def _known(self, name: str, where: Directive, target: Target) -> tuple[Truth, Sequence[Macro]]:
         """Whether a macro is defined at a directive in one build, and as what."""
@@ -228,6 +229,8 @@ class Arms:
             candidates and self._scripts.may_change(name.encode("latin-1"), where.file.source)
         ):
             return None, ()
+        if not self._scripts.is_library(where.file.source) and all(each.name == "undef" for each, _ in candidates):
+            return None, ()  # a header that is not here may define it again
         possible: list[Macro | None] = []
         settled: set[File] = set()  # in each of these, a directive that surely runs hides the earlier ones
         for directive, is_included in candidates:

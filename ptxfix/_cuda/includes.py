@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -98,8 +98,12 @@ class Includes:
 
     def is_included(self, source: Source) -> bool:
         """By C++, and not only by a string or a flag."""
-        includers = (each for each in self._includers[source] if self.is_cpp(each))
-        return any(source in include.targets and include.offset >= 0 for each in includers for include in self.of(each))
+        return any(self.is_cpp(includer) and include.offset >= 0 for includer, include in self.leading_to(source))
+
+    def leading_to(self, source: Source) -> Iterator[tuple[Source, Include]]:
+        """The includes that name a file, each with the file that holds it."""
+        includers = sorted(self._includers[source], key=lambda each: each.name)
+        return ((each, include) for each in includers for include in self.of(each) if source in include.targets)
 
     def is_configured(self, source: Source) -> bool:
         """Whether the build fills it in, or writes it anew from a template."""
@@ -188,7 +192,8 @@ class Includes:
             tail = "/" + os.path.normpath(name).replace(os.sep, "/").lstrip("./")
             namesakes = self._by_name.get(tail.rpartition("/")[2], ())
             anywhere = (each for each in namesakes if any(path.endswith(tail) for path in self._names_of(each)))
-            self._searched[name] = tuple(dict.fromkeys(filter(None, (found, *anywhere)))) or self._templates_of(name)
+            targets = tuple(dict.fromkeys(filter(None, (found, *anywhere))))
+            self._searched[name] = targets or self._templates_of(name) or self._workspace.load_ending_in(tail)
         return self._searched[name]
 
     def _names_of(self, source: Source) -> list[str]:

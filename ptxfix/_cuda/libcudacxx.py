@@ -141,7 +141,8 @@ def _spaces(call: Call) -> tuple[str, str]:
 def _space_in(text: str) -> str:
     """A choice among tags may give the cluster form, unless it does so only for toolkits with no other."""
     spaces: list[str] = _SPACE.findall(text)
-    if "cluster" in spaces and not _CTA_WHERE_IT_EXISTS.search(text):
+    if _CTA_WHERE_IT_EXISTS.search(text):
+        return "shared"
+    if "cluster" in spaces:
         return "cluster"
-    is_a_choice = "global" in spaces and not re.fullmatch(r"[\w: (){}]*", text)
-    return spaces[0] if spaces and not is_a_choice else ""
+    return spaces[0] if spaces and re.fullmatch(r"[\w: (){}]*", text) else ""

@@ -4,8 +4,6 @@ import re
 from typing import NamedTuple
 
 _FEATURE = re.compile(r"__CUDA_ARCH_FEAT_SM(\d+)_ALL")
-# A test of one of these is always false where none of its headers is included.
-VERSION_HEADERS = {"CUDA_VERSION": ("cuda.h", "cudaTypedefs.h"), "CCCL_VERSION": ("cuda/", "cub/", "thrust/")}
 _NEVER = {"__HIPCC__", "__HIP_DEVICE_COMPILE__", "__INTELLISENSE__", "__CLION_IDE__", "_NVHPC_CUDA"}
 
 

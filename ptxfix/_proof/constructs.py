@@ -103,7 +103,7 @@ def constructs_in(tree: Tree, definition: Definition, names: Names) -> Iterator[
 def _named(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
     code, words = definition.code, definition.words
     may_have_attributes = not words.isdisjoint((b"cluster_dims", b"block_size")) and (
-        definition.kind is Kind.MACRO or definition.is_kernel or definition.says("__global__")
+        definition.kind not in (Kind.FUNCTION, Kind.CLASS) or definition.is_kernel or definition.says("__global__")
     )
     may_declare_a_size = b"__block_size__" in words or may_have_attributes
     if may_declare_a_size and (size := _SIZE.search(code)):

@@ -76,8 +76,9 @@ class Reach:
         for user in tree.mentioning(name, includes.below(roots)):
             yield user, roots & includes.roots(user.source)
         others = frozenset().union(*map(includes.near, self._facts.spare.swapped(definition.source)))
+        outsiders = tree.spelling(name) - includes.near(definition.source)
+        others |= few(outsiders & self._facts.near_a_computed_include, name)
         if definition.kind in (Kind.FUNCTION, Kind.MACRO):  # a class cannot join a unit that has its namesake
-            outsiders = tree.spelling(name) - includes.near(definition.source)
             others |= few(filter(self._facts.may_gain_code, outsiders), name)
         for user in tree.mentioning(name, others):
             yield user, includes.roots(user.source)

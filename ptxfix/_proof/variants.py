@@ -81,7 +81,7 @@ def _named_in(names: set[str], files: Iterable[Source]) -> set[str]:
 
 
 def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flags]:
-    scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA)
+    scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA or b"nvcc " in each.text)
     years, has_fast_math = {_NVCCS_OWN}, False
     for text in (each.text for each in (*scripts, *workspace.instructions) if not workspace.dependency(each)):
         for year in map(bytes.decode, _STANDARD.findall(text) if b"++" in text or b"CUDA" in text else ()):

@@ -37,11 +37,13 @@ def gathered(scope: Scope, include_dirs: list[Path]) -> Inventory:
 def _read_walked_files(inventory: Inventory, walk: Walk) -> None:
     files = (*walk.files, *walk.tracked_files_left_out())
     for seen, real in files:
-        hint = by_name(seen.rpartition(os.sep)[2])
+        hint = by_name(name := seen.rpartition(os.sep)[2])
         if hint is not Hint.NO_CODE and real not in inventory.by_path:
             inventory.read(seen, real, hint)
         elif seen.endswith(ASIDE):
             inventory.read_aside(seen, real)
+        elif hint is Hint.NO_CODE:
+            inventory.no_code.setdefault(name, []).append(seen.replace(os.sep, "/"))
     for seen, real in (*(each for each in files if each.seen != each.real), *walk.linked_folders):
         inventory.links.setdefault(real, []).append(seen.replace(os.sep, "/"))
 

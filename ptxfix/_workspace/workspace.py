@@ -123,6 +123,11 @@ class Workspace:
                 inventory.read(real, real, FileKind.CUDA)
         return inventory.by_path.get(real)
 
+    def load_ending_in(self, tail: str) -> tuple[Source, ...]:
+        """The files that an `#include` may name, and that were taken for no code by their suffix."""
+        paths = (each for each in self._inventory.no_code.get(tail.rpartition("/")[2], ()) if each.endswith(tail))
+        return tuple(filter(None, map(self.load, map(Path, paths))))
+
     @property
     def skipped(self) -> tuple[Skipped, ...]:
         return tuple(sorted([*self.unread, *(Skipped(*each) for each in self._inventory.passed_over.items())]))

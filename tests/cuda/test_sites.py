@@ -161,3 +161,40 @@ def test_a_state_space_that_a_flag_sets_is_one_site():
 def test_a_copy_for_one_patch_release_of_cccl_is_live():
     text = kernel(f"#if CCCL_VERSION == 3000001\n  {COPY}\n#endif\n", "#include <cuda/version>\n")
     assert [site.verdict for site in plan_of(text).sites] == ["local"]
+
+
+BY_VERSION = kernel(f"#if !(CUDA_VERSION >= 12080)\n  {COPY}\n#endif\n")
+
+
+@pytest.mark.parametrize(
+    ("unit", "verdict"),
+    [
+        ('#include <cuda.h>\n#include "k.cuh"\n', "unaffected"),
+        ('#include "driver.h"\n#include "k.cuh"\n', "unaffected"),
+        ('#include "k.cuh"\n#include <cuda.h>\n', "local"),
+        ('#include "cuda.hpp"\n#include "k.cuh"\n', "local"),
+        ('// #include <cuda.h>\n#include "k.cuh"\n', "local"),
+    ],
+)
+def test_a_version_macro_is_defined_only_after_its_header(unit, verdict):
+    files = {"k.cu": unit, "k.cuh": BY_VERSION, "driver.h": "#include <cuda.h>\n", "cuda.hpp": "#pragma once\n"}
+    assert [site.verdict for site in planned({name: text.encode() for name, text in files.items()}).sites] == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("top", "macro"),
+    [("#define __HIP_DEVICE_COMPILE__ 1\n", "__HIP_DEVICE_COMPILE__"), ("#undef EDOM\n#include <errno.h>\n", "EDOM")],
+)
+def test_an_arm_is_live_if_the_program_or_a_system_header_may_define_its_macro(top, macro):
+    assert [site.verdict for site in plan_of(kernel(f"#ifdef {macro}\n  {COPY}\n#endif\n", top)).sites] == ["local"]
+
+
+def test_a_tag_that_a_template_chooses_may_be_the_clusters():
+    tag = "std::conditional_t<true, To, cuda::ptx::space_shared_t>{}"
+    call = f"  cuda::ptx::cp_async_bulk({tag}, cuda::ptx::space_global, smem, src, 16, &word);\n"
+    assert [(site.verdict, site.fixable) for site in plan_of(library_kernel(call)).sites] == [("local", False)]
+
+
+def test_an_included_file_is_read_whatever_its_suffix_and_folder(project):
+    made = project({"k.cu": "#include <load.map>\n", "inc/load.map": kernel(f"  {COPY}\n")}, git=False)
+    assert made.verdicts("--compile", "none") == ["local"]

@@ -111,7 +111,6 @@ def test_a_macros_copy_inside_a_toolkit_macro_is_sought_at_that_macros_lines(out
 @pytest.mark.parametrize(
     "name",
     [
-        "macro-that-a-system-header-defines-again",
         "barrier-by-a-flag-in-tox-ini",
         "braces-under-a-flag",
         "constant-that-a-benchmark-rewrites",

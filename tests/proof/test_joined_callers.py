@@ -211,3 +211,9 @@ def test_a_trigraph_may_change_what_is_code(comment, verdict):
 def test_a_unit_that_is_built_for_another_chip_can_be_linked_for_this_one(meet, verdict):
     pair = "__device__ void load_tile(void*, const void*, uint64_t*);\n" + PLAIN.replace(MEET, meet)
     assert site_in(SOLO | EXPORTED | LINK | {"pair.cu": pair}).verdict == verdict
+
+
+@pytest.mark.parametrize(("start", "verdict"), [("", "unproven"), ("// ", "local")])
+def test_a_macro_may_name_the_header_of_the_copy(start, verdict):
+    namesake = "struct Tile { __device__ void load_tile(int) {} };\n"
+    assert site_in(SOLO | {"pair.cu": f"{start}{INCLUDE} BACKEND(copy)\n{namesake}{PLAIN}"}).verdict == verdict

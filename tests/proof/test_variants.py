@@ -16,7 +16,7 @@ HALF = "__CUDA_NO_HALF_" + "CONVERSIONS__"  # in pieces, or these flags would co
         ('!std::is_same_v<decltype(u8""[0]), const char&>', "-std=c++" + "20"),
     ],
 )
-def test_the_proof_builds_each_flag_that_a_readme_spells(project, condition, flag):
+def test_the_proof_builds_each_flag_that_a_readme_or_a_comment_spells(project, condition, flag):
     kernel = whole().replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
     kernel = kernel.replace("load_tile(tile,", f"load_tile(tile + ({condition} ? *(const int*)src : 0),")
     kernel = kernel.replace("  load_tile(tile", "  __cluster_barrier_wait();\n  load_tile(tile")
@@ -24,6 +24,7 @@ def test_the_proof_builds_each_flag_that_a_readme_spells(project, condition, fla
     readmes = {"plain": "`make`", "flagged": f"`make EXTRA={flag}`"}
     verdicts = [project(files | {"README.md": text}, name=name).verdicts() for name, text in readmes.items()]
     assert verdicts == [["local"], ["unproven"]]
+    assert project({"k.cu": f"// nvcc {flag} k.cu\n{files['k.cu']}"}, name="comment").verdicts() == ["unproven"]
 
 
 def test_the_proof_builds_both_signs_of_char(project):
