@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from ptxfix import _engine
-from ptxfix._build.options import TARGETS, BuildOptions
+from ptxfix._build.options import BuildOptions
 from ptxfix._errors import PtxfixError
-from ptxfix._model import Guard, Options, Unproven
+from ptxfix._model import DEFINE, TARGETS, Guard, Options, Unproven
 from ptxfix._source import Source
 from ptxfix._workspace import Workspace
 
@@ -62,6 +62,8 @@ def fix_source(
     if arch is not None and arch not in TARGETS:
         raise ValueError(f"arch must be one of {', '.join(TARGETS)}, not {arch!r}")
     options = Options(paths=(), guard=Guard(guard), unproven=Unproven(unproven), defines=tuple(defines))
+    if malformed := [each for each in options.defines if not DEFINE.fullmatch(each)]:
+        raise ValueError(f"defines must be 'NAME' or 'NAME=VALUE', not {malformed[0]!r}")
     return _fixed(
         code, f"source.{_SUFFIXES[language]}", options, BuildOptions(arch=arch) if compile == "needed" else None
     )

@@ -1,5 +1,6 @@
 """What a run is asked to do, and what it found. One immutable `Plan` feeds every output."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -7,12 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ptxfix._source import Edit, Source, Span
+from ptxfix._source import Edit, Source, Span, in_order
 
+TARGETS = ("sm_120", "sm_120a", "sm_120f", "sm_121", "sm_121a", "sm_121f")
+DEFINE = re.compile(r"[A-Za-z_$][\w$]*(?:\([^()\n]*\))?(?:=.*)?")  # what `-D` takes
 ASSUMPTIONS = (
     "no caller lives outside the scanned repository and its include directories",
     "a kernel that uses a peer says so with a cluster construct, as CUDA requires",
 )
+
+
+def macro_name(define: str) -> str:
+    return re.split(r"[(=]", define, maxsplit=1)[0]
 
 
 class Verdict(StrEnum):
@@ -156,6 +163,22 @@ class Site:
         return bool(self.edits)
 
     @property
+    def has_unproved_edit(self) -> bool:
+        return self.basis in (Basis.TRAP, Basis.ASSUMED)
+
+    @property
+    def keeps_the_call(self) -> bool:
+        """Whether the site, as it stands, makes the driver call on sm_12x in any kernel that holds it."""
+        if self.verdict is Verdict.CLUSTER:
+            return "multicast" in self.opcode and "cta_group" not in self.opcode
+        return self.verdict is not Verdict.UNAFFECTED and "shared::cta" not in self.opcode and not self.is_error
+
+    @property
+    def still_costs(self) -> bool:
+        """Whether it has no edit, and so keeps the call."""
+        return not self.fixable and self.keeps_the_call
+
+    @property
     def is_open(self) -> bool:
         """Whether the site fails a check for as long as it stays as it is."""
         if self.is_error:  # the caller is at fault, wherever the copy lies
@@ -200,6 +223,7 @@ class Survey(NamedTuple):
 class Change(NamedTuple):
     source: Source
     new_data: bytes
+    edits: Sequence[Edit]  # in order
 
 
 @dataclass(frozen=True)
@@ -222,7 +246,7 @@ class Plan:
         for site in self.sites:
             for edit in site.edits:
                 by_file.setdefault(edit.span.source, []).append(edit)
-        changes = (Change(source, source.edited(edits)) for source, edits in by_file.items())
+        changes = (Change(source, source.edited(edits), in_order(edits)) for source, edits in by_file.items())
         return tuple(sorted(changes, key=lambda change: change.source.name))
 
     def without_edits(self, sites: Iterable[Site], advice: str) -> "Plan":

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ptxfix._model import Guard, Unproven
+from ptxfix._model import TARGETS, Guard, Unproven
 from ptxfix._toml import Table, read_text
 
 KEYS = (
@@ -26,8 +26,7 @@ KEYS = (
 )
 # nvcc hands its arguments to a shell, so a value from the repository keeps to characters that mean nothing there.
 _DEFINE = re.compile(r"[A-Za-z_]\w*(?:=[\w.:+-]*)?", re.ASCII)
-_STD = re.compile(r"(?:c\+\+)?\d\d")
-_ARCH = re.compile(r"sm_12\d[af]?")
+_STD = re.compile(r"(?:(?:c|gnu)\+\+)?\d\d")
 _MENTION = re.compile(r"""^[^#\n]*\btool["' \t]*\.["' \t]*ptxfix\b|^[ \t]*ptxfix[ \t]*[.=]""", re.MULTILINE)
 
 
@@ -75,7 +74,9 @@ def _settings(table: Table, folder: Path) -> Settings:
     for define in table.strings("defines"):
         if not _DEFINE.fullmatch(define):
             raise table.error("defines", f"`{define}` is not NAME or NAME=VALUE with a plain value; pass it with -D")
-    table.string("compile-commands")
+    if "std" in table.values and not _STD.fullmatch(table.string("std")):
+        raise table.error("std", '`std` must look like "c++17"')
+    database = table.string("compile-commands") and _paths(table, "compile-commands")[0]
     return Settings(
         guard=table.choice("guard", Guard),
         unproven=table.choice("unproven", Unproven),
@@ -86,10 +87,10 @@ def _settings(table: Table, folder: Path) -> Settings:
         exclude=_patterns(table, "exclude", folder),
         vendored=_patterns(table, "vendored", folder),
         edit=_patterns(table, "edit", folder),
-        std=_word(table, "std", _STD, "c++17"),
-        arch=_word(table, "arch", _ARCH, "sm_120a"),
+        std=table.string("std") or None,
+        arch=table.one_of("arch", TARGETS),
         nvcc_flags=table.strings("nvcc-flags"),
-        compile_commands=next(iter(_paths(table, "compile-commands")), None),  # `check` runs before any build
+        compile_commands=database or None,  # it may be missing, since `check` runs before any build
         build_timeout=_seconds(table, "build-timeout"),
     )
 
@@ -118,12 +119,6 @@ def _patterns(table: Table, key: str, folder: Path) -> tuple[str, ...]:
             raise table.error(key, f"`{key}` has an empty pattern")
         patterns.append(f"{negation}/{base}{depth}{pattern.removeprefix('./').lstrip('/') or '**'}")
     return tuple(patterns)
-
-
-def _word(table: Table, key: str, form: re.Pattern[str], example: str) -> str | None:
-    if key in table.values and not form.fullmatch(table.string(key)):
-        raise table.error(key, f'`{key}` must look like "{example}"')
-    return table.string(key) or None
 
 
 def _seconds(table: Table, key: str) -> int | None:

@@ -66,7 +66,7 @@ class Source:
     def edited(self, edits: Iterable["Edit"]) -> bytes:
         """The file's bytes with these edits made, in its own encoding."""
         pieces, done = [], 0
-        for edit in sorted(set(edits), key=lambda edit: (edit.span.start, edit.span.end, edit.text)):
+        for edit in in_order(edits):
             if edit.span.start < done:
                 raise ValueError(f"two edits overlap at {edit.span}")
             pieces += [self.text[done : edit.span.start], edit.text]
@@ -113,6 +113,11 @@ class Edit(NamedTuple):
 
     span: Span
     text: bytes
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Those of one file, each once."""
+    return sorted(set(edits), key=lambda edit: (edit.span.start, edit.span.end, edit.text))
 
 
 def readable(text: bytes) -> str:

@@ -84,9 +84,13 @@ class Table:
                 raise self.error(key, f"`{key}` cannot be `{item}`; {_suggestion(item, among)}")
         return tuple(items)
 
+    def one_of(self, key: str, choices: Collection[str]) -> str | None:
+        self.string(key)  # refuses a list
+        return next(iter(self.strings(key, among=choices)), None)
+
     def choice(self, key: str, choices: type[_Choice]) -> _Choice | None:
-        self.string(key)
-        return next((choices(value) for value in self.strings(key, among=list(choices))), None)
+        value = self.one_of(key, list(choices))
+        return None if value is None else choices(value)
 
     def table(self, key: str) -> "Table":
         value = self.values.get(key, {})

@@ -44,4 +44,4 @@ def planned(files, **options):
 
 
 def changed(plan):
-    return {source.name: new for source, new in plan.changes}
+    return {source.name: new for source, new, _ in plan.changes}

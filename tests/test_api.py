@@ -64,6 +64,7 @@ def test_text_that_is_not_understood_is_named():
     [
         ({"code": b""}, TypeError),
         ({"code": "", "defines": "A"}, TypeError),
+        ({"code": "", "defines": ["1 bad"]}, ValueError),
         ({"code": "", "guard": "some"}, ValueError),
         ({"code": "", "language": "c"}, ValueError),
         ({"code": "", "compile": "all"}, ValueError),

@@ -8,6 +8,7 @@ _TORCH_PTX = re.compile(r"\b(\d+)\.(\d)\+PTX")
 _CMAKE_ARCHITECTURES = re.compile(r"CUDA_ARCHITECTURES[\s\"]+((?:\d+[af]?(?:-\w+)?[\s;\"]*)+)")
 _ARCH_FLAG = re.compile(r"(?:-arch|--gpu-architecture)[= ]((?:sm|compute)_\w+)")
 _NAMES_12X = re.compile(r"(?<![\d.])12\.?[01](?![\d.])")
+_ABOUT_TARGETS = re.compile(r"(?i)arch|\b(?:sm|cc)|compute|gencode|capabilit|^[\W\daf]*$")  # or a line of a list
 
 
 def targets_in(build_file: str) -> list[tuple[str, str]]:
@@ -18,7 +19,8 @@ def targets_in(build_file: str) -> list[tuple[str, str]]:
         numbers += re.findall(r"\b(\d+)\b(?!-real)", listed)
     targets = generated_code(text) + [(f"compute_{number}",) * 2 for number in numbers]
     targets += [target for arch in _ARCH_FLAG.findall(text) for target in implied_targets(arch)]
-    return [*targets, ("compute_120", "sm_120")] if _NAMES_12X.search(text) else targets
+    names_12x = any(_NAMES_12X.search(line) and _ABOUT_TARGETS.search(line) for line in text.splitlines())
+    return [*targets, ("compute_120", "sm_120")] if names_12x else targets
 
 
 def older_ptx(targets: list[tuple[str, str]]) -> int | None:

@@ -25,10 +25,10 @@ from ptxfix._errors import PtxfixError
 from ptxfix._git.tracked import Tracked
 from ptxfix._library import library_of
 from ptxfix._limits import FAILED_CONFIGURATIONS
-from ptxfix._model import Options
+from ptxfix._model import TARGETS, Options
 from ptxfix._temporary import temporary_folder
 
-_TARGETS = ("sm_120", "sm_120a", "sm_121a", "sm_120f")
+_TRIED_TARGETS = ("sm_120", "sm_120a", "sm_121a", "sm_120f")  # after the one that the build names
 
 
 class Built(NamedTuple):
@@ -77,13 +77,13 @@ class Builds:
         return ScratchTree(self._places, overlay, self._given_folders) if overlay else self._unchanged
 
     def targets(self, path: Path) -> list[str]:
-        own = [code for code in self._project.targets(path) if code in _TARGETS]
-        return [self._arch] if self._arch else list(dict.fromkeys([*own[:1], *_TARGETS]))
+        own = [code for code in self._project.targets(path) if code in TARGETS]
+        return [self._arch] if self._arch else list(dict.fromkeys([*own[:1], *_TRIED_TARGETS]))
 
     def main_target(self, path: Path) -> str:
-        """The one that the user or the build names, or else sm_120a: libraries compile their copies out on sm_120."""
+        """The one that the user or the build names. A plain one gets an `a`, or libraries compile their copies out."""
         first = self.targets(path)[0]
-        return self._arch or ("sm_120a" if first == "sm_120" else first)
+        return self._arch or (f"{first}a" if first[-1].isdigit() else first)
 
     def likeliest(self, path: Path, target: str, tree: ScratchTree, text: bytes | None) -> Unit:
         """The unit in the likeliest configuration that gets through the preprocessor, or else in the likeliest."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ptxfix._errors import PtxfixError
 from ptxfix._limits import FILE_BYTES
+from ptxfix._model import macro_name
 from ptxfix._source import Source
 
 STANDARD = re.compile(r"(?:c|gnu)?(?:\+\+)?(03|11|14|17|20|23)")
@@ -94,10 +95,6 @@ def implied_targets(arch: str) -> list[tuple[str, str]]:
     virtual = arch.replace("sm_", "compute_")
     plain = re.sub(r"(?<=\d)[af]$", "", virtual)
     return [(virtual, arch), (plain, plain)]
-
-
-def macro_name(definition: str) -> str:
-    return re.split(r"[(=]", definition, maxsplit=1)[0]
 
 
 def generated_code(text: str) -> list[tuple[str, str]]:

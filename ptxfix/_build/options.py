@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-TARGETS = ("sm_120", "sm_120a", "sm_120f", "sm_121", "sm_121a", "sm_121f")
 OTHER_TARGETS = ("sm_90a", "sm_100a")
 
 Progress = Callable[[str], None]

@@ -12,7 +12,7 @@ from ptxfix._build.combinations import combinations
 from ptxfix._build.database import find_database, read_database
 from ptxfix._build.files import BuildFiles
 from ptxfix._build.files.script import UNKNOWN, Statement
-from ptxfix._build.flags import Flags, macro_name, read_flags, standard
+from ptxfix._build.flags import Flags, read_flags, standard
 from ptxfix._build.options import BuildOptions
 from ptxfix._build.tree import Places
 from ptxfix._discreet import Discreet, joined, say, withheld
@@ -20,7 +20,7 @@ from ptxfix._errors import PtxfixError
 from ptxfix._git.tracked import Tracked
 from ptxfix._library import is_reserved
 from ptxfix._limits import COMBINATIONS, CONFIGURATIONS
-from ptxfix._model import Options
+from ptxfix._model import Options, macro_name
 
 _USUAL_SWITCHES = ["--expt-relaxed-constexpr", "--extended-lambda"]
 _RDC = "-rdc=true"

@@ -22,9 +22,10 @@ from ptxfix._cli.options import (
     verify_option,
     with_settings,
 )
-from ptxfix._cli.output import about_what_is_left, print_diff, show
+from ptxfix._cli.output import print_diff, show
 from ptxfix._cli.planning import for_the_terminal, planned, verified
-from ptxfix._deliver import baseline, commit, dependency, files, habits, patch
+from ptxfix._cli.suggestions import Invocation
+from ptxfix._deliver import baseline, commit, contributing, dependency, files, patch
 from ptxfix._model import Plan
 from ptxfix._report import diff, terminal, text
 from ptxfix._report.terminal import Detail, Suggestion
@@ -62,7 +63,7 @@ class _Delivery:
         elif not self.dry_run:
             files.check_writable(plan.changes)
         if (self.patch_file or self.commit) and plan.fixes and not self.signoff:
-            for warning in habits.sign_off_warnings(baseline.repository_of(plan)):
+            for warning in contributing.sign_off_warnings(baseline.repository_of(plan)):
                 show(warning, err=True)
 
     def deliver(self, plan: Plan, evidence: Evidence | None) -> tuple[str, list[Suggestion]]:
@@ -123,7 +124,7 @@ def command(
     """
     extent, verify = use_of_nvcc(verify, delivery.dry_run, build.prove_with_nvcc)
     options, settings = flags.resolve(paths)
-    build = with_settings(build, settings)
+    typed, build = Invocation(flags, build, paths), with_settings(build, settings)
     if notice := flags.notice(options):
         show(notice, err=True)
     plan = planned(options, build, extent)
@@ -134,9 +135,8 @@ def command(
         plan, evidence = verified(plan, build)
 
     done, suggestions = delivery.deliver(plan, evidence) if plan.fixes else ("", [])
-    if delivery.dry_run and plan.fixes:
-        suggestions.append(Suggestion(flags.command_line("apply", *paths), "verify and apply the fix"))
-    suggestions += about_what_is_left(plan, flags, paths)
+    suggestions += typed.to_apply(plan) if delivery.dry_run else []
+    suggestions += typed.about_what_is_left(plan)
     show(terminal.applied(for_the_terminal(plan), done, evidence, suggestions, detail), err=delivery.takes_stdout)
     passed = evidence is None or evidence.passed
     sys.exit(0 if passed and not any(site.is_open and not site.fixable for site in plan.sites) else 1)

@@ -16,11 +16,12 @@ from ptxfix._cli.options import (
     proof_options,
     with_settings,
 )
-from ptxfix._cli.output import about_what_is_left, show
+from ptxfix._cli.output import show
 from ptxfix._cli.planning import for_the_terminal, planned
+from ptxfix._cli.suggestions import Invocation
 from ptxfix._model import Compile, Plan
 from ptxfix._report import terminal
-from ptxfix._report.terminal import Detail, Suggestion
+from ptxfix._report.terminal import Detail
 
 
 @click.command("check")
@@ -43,8 +44,8 @@ def command(
         show(notice, err=True)
     plan = planned(options, with_settings(build, settings), extent)
     if form == "text":
-        fix = [Suggestion(flags.command_line("apply", *paths), "verify and apply the fix")] if plan.fixes else []
-        show(terminal.checked(for_the_terminal(plan), [*fix, *about_what_is_left(plan, flags, paths)], detail))
+        typed = Invocation(flags, build, paths)
+        show(terminal.checked(for_the_terminal(plan), typed.to_apply(plan) + typed.about_what_is_left(plan), detail))
     else:
         _show_for_tools(plan, form)
     makes_call = plan.survey and not all(call.is_multicast for call in plan.survey.calls)

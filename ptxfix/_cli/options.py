@@ -2,8 +2,6 @@
 
 import functools
 import os
-import re
-import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -12,10 +10,9 @@ from typing import Any
 import click
 
 from ptxfix import _settings
-from ptxfix._build.options import TARGETS, BuildOptions
-from ptxfix._errors import PtxfixError
+from ptxfix._build.options import BuildOptions
 from ptxfix._limits import PROOF_UNITS
-from ptxfix._model import Compile, Guard, Options, Unproven
+from ptxfix._model import DEFINE, TARGETS, Compile, Guard, Options, Unproven, macro_name
 from ptxfix._report.terminal import Detail
 from ptxfix._settings import Settings
 from ptxfix._workspace.scope import Scope
@@ -24,7 +21,6 @@ _Command = Callable[..., None]
 _Decorator = Callable[[_Command], _Command]
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_DEFINE = re.compile(r"(?P<name>[A-Za-z_$][\w$]*)(?:\([^()\n]*\))?(?:=.*)?")
 
 
 def grouped(keyword: str, group: type[Any], *options: _Decorator) -> _Decorator:
@@ -58,7 +54,7 @@ class PlanFlags:
         """Flags win over settings. With no path, the working directory is meant."""
         scope = Scope.of(_absolute(paths or [Path()]))
         settings = _settings.load(Path(os.path.commonpath(scope.paths)), scope.root)
-        defines = {re.split("[(=]", define)[0]: define for define in (*settings.defines, *self.defines)}
+        defines = {macro_name(define): define for define in (*settings.defines, *self.defines)}
         options = Options(
             paths=scope.paths,
             guard=self.guard or settings.guard or Guard.ARCH,
@@ -82,20 +78,9 @@ class PlanFlags:
             "--unproven skip overrules it"
         )
 
-    def command_line(self, command: str, *arguments: str | Path) -> str:
-        """Another ptxfix command with these same flags, ready to paste into a shell."""
-        words = ["ptxfix", *command.split()]
-        words += ["--guard", self.guard] if self.guard else []
-        words += ["--unproven", self.unproven] if self.unproven else []
-        for flag, values in (("-I", self.include_dirs), ("-D", self.defines), ("--rules", self.rule_dirs)):
-            words += [word for value in values for word in (flag, str(value))]
-        return shlex.join(words + [f"./{each}" if str(each).startswith("-") else str(each) for each in arguments])
-
 
 def with_settings(build: BuildOptions, settings: Settings) -> BuildOptions:
     """Flags win."""
-    if settings.arch not in (None, *TARGETS):
-        raise PtxfixError(f"the setting `arch` must be one of {', '.join(TARGETS)}")
     return replace(
         build,
         std=build.std or settings.std,
@@ -120,7 +105,7 @@ def _absolute(paths: Iterable[Path]) -> tuple[Path, ...]:
 
 def _checked(context: click.Context, parameter: click.Parameter, defines: tuple[str, ...]) -> tuple[str, ...]:
     for define in defines:
-        if not _DEFINE.fullmatch(define):
+        if not DEFINE.fullmatch(define):
             raise click.BadParameter(f"{define!r} is not NAME or NAME=VALUE")
     return defines
 

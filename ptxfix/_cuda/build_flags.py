@@ -27,7 +27,7 @@ class BuildFlags:
         self.values: dict[str, list[Span]] = {}  # by macro; a span is empty for a flag with no value
         self.forced: dict[str, list[Source]] = {}  # the headers after `-include`, each with the scripts that name it
         self.forcing: list[Source] = []  # the scripts with an `-include` whose header the build works out
-        for source in (*sources, *workspace.instructions):
+        for source in (*sources, *workspace.prose):
             is_cpp = workspace.holds(source) and workspace.kind(source) is FileKind.CUDA and bool(source.path.suffix)
             for name, value in _settings(source, is_cpp=is_cpp):
                 self.values.setdefault(name, []).append(value)

@@ -63,7 +63,7 @@ class Tree:
 
     @cached_property
     def scripts(self) -> Scripts:
-        return Scripts(self.includes, self.workspace.instructions, self.is_library)
+        return Scripts(self.includes, self.workspace.prose, self.is_library)
 
     @cached_property
     def preprocessor(self) -> Preprocessor:

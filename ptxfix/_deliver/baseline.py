@@ -42,7 +42,7 @@ def against_commit(plan: Plan, repository: Repository, commit: str) -> list[Blob
 def against_files(plan: Plan, repository: Repository | None) -> list[BlobChange]:
     """For a folder outside git, or a repository with no commit yet."""
     blobs = []
-    for source, new in plan.changes:
+    for source, new, _ in plan.changes:
         name, old = source.name, source.data
         if repository:
             name = source.path.relative_to(repository.top).as_posix()

@@ -15,7 +15,7 @@ from ptxfix._model import Plan
 from ptxfix._report.diff import unified
 from ptxfix._report.message import commit_message
 from ptxfix._verify.evidence import Evidence
-from ptxfix._workspace.kinds import FileKind, by_name
+from ptxfix._workspace.kinds import DIFF, PATCH_SUFFIXES
 
 
 class Patch(NamedTuple):
@@ -34,8 +34,8 @@ def check(plan: Plan, file: Path, replan: baseline.Replan) -> None:
     """Raise whatever would stop the patch, before any time goes into verifying it."""
     if not file.parent.is_dir():
         raise PtxfixError(f"cannot write {file}: its folder does not exist")
-    if file.exists() and isinstance(by_name(Path(os.path.realpath(file)).name), FileKind):
-        raise PtxfixError(f"--patch would overwrite the source file {file}; it takes the name of the patch to write")
+    if file.is_file() and not _is_a_patch(Path(os.path.realpath(file))):
+        raise PtxfixError(f"--patch would overwrite {file}, which is no patch; it takes the name of the patch to write")
     repository = _repository(plan)
     if plan.fixes and repository and (head := repository.head()):
         baseline.against_commit(plan, repository, head)
@@ -78,6 +78,14 @@ def write(patch: Patch, file: Path) -> None:
             raise PtxfixError(f"cannot write {file}: {error.strerror}") from error
     else:
         files.write_one(Path(os.path.realpath(file)), patch.data)
+
+
+def _is_a_patch(file: Path) -> bool:
+    """Or empty, as `mktemp` leaves one."""
+    if file.name.endswith(PATCH_SUFFIXES) or not file.stat().st_size:
+        return True
+    with file.open("rb") as stream:
+        return DIFF.match(stream.read(4096)) is not None
 
 
 def _repository(plan: Plan) -> Repository | None:

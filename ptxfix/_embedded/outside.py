@@ -36,7 +36,7 @@ def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) 
 def any_construct(workspace: Workspace, options: Options) -> Step | None:
     """Any code can change a string, or give its compiler a header or a macro, so each one in the program counts."""
     is_library = Tree(workspace, options).is_library
-    texts = (each for each in (*workspace.sources, *workspace.patches, *workspace.instructions) if not is_library(each))
+    texts = (each for each in (*workspace.sources, *workspace.patches, *workspace.prose) if not is_library(each))
     return next(filter(None, (construct_of(each, options) for each in texts)), None)
 
 

@@ -70,7 +70,7 @@ class FileChanges:
 
         words = (b"patch", b"patches", b"apply", b"am")
         scripts = [each for word in words for each in self._tree.scripts.spelling(word)]
-        scripts += self._tree.workspace.instructions
+        scripts += self._tree.workspace.prose
         patches = self._tree.workspace.patches
         if patches and any(_APPLIES_ANY.search(each.text) for each in scripts):
             return list(patches)
@@ -153,7 +153,7 @@ class FileChanges:
         tree = self._tree
         texts = (each for each in tree.scripts.spelling(b"cu") if not tree.includes.is_cpp(each))
         scripts = (each for each in texts if not each.name.endswith(".json"))
-        pages = (each for each in tree.workspace.instructions if any(map(self._writes_a_unit, each.text.splitlines())))
+        pages = (each for each in tree.workspace.prose if any(map(self._writes_a_unit, each.text.splitlines())))
         return [*(each for each in scripts if self._names_a_missing_unit(each.text) and self._writes(each)), *pages]
 
     @cached_property
@@ -171,7 +171,7 @@ class FileChanges:
         is_data = tree.includes.is_cpp(source) and not _CPP_FILE.search(name)  # only its writer has cause to name it
         for script in (each for each in tree.scripts.words.holding_phrase(name) if not tree.includes.is_cpp(each)):
             yield from self._as_a_writer(script) or [script] * is_data
-        for page in (each for each in tree.workspace.instructions if name in each.text):
+        for page in (each for each in tree.workspace.prose if name in each.text):
             yield from [page] * any(name in line and _WRITES.search(line) for line in page.text.splitlines())
         yield from (
             each for each in self.applied_patches if re.search(rb"(?:\+\+\+|---) .*%b" % re.escape(name), each.text)
@@ -185,7 +185,7 @@ class FileChanges:
             return []
         names = sorted(set(paths.file_names(script.text)))
         includes = self._tree.includes
-        pages = (each for each in self._tree.workspace.instructions if each.path.name in names)
+        pages = (each for each in self._tree.workspace.prose if each.path.name in names)
         return [script, *pages, *(each for name in names for each in includes.named(name) if not includes.is_cpp(each))]
 
     def _writes(self, script: Source) -> bool:

@@ -24,7 +24,7 @@ def construct_in_a_fragment(tree: Tree, writers: Writers, names: Names) -> Step 
     is_cpp = re.compile(_IS_CPP % ((tree.library.mapping_functions,) * 2))
     signs = (*_SIGNS, *map(str.encode, tree.library.mappings))
     programs, scripts = (tree.own(likely_holders(each, names)) for each in (writers.in_strings, tree.scripts.words))
-    prose = (each for each in tree.workspace.instructions if may_hold_constructs(each.text, names))
+    prose = (each for each in tree.workspace.prose if may_hold_constructs(each.text, names))
     texts = (each for each in (*scripts, *prose) if any(sign in each.text for sign in signs))
     pieces = chain(
         (Span(each, *piece) for each in programs for piece in writers.strings(each)),

@@ -45,5 +45,5 @@ def has_unseen_instances(facts: Facts, kernel: Definition, files: frozenset[Sour
     code = (each for each in launchers.definitions if each.kind is not Kind.MACRO)
     is_in_no_unit = not all(tree.includes.units(each.source) for each in code)  # a header may be compiled
     names = kernel.names.union(*(each.names for each in launchers.definitions if each.is_template))
-    is_in_prose = any(name + b"<" in page.text for page in tree.workspace.instructions for name in names)
+    is_in_prose = any(name + b"<" in page.text for page in tree.workspace.prose for name in names)
     return bool(launchers.writers) or is_in_no_unit or is_in_prose or writers.has_a_jit

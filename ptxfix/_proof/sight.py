@@ -83,7 +83,7 @@ class Sight:
 
     @cached_property
     def _texts(self) -> set[Source]:
-        return {*self._tree.scripts.all, *self._tree.workspace.instructions}
+        return {*self._tree.scripts.all, *self._tree.workspace.prose}
 
     def _loose(self, files: frozenset[Source]) -> Step | None:
         """One that counts for every kernel of these files, since names do not show all that can run it."""

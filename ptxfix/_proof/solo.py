@@ -41,7 +41,7 @@ class Callees:
         self.words: set[bytes] = set()
         self._starts: tuple[bytes, ...] = ()  # of the names that are pasted together
         self._pending: deque[Definition] = deque()
-        self._undefined: dict[Step, Kind] = {}  # device code that is declared, and defined nowhere
+        self._undefined: dict[Step, bool] = {}  # device code with no definition elsewhere, and whether it has a default
         self._enters_kernels = False
         self._found: list[Step] = []
         self._rest: Iterator[Step] = iter(())
@@ -93,11 +93,11 @@ class Callees:
 
     def foreign_code(self) -> Step | None:
         """Code that the kernel may call, and whose text is nowhere in the tree."""
-        undefined = (step for step, kind in self._undefined.items() if kind is not Kind.LOOSE)
+        undefined = (step for step, has_a_default in self._undefined.items() if not has_a_default)
         return self._facts.missing_headers.foreign(self.files) or next(undefined, None)
 
     def open_text(self) -> Step | None:
-        """Where a build puts code together, or where a part of a file may declare such code."""
+        """Where a build puts code together, or may replace a weak function."""
         facts, files = self._facts, self.files
         return facts.missing_headers.first(files) or next(iter(self._undefined), None) or facts.open_text(files)
 
@@ -253,7 +253,8 @@ class Callees:
             and not tree.library.fact(readable(name))
         ):
             place = prototype.mention(name) or prototype.title
-            self._undefined[Step(place, "device code that no file defines")] = prototype.kind
+            has_a_default = b"{" in prototype.code and (prototype.kind is Kind.LOOSE or links.is_weak(prototype))
+            self._undefined[Step(place, "device code that no file defines")] = has_a_default
         if elsewhere := [each for each in found if each.source not in self.files and links.is_defined_for_others(each)]:
             self.files = self.files.union(*(tree.includes.near(each.source) for each in elsewhere))
 

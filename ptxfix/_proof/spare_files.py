@@ -122,11 +122,11 @@ class SpareFiles:
         tree = self._tree
         programs = (each for word in _PYTHON_MOVES_WITH for each in tree.scripts.spelling(word))
         scripts = (paths.without_comments(each.text) for each in {*self._changes.build_files, *programs})
-        blocks = (block for each in tree.workspace.instructions for block in each.text.split(b"\n\n"))
+        blocks = (block for each in tree.workspace.prose for block in each.text.split(b"\n\n"))
         return list(filter(_MOVES.search, (*scripts, *blocks)))
 
     @cached_property
     def _moves(self) -> list[tuple[Source, list[bytes]]]:
         """The file names in each command that moves C++."""
-        scripts = (*self._changes.build_files, *self._tree.workspace.instructions)
+        scripts = (*self._changes.build_files, *self._tree.workspace.prose)
         return [(each, paths.FILE_NAME.findall(line)) for each in scripts for line in _MOVES_A_FILE.findall(each.text)]

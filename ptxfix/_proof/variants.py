@@ -4,11 +4,12 @@ import platform
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ptxfix._build.flags import Flags, macro_name
+from ptxfix._build.flags import Flags
 from ptxfix._cuda.build_flags import plain
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._library import is_reserved
+from ptxfix._model import macro_name
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
@@ -83,7 +84,7 @@ def _named_in(names: set[str], files: Iterable[Source]) -> set[str]:
 def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flags]:
     scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA or b"nvcc " in each.text)
     years, has_fast_math = {_NVCCS_OWN}, False
-    for text in (each.text for each in (*scripts, *workspace.instructions) if not workspace.dependency(each)):
+    for text in (each.text for each in (*scripts, *workspace.prose) if not workspace.dependency(each)):
         for year in map(bytes.decode, _STANDARD.findall(text) if b"++" in text or b"CUDA" in text else ()):
             years.update([year] if year.isdigit() else _COMPUTED)
         has_fast_math |= any(each in text for each in _FAST_MATH)

@@ -149,7 +149,7 @@ class Writers:
     @cached_property
     def _in_other_words(self) -> list[Source]:
         workspace = self._tree.workspace
-        pages = (each for each in workspace.instructions if b"__global__" in each.text or b"#include" in each.text)
+        pages = (each for each in workspace.prose if b"__global__" in each.text or b"#include" in each.text)
         return [*pages, *(each for each in workspace.sources if each.name.lower().endswith(_FORTRAN))]
 
     def working_with(self, writer: Source) -> list[Source]:

@@ -20,7 +20,7 @@ class PeerTexts:
     def all(self) -> list[Source]:
         workspace = self._workspace
         scripts = (each for each in workspace.sources if workspace.kind(each) not in (FileKind.CUDA, FileKind.PTX))
-        texts = (*scripts, *workspace.patches, *workspace.instructions)
+        texts = (*scripts, *workspace.patches, *workspace.prose)
         return [each for each in texts if _CLUSTER.search(each.text) or _maps(each)]
 
     @cached_property

@@ -21,10 +21,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 def unified(plan: Plan) -> bytes:
     """The plan against the files on disk. A UTF-16 file is shown as UTF-8."""
-    edits: dict[Source, set[Edit]] = {change.source: set() for change in plan.changes}
-    for edit in (edit for site in plan.fixes for edit in site.edits):
-        edits[edit.span.source].add(edit)
-    return b"".join(_header(file.name) + _hunks(list(_marked_lines(file, own))) for file, own in edits.items())
+    return b"".join(_header(file.name) + _hunks(list(_marked_lines(file, edits))) for file, _, edits in plan.changes)
 
 
 def coloured(diff: bytes) -> str:
@@ -68,7 +65,7 @@ def _marked_lines(source: Source, edits: Iterable[Edit]) -> Iterator[bytes]:
 def _by_lines(edits: Iterable[Edit], starts: Sequence[int]) -> list[tuple[range, list[Edit]]]:
     groups: list[tuple[range, list[Edit]]] = []
     count = len(starts) - 1
-    for edit in sorted(edits, key=lambda edit: (edit.span.start, edit.span.end, edit.text)):
+    for edit in edits:
         first, last = (min(bisect_right(starts, offset), count) - 1 for offset in (edit.span.start, edit.span.end))
         if groups and first < groups[-1][0].stop:
             lines, group = groups.pop()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ptxfix import __version__
 from ptxfix._model import ASSUMPTIONS, Basis, Guard, Plan, Site
-from ptxfix._report.text import BASES, capped, counted, in_dependency, printable, some, still_costs, wrapped
+from ptxfix._report.text import BASES, capped, counted, in_dependency, printable, some, wrapped
 from ptxfix._verify.evidence import Evidence
 
 _WIDTH = 72
@@ -46,8 +46,8 @@ def commit_message(plan: Plan, evidence: Evidence | None, top: Path) -> Message:
 
 
 def _paragraphs(plan: Plan, evidence: Evidence | None, top: Path) -> Iterator[str]:
-    sites = sorted(plan.fixes, key=lambda site: site.basis not in (Basis.TRAP, Basis.ASSUMED))
-    if doubtful := sum(site.basis in (Basis.TRAP, Basis.ASSUMED) for site in sites):
+    sites = sorted(plan.fixes, key=lambda site: not site.has_unproved_edit)
+    if doubtful := sum(site.has_unproved_edit for site in sites):
         yield _fill(f"NOT PROVED: {doubtful} of {counted(len(sites), 'edit')}, as marked below.")
     yield _fill(f"{FAULT.replace('`', '')} {GUARDS[plan.options.guard]}")
     changed = (f"{_name(site, top)}: {BASES[site.basis or Basis.PROOF]}" for site in sites)
@@ -55,7 +55,7 @@ def _paragraphs(plan: Plan, evidence: Evidence | None, top: Path) -> Iterator[st
     if doubtful < len(sites):
         yield _fill(f"The proof assumes that {', and that '.join(ASSUMPTIONS)}.")
     yield _fill(_compiled(evidence, with_names=top == plan.root))
-    if left := sum(still_costs(site) and not in_dependency(site) for site in plan.sites):
+    if left := sum(site.still_costs and not in_dependency(site) for site in plan.sites):
         yield _fill(f"Not changed: {counted(left, 'site')} that can still make the call.")
     yield f"Made by ptxfix {__version__}."
 

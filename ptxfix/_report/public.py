@@ -12,7 +12,7 @@ from pathlib import Path
 from ptxfix import _rulebook
 from ptxfix._git.tracked import Tracked
 from ptxfix._model import Chain, Kernel, Plan, Site, Skipped, Step
-from ptxfix._report.text import counted, still_costs
+from ptxfix._report.text import counted
 from ptxfix._source import Span, readable
 
 _WORD = re.compile(r"\w+")
@@ -30,7 +30,7 @@ def public(plan: Plan) -> Plan:
     elsewhere = [site for site in plan.sites if not screen.holds(site.span)]
     left_out = {
         "wrong bulk copy site": sum(site.is_error for site in elsewhere),
-        "unfixed site": sum(map(still_costs, elsewhere)),
+        "unfixed site": sum(site.still_costs for site in elsewhere),
         "skipped file": len(plan.skipped) - len(skipped),
         "warning": len(plan.warnings) - len(warnings),
     }

@@ -10,7 +10,7 @@ from ptxfix._model import ASSUMPTIONS, Basis, Guard, Plan, Site
 from ptxfix._report.markdown import block, code, table, text, unticked
 from ptxfix._report.message import FAULT, GUARDS
 from ptxfix._report.public import public
-from ptxfix._report.text import BASES, arrow, by_file, capped, counted, exemption_note, in_dependency, some, still_costs
+from ptxfix._report.text import BASES, arrow, by_file, capped, counted, exemption_note, in_dependency, some
 from ptxfix._verify.evidence import Evidence, Outcome, Sameness, UnitResult
 
 # It is set once, so it must be true of every update. It names no file, since a title has no way to quote one.
@@ -151,10 +151,12 @@ class Description:
         if wrong := [site for site in plan.sites if site.is_error]:
             yield "**These copies are wrong as they stand:**"
             yield self._listed(map(_why_left, wrong))
-        left = [_why_left(site) for site in plan.sites if still_costs(site) and not in_dependency(site)]
-        if theirs := [site for site in plan.sites if still_costs(site) and in_dependency(site)]:
+        left = [_why_left(site) for site in plan.sites if site.still_costs and not in_dependency(site)]
+        if theirs := [site for site in plan.sites if site.still_costs and in_dependency(site)]:
             left.append(f"{counted(len(theirs), 'site')} in dependencies: {some(_code(s.span.path) for s in theirs)}.")
-        if outside := sum(map(still_costs, self._whole.sites)) - sum(map(still_costs, plan.sites)):
+        if outside := sum(each.still_costs for each in self._whole.sites) - sum(
+            each.still_costs for each in plan.sites
+        ):
             left.append(f"{counted(outside, 'site')} outside the tracked files.")
         if after := sum(unit.affected.after for unit in self._units):
             left.append(f"The call is still in {counted(after, 'kernel')} of the units above.")

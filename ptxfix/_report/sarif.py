@@ -14,7 +14,7 @@ from ptxfix._model import Chain, Plan, Site
 from ptxfix._report.alerts import Alert, alerts
 from ptxfix._report.public import public
 from ptxfix._report.text import printable
-from ptxfix._source import Edit, Span, readable
+from ptxfix._source import Edit, Span, in_order, readable
 
 Json = dict[str, Any]
 
@@ -109,7 +109,7 @@ def _code_flow(chain: Chain) -> Json:
 def _fix(site: Site) -> Json:
     replacements: dict[str, list[Json]] = {}
     # Replacements are made one after another. From the last to the first, none of them moves the next.
-    for edit in sorted(set(site.edits), key=lambda edit: (edit.span.start, edit.span.end, edit.text), reverse=True):
+    for edit in reversed(in_order(site.edits)):
         replacements.setdefault(edit.span.path, []).append(_replacement(edit))
     changes = [{"artifactLocation": _artifact(path), "replacements": each} for path, each in replacements.items()]
     return {"description": _message("Copy into `.shared::cta`"), "artifactChanges": changes}

@@ -23,7 +23,6 @@ from ptxfix._report.text import (
     printable,
     shortened,
     some,
-    still_costs,
 )
 from ptxfix._verify.evidence import Evidence
 
@@ -51,7 +50,7 @@ class Suggestion(NamedTuple):
 
 def checked(plan: Plan, suggestions: Sequence[Suggestion], detail: Detail) -> str:
     """What `check` prints."""
-    unproved = sum(site.basis in (Basis.TRAP, Basis.ASSUMED) for site in plan.fixes)
+    unproved = sum(site.has_unproved_edit for site in plan.fixes)
     outcome = []
     if proved := len(plan.fixes) - unproved:
         outcome.append(f"ptxfix can fix {counted(proved, 'site')}.")
@@ -136,7 +135,7 @@ def _report(
 
 def _needs_action(site: Site) -> bool:
     if site.exemption is Exemption.LIBRARY:
-        return still_costs(site)
+        return site.still_costs
     return site.is_open or (site.verdict is Verdict.REMOTE and site.exemption is None)
 
 
@@ -209,21 +208,21 @@ def _census(plan: Plan) -> Iterator[str]:
         yield "No bulk copy into .shared::cluster stands in the files that were checked."
     if theirs:
         names = printable(some(site.origin or site.span.path for site in theirs))
-        reached = sum(still_costs(site) and bool(site.kernels) for site in theirs)
+        reached = sum(site.still_costs and bool(site.kernels) for site in theirs)
         reach = f"may reach {reached:,}" if reached else "were not seen to reach any"
         yield f"{counted(len(theirs), 'site')} in dependencies ({names}): this project's kernels {reach}."
 
 
 def _left(plan: Plan) -> Iterator[str]:
     """It never says that all is well while a copy may make the call, or a file was not read."""
-    left = [site for site in plan.sites if still_costs(site) and not in_dependency(site)]
+    left = [site for site in plan.sites if site.still_costs and not in_dependency(site)]
     if left:
         opened = sum(site.is_open for site in left)
         yield (
             f"Left: {counted(len(left), 'site')} that can make the call ({opened or 'none'} open). "
             "One that a kernel holds costs the whole reservation."
         )
-    may_call = (plan.survey and plan.survey.calls) or any(site.is_open or still_costs(site) for site in plan.sites)
+    may_call = (plan.survey and plan.survey.calls) or any(site.is_open or site.still_costs for site in plan.sites)
     if plan.skipped:
         yield f"Not read: {counted(len(plan.skipped), 'path')}, which may hold more."
     elif plan.sites and not may_call:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ptxfix._model import Basis, Chain, Exemption, Kernel, Site, Step, Verdict
-from ptxfix._verify.evidence import Count, keeps_the_call
+from ptxfix._verify.evidence import Count
 
 BASES = {
     Basis.PROOF: "proved",
@@ -69,11 +69,6 @@ def exemption_note(site: Site) -> str:
 
 def in_dependency(site: Site) -> bool:
     return site.exemption in (Exemption.VENDORED, Exemption.SUBMODULE) and not site.is_error
-
-
-def still_costs(site: Site) -> bool:
-    """Whether the site is left as it is, and so keeps the driver call."""
-    return not site.fixable and keeps_the_call(site)
 
 
 def by_file(kernels: Sequence[Kernel]) -> dict[str, list[str]]:

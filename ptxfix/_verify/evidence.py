@@ -4,15 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ptxfix._discreet import Discreet
-from ptxfix._model import Site, Verdict
-from ptxfix._ptx.bulk import CTA
-
-
-def keeps_the_call(site: Site) -> bool:
-    """Whether the site, as it stands, makes the driver call on sm_12x in any kernel that holds it."""
-    if site.verdict is Verdict.CLUSTER:
-        return "multicast" in site.opcode and "cta_group" not in site.opcode
-    return site.verdict is not Verdict.UNAFFECTED and CTA not in site.opcode and not site.is_error
+from ptxfix._model import Verdict
 
 
 class Outcome(StrEnum):

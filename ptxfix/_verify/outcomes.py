@@ -81,7 +81,7 @@ def _address_faults(
     found = [(emitted, each) for _, emitted, instances in converted for each in instances]
     has_check = site.basis in (Basis.TRAP, None) and bool(found)
     has_check = has_check and all(emitted.judgement(each).is_trapped for emitted, each in found)
-    claims_proof = site.basis not in (Basis.TRAP, Basis.ASSUMED) and not has_check
+    claims_proof = not site.has_unproved_edit and not has_check
     for trial, emitted, instances in converted:
         if against := emitted.against(_in_real_kernels(instances), site.kernels, in_clusters):
             reason = objection(against, search.builds, trial.units[Side.AFTER].path)

@@ -1,14 +1,13 @@
 """Verify a plan, and keep only the edits that pass."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from ptxfix._build.builds import Builds, open_builds
 from ptxfix._build.options import BuildOptions, Progress
 from ptxfix._discreet import say
-from ptxfix._model import Guard, Language, Plan, Site
+from ptxfix._model import Guard, Language, Plan
 from ptxfix._verify.change import Changeset
-from ptxfix._verify.evidence import EditResult, Evidence, Outcome, keeps_the_call
+from ptxfix._verify.evidence import EditResult, Evidence, Outcome
 from ptxfix._verify.outcomes import outcome
 from ptxfix._verify.revision import Revision
 from ptxfix._verify.search import Includers, UnitSearch, includers_in
@@ -39,19 +38,13 @@ def verify(plan: Plan, build: BuildOptions, progress: Progress = lambda _: None)
 
 
 def _evidence(plan: Plan, builds: Builds, build: BuildOptions, includers: Includers) -> Evidence:
-    change = Changeset(_revisions(plan.fixes), is_patch=False)
+    change = Changeset([Revision(each.source, each.edits) for each in plan.changes], is_patch=False)
     search = UnitSearch(builds, build, change, [change.subject(site) for site in plan.fixes], includers)
     search.run()
-    staying = [site for site in plan.sites if not site.fixable and keeps_the_call(site)]
+    staying = [site for site in plan.sites if site.still_costs]
     is_guarded = plan.options.guard is Guard.ARCH
     edits = (
         outcome(search, each, staying, keeps_other_targets=is_guarded and each.site.language is not Language.PTX)
         for each in search.subjects
     )
     return summary(search, edits, staying, has_arch_guard=is_guarded)
-
-
-def _revisions(sites: Iterable[Site]) -> list[Revision]:
-    edits = [edit for site in sites for edit in site.edits]
-    sources = dict.fromkeys(edit.span.source for edit in edits)
-    return [Revision(source, (edit for edit in edits if edit.span.source is source)) for source in sources]

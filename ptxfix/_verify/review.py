@@ -15,7 +15,7 @@ from ptxfix._proof.emitted import Instance
 from ptxfix._ptx.bulk import CTA
 from ptxfix._source import Span
 from ptxfix._verify.change import Changeset, Subject
-from ptxfix._verify.evidence import EditResult, Evidence, Fault, Outcome, Sameness, keeps_the_call
+from ptxfix._verify.evidence import EditResult, Evidence, Fault, Outcome, Sameness
 from ptxfix._verify.excerpt import conditions_around
 from ptxfix._verify.outcomes import outcome
 from ptxfix._verify.revision import Revision, Side
@@ -47,7 +47,8 @@ def review(
         proved = _proved(
             patched, replace(options, guard=Guard.ARCH if has_arch_guard else Guard.NONE), subjects, build, progress
         )
-        old, new = (list(filter(keeps_the_call, _sites(each, options, Guard.ARCH))) for each in (workspace, patched))
+        sides = (_sites(each, options, Guard.ARCH) for each in (workspace, patched))
+        old, new = ([site for site in each if site.keeps_the_call] for each in sides)
         edits = [
             outcome(search, each, new, keeps_other_targets=False, site=proved.get(each.site.key)) for each in subjects
         ]

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from itertools import accumulate
 
-from ptxfix._source import Edit, Source, Span
+from ptxfix._source import Edit, Source, Span, in_order
 
 
 class Side(StrEnum):
@@ -19,7 +19,7 @@ class Revision:
 
     def __init__(self, old: Source, edits: Iterable[Edit], absent: Side | None = None) -> None:
         self.old = old
-        self.edits = sorted(set(edits), key=lambda edit: (edit.span.start, edit.span.end, edit.text))
+        self.edits = in_order(edits)
         self.new = Source(old.path, old.name, old.edited(self.edits))
         self.absent = absent
 

@@ -11,7 +11,7 @@ from ptxfix._build.options import BuildOptions
 from ptxfix._cuda.includes import Includes
 from ptxfix._discreet import Discreet, say
 from ptxfix._limits import FRUITLESS_UNITS, PROOF_UNITS, TRIED_UNITS
-from ptxfix._model import Basis, Options, Verdict
+from ptxfix._model import Options, Verdict
 from ptxfix._source import Source
 from ptxfix._verify.change import Changeset, Subject
 from ptxfix._verify.excerpt import caller_spells, excerpt
@@ -162,7 +162,7 @@ class UnitSearch:
     def _next_unit(self, subject: Subject) -> Path | None:
         # Few projects build a C++ file as CUDA, and one that includes torch takes minutes.
         units = list(filter(self._is_cuda, self.units[subject])) or self.units[subject]
-        is_unproved = subject.site.basis in (Basis.TRAP, Basis.ASSUMED)
+        is_unproved = subject.site.has_unproved_edit
         if is_unproved and len(units) > PROOF_UNITS and not self.options.require_unit:
             # A library's copy, which all of its tests may reach. Each takes minutes, and few of them emit it.
             units = [unit for unit in units if unit in self._callers.get(subject, ())]

@@ -8,7 +8,7 @@ from ptxfix._git import listing
 from ptxfix._git.location import git_dir, submodules
 from ptxfix._git.process import GitError
 from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, named_by, units_named
-from ptxfix._workspace.inventory import ASIDE, Inventory
+from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
 from ptxfix._workspace.kinds import FileKind, Hint, by_name
 from ptxfix._workspace.reading import Unread
 from ptxfix._workspace.scope import Scope
@@ -40,7 +40,7 @@ def _read_walked_files(inventory: Inventory, walk: Walk) -> None:
         hint = by_name(name := seen.rpartition(os.sep)[2])
         if hint is not Hint.NO_CODE and real not in inventory.by_path:
             inventory.read(seen, real, hint)
-        elif seen.endswith(ASIDE):
+        elif seen.endswith(PATCHES_AND_PROSE):
             inventory.read_aside(seen, real)
         elif hint is Hint.NO_CODE:
             inventory.no_code.setdefault(name, []).append(seen.replace(os.sep, "/"))
@@ -51,12 +51,14 @@ def _read_walked_files(inventory: Inventory, walk: Walk) -> None:
 def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     """A unit may have any name, and lie in a folder that the walk leaves out."""
     scripts = [each for each, kind in inventory.kinds.items() if kind is not FileKind.CUDA]
-    texts = [*scripts, *inventory.instructions]
+    texts = [*scripts, *inventory.prose]
     built = {path for each in texts for path in built_as_cuda(each.text)}
     names = {path.rpartition("/")[2] for path in built}
     units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in names]
     inventory.built = {each.real for each in (*units, *(each for each in walk.files if each.seen.endswith(".cu")))}
-    unread = [each for each in walk.files if each.real not in inventory.by_path and not each.seen.endswith(ASIDE)]
+    unread = [
+        each for each in walk.files if each.real not in inventory.by_path and not each.seen.endswith(PATCHES_AND_PROSE)
+    ]
     taken = named_by(scripts, unread) if unread else ()
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
     paths = built.union(*(units_named(each.text) for each in texts))

@@ -8,12 +8,11 @@ from pathlib import Path
 from ptxfix._git import listing
 from ptxfix._limits import FILE_BYTES
 from ptxfix._source import Source
-from ptxfix._workspace.kinds import FileKind, Hint, by_name
-from ptxfix._workspace.reading import Code, Diff, Outcome, Reader, Unread, decoded, too_large
+from ptxfix._workspace.kinds import PATCH_SUFFIXES, FileKind, Hint, by_name
+from ptxfix._workspace.reading import Code, Content, Diff, Reader, Unread, decoded, too_large
 
-_PATCHES = (".patch", ".diff")
 _PROSE = (".md", ".rst", ".adoc", ".dox", ".markdown", ".mdx", ".html", ".htm", ".tex", "README")
-ASIDE = _PATCHES + _PROSE  # these hold no site, but a build or a person may act on them
+PATCHES_AND_PROSE = PATCH_SUFFIXES + _PROSE  # these hold no site, but a build or a person may act on them
 
 
 class Inventory:
@@ -24,7 +23,7 @@ class Inventory:
         self.by_path: dict[str, Source] = {}
         self.kinds: dict[Source, FileKind] = {}
         self.patches: dict[str, Source] = {}  # by path
-        self.instructions: list[Source] = []
+        self.prose: list[Source] = []
         self.unread: dict[str, Unread] = {}  # by name
         self.passed_over: dict[str, str] = {}  # why, by name
         self.no_code: dict[str, list[str]] = {}  # the paths that were not read for their suffix, by file name
@@ -83,7 +82,7 @@ class Inventory:
         self.unread.pop(self.name(path), None)
         self.add(path, data, self.kinds[old] if old else by_name(Path(path).name))
 
-    def keep(self, real: str, name: str, found: Outcome) -> None:
+    def keep(self, real: str, name: str, found: Content) -> None:
         if isinstance(found, Code):
             self.by_path[real] = found.source
             self.kinds[found.source] = found.kind
@@ -93,7 +92,7 @@ class Inventory:
             self.unread[name] = found
 
     def keep_aside(self, real: str, source: Source) -> None:
-        if source.name.endswith(_PATCHES):
+        if source.name.endswith(PATCH_SUFFIXES):
             self.patches[real] = source
         else:
-            self.instructions.append(source)
+            self.prose.append(source)

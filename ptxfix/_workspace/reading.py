@@ -36,7 +36,7 @@ class Unread(NamedTuple):
         return self.searchable is None or _mentions(self.searchable, name)
 
 
-Outcome = Code | Diff | Unread | None  # None for a file that holds no code
+Content = Code | Diff | Unread | None  # None for a file that holds no code
 
 
 class Reader:
@@ -47,7 +47,7 @@ class Reader:
     def is_full(self) -> bool:
         return self._held > HELD_BYTES
 
-    def read(self, path: Path, name: str, hint: FileKind | Hint) -> Outcome:
+    def read(self, path: Path, name: str, hint: FileKind | Hint) -> Content:
         try:
             with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a third faster than Path.open
                 status = os.fstat(file.fileno())
@@ -70,7 +70,7 @@ class Reader:
         return found
 
 
-def decoded(source: Source, hint: FileKind | Hint) -> Outcome:
+def decoded(source: Source, hint: FileKind | Hint) -> Content:
     try:
         kind = by_content(hint, source.text if b"\0" in source.data[:64] or source.data[:1] > b"\xfd" else source.data)
     except UnicodeError:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
 from ptxfix._workspace.gathering import gathered
-from ptxfix._workspace.inventory import ASIDE, Inventory
+from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
 from ptxfix._workspace.kinds import FileKind, Hint, by_content, by_name
 from ptxfix._workspace.origins import Origin
 from ptxfix._workspace.reading import Code, Unread
@@ -37,7 +37,7 @@ class Workspace:
         self.project = project  # whose build compiles it
         self.sources = tuple(sorted(inventory.by_path.values(), key=lambda source: source.name))
         self.patches = list(inventory.patches.values())  # they hold no site, but a build may apply them
-        self.instructions = inventory.instructions  # prose, which may tell people how to build, or show them a kernel
+        self.prose = inventory.prose  # it may tell people how to build, or show them a kernel
         self.links = inventory.links
         self.missing_submodules = inventory.missing_submodules
         self._inventory = inventory
@@ -59,7 +59,7 @@ class Workspace:
         inventory = Inventory(Path())
         for source in sources:
             path = os.path.normpath(source.path)
-            if source.name.endswith(ASIDE):
+            if source.name.endswith(PATCHES_AND_PROSE):
                 inventory.keep_aside(path, source)
             elif (hint := by_name(source.path.name)) is not Hint.NO_CODE:
                 inventory.keep(path, source.name, Code(source, by_content(hint, source.text) or FileKind.OTHER))

@@ -7,6 +7,7 @@ import pytest
 
 from ptxfix._build.architectures import older_ptx, targets_in
 from ptxfix._build.database import read_database
+from ptxfix._build.files import BuildFiles
 from ptxfix._build.flags import read_flags
 from ptxfix._errors import PtxfixError
 
@@ -95,6 +96,8 @@ def test_a_broken_database_is_an_error_only_if_it_was_asked_for(project, builds,
         ("set(CMAKE_CUDA_ARCHITECTURES 90 120)", None),
         ("set(CMAKE_CUDA_ARCHITECTURES 90-real)", None),
         ("nvcc -arch=sm_120a", None),
+        ("nvcc -arch=compute_90\nblack -l 120 .\nCUDA_HOME = /usr/local/cuda-12.1", 90),
+        ('nvcc -arch=compute_90\nKNOWN = [\n  "9.0",\n  "12.0a",\n]', None),
     ],
 )
 def test_older_ptx_on_sm_120_is_noticed(build_file, virtual):
@@ -105,3 +108,19 @@ def test_older_ptx_on_sm_120_is_noticed(build_file, virtual):
 def test_a_specific_arch_embeds_plain_ptx_too(tmp_path, arch, virtual):
     flag = f"-arch={arch}"
     assert older_ptx(targets_in(flag)) == older_ptx(read_flags([flag], tmp_path).targets) == virtual
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("named", "main"), [("sm_120", "sm_120a"), ("sm_121", "sm_121a"), ("sm_121f", "sm_121f")])
+def test_a_unit_is_built_for_the_chip_that_its_build_names(project, builds, named, main):
+    made = project({"k.cu": "", "Makefile": f"k.o: k.cu\n\tnvcc -arch={named} -c k.cu\n"})
+    opened, path = builds(made), made.root / "k.cu"
+    assert (opened.targets(path)[0], opened.main_target(path)) == (named, main)
+
+
+def test_a_build_file_in_a_tools_folder_gives_no_flags(tmp_path):
+    files = [tmp_path / "tools/build.sh", tmp_path / "node_modules/x/build.sh"]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        file.write_text("nvcc -" + "DSIZE=7 k.cu\n")
+    assert BuildFiles(tmp_path, files).of(tmp_path / "k.cu") == files[:1]

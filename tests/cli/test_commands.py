@@ -249,3 +249,24 @@ def test_transformer_engines_helper_is_fixed_and_verified(project):
     assert "Not verified" not in result.stdout
     assert [name for name, data in made.snapshot().items() if data != before[name]] == [header]
     assert made.run("check").exit_code == 0
+
+
+def test_a_suggested_command_keeps_the_flags_for_building(project):
+    made = project(kernels.LOCAL)
+    (apply,) = suggested(made.run("check", "--arch", "sm_121a", "--unit", "own.cu").stdout)
+    assert apply == ["apply", "--arch=sm_121a", "--unit", "own.cu"]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "is_replaced"),
+    [
+        ("Makefile", "all:\n", False),
+        ("notes", "", True),
+        ("fix", "diff --git a/k b/k\n", True),
+        ("fix.patch", "?", True),
+    ],
+)
+def test_a_patch_replaces_only_a_patch_or_an_empty_file(project, name, old, is_replaced):
+    made = project(kernels.LOCAL | {name: old}, git=False)
+    result = made.run("apply", "--no-verify", "--patch", name)
+    assert (result.exit_code, (made.root / name).read_text() != old) == (0 if is_replaced else 2, is_replaced)

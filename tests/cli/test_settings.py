@@ -64,7 +64,7 @@ def test_a_broken_pyproject_that_is_not_about_us_is_no_error(project):
         ('include-dirs = ["nowhere"]', "does not exist"),
         ('defines = ["A=$(id)"]', "plain value"),
         ("std = 17", "must be a string"),
-        ('arch = "sm_90"', "sm_120a"),
+        ('arch = "sm_90"', "did you mean `sm_120`"),
         ("build-timeout = true", "whole number"),
         ("guard = arch", "not valid TOML"),
     ],

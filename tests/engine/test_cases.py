@@ -74,7 +74,7 @@ def test_a_case_in_solo_kernels_needs_no_compiler_keeps_its_bytes_and_converges(
     plan = planned(files)
     assert {(site.verdict, site.basis) for site in plan.fixes} == {("local", "proof")}
     assert not plan.skipped
-    for source, new in plan.changes:
+    for source, new, _ in plan.changes:
         assert b"\r\n" not in source.data or new.count(b"\n") == new.count(b"\r\n")
         rest = iter(new)
         assert all(byte in rest for byte in source.data if byte > 127)

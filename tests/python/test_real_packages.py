@@ -28,7 +28,7 @@ def test_tirx_kernels():
     assert rows == SNAPSHOT.read_text().splitlines()
     assert (len(plan.sites), plan.skipped) == (160, ())
     assert len(plan.fixes) == sum(site.verdict == "local" for site in plain)
-    for source, new in plan.changes:
+    for source, new, _ in plan.changes:
         ast.parse(new)
         assert new.replace(b"shared::cta", b"shared::cluster") == source.data.replace(
             b"shared::cta", b"shared::cluster"
@@ -70,5 +70,5 @@ def test_flashinfers_spellings(tmp_path):
     plan = _engine.plan(Options((tmp_path,), Guard.NONE, Unproven.ASSUME))
     assert {name: {site.verdict for site in plan.sites if site.span.path == name} for name in expected} == expected
     assert plan.changes
-    for _, new in plan.changes:
+    for _, new, _ in plan.changes:
         ast.parse(new)

@@ -11,6 +11,7 @@ from ptxfix._build.files.python import read_python
 from ptxfix._build.files.script import UNKNOWN, Script, Statement
 from ptxfix._build.flags import Flags, read_text
 from ptxfix._errors import PtxfixError
+from ptxfix._workspace.walk import TOOL_FOLDERS
 
 _DEFINE = re.compile(r"(?:^|\s)#.*|(?<![\w-])-D([A-Za-z_]\w*)")
 _CMAKE = "CMakeLists.txt"
@@ -24,7 +25,8 @@ _ANY = re.compile(
 class BuildFiles:
     def __init__(self, root: Path, files: list[Path]) -> None:
         self._root = root
-        self._files = [path for path in files if path.name in _USUAL or _ANY.fullmatch(path.name)]
+        named = (path for path in files if path.name in _USUAL or _ANY.fullmatch(path.name))
+        self._files = [path for path in named if TOOL_FOLDERS.isdisjoint(path.relative_to(root).parts)]
         self.text = cache(self._text)
         self.statements = cache(self._statements)
 
