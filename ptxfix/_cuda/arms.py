@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -98,14 +98,18 @@ class Arms:
 
     def is_switched_off(self, arm: Arm) -> bool:
         """Dead, and not by the chip alone. Macros can be set in ways that are not seen."""
-        return not self.is_live(arm) and not self._is_for_other_chips(arm)
+        return not self.is_live(arm) and not self._is_dead_by(arm, ())
 
-    def _is_for_other_chips(self, arm: Arm) -> bool:
-        """Whether it is dead by conditions that name no macro but the compiler's own."""
+    def may_be_switched_on(self, arm: Arm) -> bool:
+        """Likewise, in a build that has the user's `-D`."""
+        return not self.is_live(arm) and not self._is_dead_by(arm, self._given) and not is_ptxfix_guard(arm)
+
+    def _is_dead_by(self, arm: Arm, macros: Container[str]) -> bool:
+        """By conditions that name no others, except the compiler's own."""
 
         def is_about_the_chip(arm: Arm) -> bool:
             tokens = (each for other in arm.group[: arm.group.index(arm) + 1] for each in other.directive.tokens)
-            names = [each.text for each in tokens if each.kind is TokenKind.WORD]
+            names = [each.text for each in tokens if each.kind is TokenKind.WORD and each.text not in macros]
             is_redefined = any(self._defines.definers(each, arm.directive.file.source) for each in names)
             return all(map(_OF_THE_COMPILER.fullmatch, names)) and not is_redefined
 

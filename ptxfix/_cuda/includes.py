@@ -20,7 +20,7 @@ _BLANKS = rb"(?:[ \t]|\\\r?\n|/\*(?s:.*?)\*/)*+"
 _INCLUDE = re.compile(
     rb"#%b(?:include(?:_next)?|import)%b" % (_BLANKS, _BLANKS) + rb'(?:\\?"([^"\n]+?)\\?"|<([^>\n]+)>|\b(\w[^\n]*))'
 )
-_IS_COMPUTED = re.compile(rb"\w+\s*(?:\(|/[/*]|$)")
+_IS_COMPUTED = re.compile(rb'\w+(?:\s+[A-Z_\d]+)*\s*(?:[("<]|/[/*]|$)')
 _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
 _FILE_MACRO = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+["<]([^">\n]+)')
 _UNIT_SUFFIXES = (".cu", ".cpp", ".cc", ".c", ".cxx")
@@ -87,7 +87,10 @@ class Includes:
             found = self._of[source] = [Include(-1, name, self._resolve(name, folder)) for name in forced]
             for each in _INCLUDE.finditer(without_digraphs(source.text)):
                 if not each[3]:
-                    name, targets = self._look_up(each[1], folders) if each[1] else self._look_up(each[2], (None,))
+                    is_near = each[1] and b"include_next" not in each[0]
+                    name, targets = (
+                        self._look_up(each[1], folders) if is_near else self._look_up(each[1] or each[2], (None,))
+                    )
                     found.append(Include(each.start(), name, targets))
                 elif _IS_COMPUTED.match(each[3]):
                     found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder), True))

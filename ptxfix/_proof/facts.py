@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 
 from ptxfix._cuda.definition import Definition
@@ -31,7 +31,7 @@ class Facts:
         self.writers = Writers(tree)
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
-        self.missing_headers = MissingHeaders(tree)
+        self.missing_headers = MissingHeaders(tree, self.changes)
         self.mappings = Mappings(tree, self.writers)
         self.namesakes_with_constructs = Namesakes(tree, self.mappings, self._first_construct)
         self.namesakes_with_mappings = Namesakes(tree, self.mappings, self.mappings.in_definition)
@@ -69,16 +69,6 @@ class Facts:
             return True
         is_joined = any(each.path.name in self.writers.joined_files for each in includes.above(source))
         return is_joined or may_add_to(includes.near(source))
-
-    @cached_property
-    def near_a_computed_include(self) -> frozenset[Source]:
-        """The files of each unit in which a macro names a header. That may be any."""
-        tree, includes = self.tree, self.tree.includes
-        places = (
-            (source, each.offset) for source in includes.sources for each in includes.of(source) if each.is_computed
-        )
-        own = (source for source, at in places if not tree.is_library(source) and tree.file(source).directive_at(at))
-        return includes.below(frozenset().union(*map(includes.roots, own)))
 
     def _given_values(self, definition: Definition) -> set[bytes]:
         """The words that a script may give as the value of a word that no header defines as a macro."""

@@ -113,7 +113,7 @@ class FileChanges:
         workspace = self._tree.workspace
         others = (each for each in workspace.sources if workspace.kind(each) is not FileKind.PTX)
         holders = (each for each in others if b".ptx" in each.text)
-        return [each for each in holders if splices(each) or (_ANY_PTX.search(each.text) and self._writes(each))]
+        return [each for each in holders if splices(each) or (_ANY_PTX.search(each.text) and self.writes(each))]
 
     def edited_with(self, files: frozenset[Source]) -> Iterator[Source]:
         """The C++ files in each command that writes and names one of these. Their comments may become code."""
@@ -154,7 +154,7 @@ class FileChanges:
         texts = (each for each in tree.scripts.spelling(b"cu") if not tree.includes.is_cpp(each))
         scripts = (each for each in texts if not each.name.endswith(".json"))
         pages = (each for each in tree.workspace.prose if any(map(self._writes_a_unit, each.text.splitlines())))
-        return [*(each for each in scripts if self._names_a_missing_unit(each.text) and self._writes(each)), *pages]
+        return [*(each for each in scripts if self._names_a_missing_unit(each.text) and self.writes(each)), *pages]
 
     @cached_property
     def _changing_any_file(self) -> list[Source]:
@@ -180,15 +180,15 @@ class FileChanges:
     def _with_its_programs(self, script: Source) -> list[Source]:
         """Nothing, if it writes no file."""
         if self._tree.workspace.kind(script) is FileKind.PYTHON:
-            return [script] if self._writes(script) else []
-        if not self._names_a_missing_unit(script.text) and not self._writes(script):
+            return [script] if self.writes(script) else []
+        if not self._names_a_missing_unit(script.text) and not self.writes(script):
             return []
         names = sorted(set(paths.file_names(script.text)))
         includes = self._tree.includes
         pages = (each for each in self._tree.workspace.prose if each.path.name in names)
         return [script, *pages, *(each for name in names for each in includes.named(name) if not includes.is_cpp(each))]
 
-    def _writes(self, script: Source) -> bool:
+    def writes(self, script: Source) -> bool:
         is_python = self._tree.workspace.kind(script) is FileKind.PYTHON
         return any(each.search(script.text) for each in (_PYTHON_WRITES if is_python else [_WRITES]))
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 
 from ptxfix._cuda.tree import Tree
+from ptxfix._proof.paths import COMPUTED_FILE
 from ptxfix._source import Source, Span
-from ptxfix._workspace import CPP_SUFFIX, FileKind
+from ptxfix._workspace import FileKind
 
 NAMES_A_COMPILER = re.compile(rb"RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule|[\"']nvcc(?: |[\"'],)")
 COMPILER_WORDS = (
@@ -21,7 +22,6 @@ _NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["'],\s*f?["']| (?:.* )?)-\w""")
 _READER_WORDS = b"open read_text read_bytes".split()
 READS = re.compile(rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(|\b(?:ifstream|fread)\b")
 _EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
-_COMPUTED_NAME = re.compile(rb"""(?:[*}"']|%%s)%b["']|\b(?:listdir|scandir|iterdir|os\.walk)\(""" % CPP_SUFFIX)
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 
 
@@ -35,7 +35,7 @@ def loaders(tree: Tree) -> list[Span]:
     runners = _python_with(tree, _RUNNER_WORDS)
     compiling = _doing(tree, _python_with(tree, COMPILER_WORDS), COMPILES) | _doing(tree, runners, _NVCC_COMMAND)
     readers = (each for each in _python_with(tree, _READER_WORDS) if compiling and READS.search(each.text))
-    reading = _doing(tree, readers, _COMPUTED_NAME)
+    reading = _doing(tree, readers, COMPUTED_FILE)
     both = sorted(compiling.keys() & reading.keys(), key=lambda each: each.name)
     return [span for each in both for span in (compiling[each], reading[each], Span(each, 0, 0))]
 

@@ -1,20 +1,24 @@
-"""The headers that a unit includes and the tree lacks. A build either renders one, or fetches it."""
+"""The headers that a unit includes and the tree lacks. A build may render one, write it or fetch it."""
 
 import os
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 
-from ptxfix._cuda.includes import HOLE_HEADER, Include
+from ptxfix._cuda.includes import HOLE_HEADER, Include, is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof import paths
+from ptxfix._proof.file_changes import FileChanges
 from ptxfix._source import Source, Span
 from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind
 
 
 class MissingHeaders:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, changes: FileChanges) -> None:
         self._tree = tree
+        self._changes = changes
+        self._is_written = cache(self._may_be_written)
         self._of = cache(lambda files: list(tree.missing_includes(files)))
         self._origins = cache(self._origins_of)
 
@@ -29,14 +33,51 @@ class MissingHeaders:
         """The templates that the others are rendered from, and the modules that do it."""
         return (each for _, include in self._of(files) for each in self._origins(include.name))
 
+    def may_hide_an_include(self, source: Source) -> bool:
+        """Whether a unit with this file has a header that a script writes or a macro names. That may include any."""
+        files = self._tree.includes.near(source)
+        is_written = any(self._is_written(each.name) for _, each in self._of(files) if each.offset >= 0)
+        return is_written or any(map(self._computes, self._tree.own(files)))
+
+    def _may_be_written(self, header: str) -> bool:
+        """From other headers, and with no template whose includes could be read."""
+        scripts = filter(self._changes.writes, self._naming(header))
+        return any(map(self._names_a_header, scripts)) and not self._origins(header)
+
+    def _names_a_header(self, script: Source) -> bool:
+        includes = self._tree.includes
+        named = (each for name in paths.file_names(script.text) for each in includes.named(name))
+        return bool(paths.COMPUTED_FILE.search(script.text)) or any(
+            includes.is_cpp(it) and is_header(it) for it in named
+        )
+
+    def _naming(self, header: str) -> list[Source]:
+        tree, name = self._tree, os.fsencode(header.rpartition("/")[2])
+        return [each for each in tree.scripts.words.holding_phrase(name) if not tree.includes.is_cpp(each)]
+
+    def _was_left_out(self, includer: Source, header: str) -> bool:
+        """As from a source package: its path leads into a folder of the project's code, and nothing supplies it."""
+        folder = Path(os.path.normpath(includer.path.parent / header)).parent
+        pages = (each for each in self._tree.workspace.prose if os.fsencode(Path(header).name) in each.text)
+        return header.startswith("../") and folder in self._folders and not self._naming(header) and not any(pages)
+
+    @cached_property
+    def _folders(self) -> set[Path]:
+        return {each.path.parent for each in self._tree.includes.sources}
+
+    def _computes(self, source: Source) -> bool:
+        includes = self._tree.includes.of(source)
+        return any(each.is_computed and self._tree.file(source).directive_at(each.offset) for each in includes)
+
     def _is_foreign(self, includer: Source, include: Include) -> bool:
         """A flag's header counts only for the units that its script leads to."""
         is_included = include.offset >= 0 or bool(paths.leading_to(self._tree.flags.forced[include.name], [includer]))
-        return is_included and include.name != HOLE_HEADER and not self._origins(include.name)
+        is_the_projects = include.name == HOLE_HEADER or self._origins(include.name)
+        return is_included and not is_the_projects and not self._was_left_out(includer, include.name)
 
     def _origins_of(self, header: str) -> list[Source]:
         tree, found = self._tree, []
-        for module in tree.scripts.words.holding_phrase(os.fsencode(header.rpartition("/")[2])):
+        for module in self._naming(header):
             names = paths.file_names(module.text) if tree.workspace.kind(module) is FileKind.PYTHON else ()
             templates = [
                 each for name in names if name.endswith(TEMPLATE_SUFFIXES) for each in tree.includes.named(name)

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from ptxfix._cuda.arms import is_ptxfix_guard
 from ptxfix._cuda.definition import Definition, word_at
 from ptxfix._cuda.files import Arm
 from ptxfix._cuda.heads import UNSPELLED, Kind
@@ -168,7 +167,7 @@ def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]
 
 def _deciding(definition: Definition, arms: Iterable[Arm]) -> Iterator[Step]:
     known = definition.preprocessor.arms
-    open_arms = (arm for arm in arms if known.varies(arm) or (known.is_switched_off(arm) and not is_ptxfix_guard(arm)))
+    open_arms = (arm for arm in arms if known.varies(arm) or known.may_be_switched_on(arm))
     return (_decided_by_a_build(arm) for arm in open_arms if not _only_reports(definition, arm))
 
 

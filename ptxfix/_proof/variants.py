@@ -13,7 +13,7 @@ from ptxfix._model import macro_name
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
-_STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|CUDA_STANDARD\W+|cuda_std_)(03|11|14|17|20|23|[$%{])")
+_STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|(?:CUDA|CXX)_STANDARD\W+|(?:cuda|cxx)_std_)(03|11|14|17|20|23|[$%{])")
 _NVCCS_OWN = "17"
 _COMPUTED = ("14", "20")
 _OF_THE_TOOLKIT = (b"_GLIBCXX_", b"__CUDA_NO_", b"_LIBCUDACXX_", b"_CCCL_")
@@ -85,7 +85,10 @@ def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flag
     scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA or b"nvcc " in each.text)
     years, has_fast_math = {_NVCCS_OWN}, False
     for text in (each.text for each in (*scripts, *workspace.prose) if not workspace.dependency(each)):
-        for year in map(bytes.decode, _STANDARD.findall(text) if b"++" in text or b"CUDA" in text else ()):
+        for year in map(
+            bytes.decode,
+            _STANDARD.findall(text) if any(each in text for each in (b"++", b"_STANDARD", b"_std_")) else (),
+        ):
             years.update([year] if year.isdigit() else _COMPUTED)
         has_fast_math |= any(each in text for each in _FAST_MATH)
     standards = [Flags(std=f"c++{year}") for year in sorted(years) if may_set_standard]

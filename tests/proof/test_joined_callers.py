@@ -10,6 +10,7 @@ MEET = "__device__ inline void meet() { __cluster_barrier_wait(); }\n"
 FOR_HOPPER = "__device__ inline void meet() {\n#if __CUDA_ARCH__ == 900\n__cluster_barrier_wait();\n#endif\n}\n"
 PAIR = "__global__ void pair(char* p) { meet(); CALLEE(p, p, 0); }\n"
 PLAIN = MEET + PAIR.replace("CALLEE", "load_tile")
+NAMESAKE = "struct Tile { __device__ void load_tile(int) {} };\n"
 OVERLOAD = "__device__ inline void load_tile(int) {}\n"
 PASTED = "#define LOAD(what) load_##what\n" + MEET + PAIR.replace("CALLEE", "LOAD(tile)")
 JOIN = {"build.sh": "cat k.cu pair.cu > all.cu"}
@@ -214,6 +215,26 @@ def test_a_unit_that_is_built_for_another_chip_can_be_linked_for_this_one(meet, 
 
 
 @pytest.mark.parametrize(("start", "verdict"), [("", "unproven"), ("// ", "local")])
-def test_a_macro_may_name_the_header_of_the_copy(start, verdict):
-    namesake = "struct Tile { __device__ void load_tile(int) {} };\n"
-    assert site_in(SOLO | {"pair.cu": f"{start}{INCLUDE} BACKEND(copy)\n{namesake}{PLAIN}"}).verdict == verdict
+@pytest.mark.parametrize("header", ["BACKEND(copy)", 'EMPTY "other.cuh"'])
+def test_a_macro_may_name_the_header_of_the_copy(start, header, verdict):
+    assert site_in(SOLO | {"pair.cu": f"{start}{INCLUDE} {header}\n{NAMESAKE}{PLAIN}"}).verdict == verdict
+
+
+WRITES = 'open("gen/backend.h", "w").write(%s)'
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [(f"f'{INCLUDE} <{{arch}}.cuh>'", "unproven"), ('contents("copy.cuh")', "unproven"), ('"#define SIZE 4"', "local")],
+)
+def test_a_header_that_python_writes_may_bring_in_the_copy(text, verdict):
+    files = {"pair.cu": f'{INCLUDE} "backend.h"\n{NAMESAKE}{PLAIN}', "configure.py": WRITES % text}
+    assert site_in(SOLO | files).verdict == verdict
+
+
+def test_include_next_passes_over_the_header_that_holds_it():
+    wrapper = {
+        "wrap/copy.cuh": f'{INCLUDE}_next "copy.cuh"\n{OVERLOAD}',
+        "wrap/pair.cu": f'{INCLUDE} "copy.cuh"\n{PLAIN}',
+    }
+    assert site_in(SOLO | wrapper).verdict == "unproven"

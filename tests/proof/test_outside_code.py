@@ -74,3 +74,16 @@ def test_a_header_that_a_module_renders_is_known_by_its_template(template, verdi
 def test_a_flag_may_force_in_a_header_that_is_not_in_the_tree(script, verdict):
     files = {"src/k.cu": kernel(f"  {COPY}\n"), script: "nvcc -" + "include vendor/meet.cuh $1"}
     assert site_in(files).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("header", "script", "verdict"),
+    [
+        ("../util/random.hpp", "", "local"),
+        ("../util/random.hpp", "wget -P util $MIRROR/random.hpp", "unproven"),
+        ("../vendor/random.hpp", "", "unproven"),
+    ],
+)
+def test_a_source_package_may_leave_out_a_header_of_its_own(header, script, verdict):
+    unit = "#inc" + f'lude "{header}"\n' + kernel(f"  {COPY}\n")
+    assert site_in({"src/k.cu": unit, "util/math.h": "", "fetch.sh": script}).verdict == verdict
