@@ -60,7 +60,7 @@ def secrets_in(text):
 
 def test_the_secrets_stay_on_the_terminal(offered, wrapped_nvcc, tmp_path):
     nvcc = wrapped_nvcc("").rename(tmp_path / "hunter_nvcc")
-    flags = ["-I", tmp_path / "outside/hunter_include", "--nvcc", nvcc]
+    flags = ["-I", tmp_path / "outside/hunter_include", "--nvcc", nvcc, "--unproven", "assume"]
     published = {
         "sarif": offered.run("check", "--format", "sarif", "--compile", "all", *flags).stdout,
         "request": offered.run("pr", "--dry-run", "--verify", "--verify-all", *flags).stdout,

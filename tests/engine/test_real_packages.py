@@ -27,7 +27,7 @@ def test_only_the_open_copies_of_cutlass_change():
     }
     assert found.fixes == tuple(site for site in sites if site.is_open)
     assert not any(word in site.opcode for site in found.fixes for word in ("multicast", "cta_group"))
-    ((source, new),) = found.changes
+    ((source, new, _),) = found.changes
     assert source.path.name == "copy_sm90_tma.hpp"
     assert new.count(b"shared::cta.global") == source.data.count(b"shared::cta.global") + 4
 

@@ -221,7 +221,7 @@ def test_what_is_left_is_named_and_no_saving_is_claimed(project):
     made = project(
         {"k.cu": "#include <dep.cuh>\n" + HELPER + spread + kernel("load(buf, src, &bar); fetch(buf, src, &bar);")}
     )
-    _, evidence = verified(planned(made), nvcc_flags=(f"-I{outside.root}",))
+    _, evidence = verified(planned(made, unproven=Unproven.ASSUME), nvcc_flags=(f"-I{outside.root}",))
     assert evidence.passed
     left = {(each.path, each.line, each.origin, each.kernels) for each in disclosed(evidence).left}
     assert str(outside.root) not in as_text(report.described(evidence))
