@@ -56,8 +56,8 @@ class _PtxFile:
     def _proof(self, found: ModuleCopy) -> Proof:
         judgement = weakest(self._judgements[found.copy.space.start])
         changes = self._changes
-        for script in (*changes.naming(frozenset([self._source])), *changes.changing_ptx) if judgement.ground else ():
-            return Proof(Verdict.UNPROVEN, f"{script.name} may change this file before it is assembled", ())
+        if judgement.ground and (scripts := [*changes.naming(frozenset([self._source])), *changes.changing_ptx]):
+            return Proof(Verdict.UNPROVEN, f"{scripts[0].name} may change this file before it is assembled", ())
         chains = (Chain(operand, tuple(map(self._step, origins))) for operand, origins in judgement.origins)
         reason = judgement.reason
         if judgement.root is not found.routine and not judgement.ground:

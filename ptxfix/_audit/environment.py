@@ -16,6 +16,7 @@ from ptxfix._audit.inputs import Input, under
 from ptxfix._audit.result import Provenance
 from ptxfix._errors import PtxfixError
 from ptxfix._model import Skipped
+from ptxfix._workspace.walk import is_an_environment
 
 # Run with -S, since an ordinary start executes the `import` lines of every .pth file. That also skips the step in
 # which `site` notices a virtual environment, so it is done here.
@@ -94,7 +95,7 @@ def _installed_by(distribution: Distribution) -> Iterator[Input | Skipped]:
         if row and os.path.lexists(path := os.path.normpath(str(distribution.locate_file(row[0])))):
             yield Input(Path(path), origin)
     if project := _editable_project(distribution):
-        yield from under(project, origin, prune=_is_environment)
+        yield from under(project, origin, prune=is_an_environment)
 
 
 def _editable_project(distribution: Distribution) -> Path | None:
@@ -104,7 +105,3 @@ def _editable_project(distribution: Distribution) -> Path | None:
             project = Path(url2pathname(urlsplit(url).path))
             return project if project.is_dir() else None
     return None
-
-
-def _is_environment(folder: Path) -> bool:
-    return any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))

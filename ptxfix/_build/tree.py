@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ptxfix._build.cache import digest
 from ptxfix._source import Source
-from ptxfix._workspace.walk import ENVIRONMENT_MARKS
+from ptxfix._workspace.walk import is_an_environment
 
 # nvcc hands its arguments to a shell, inside double quotes, and splits lists at commas.
 SAFE_ARGUMENT = re.compile(r"[^$`\"\\,\x00-\x1f]*")
@@ -68,7 +68,7 @@ class Places:
     def is_source_folder(self, path: Path) -> bool:
         if path.name == ".git" or path == self.base or path.is_symlink() or not path.is_dir():
             return False
-        return not any(os.access(path / mark, os.F_OK) for mark in ENVIRONMENT_MARKS)
+        return not is_an_environment(path)
 
     def _plain(self, path: Path) -> str:
         if path.is_relative_to(self.root):

@@ -24,8 +24,12 @@ TOOL_FOLDERS = {
     ".ruff_cache",
     ".pytest_cache",
 }
-ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 _OF_A_VENV = {"pyvenv.cfg", "bin", "etc", "include", "lib", "lib64", "man", "share", "Include", "Lib", "Scripts"}
+
+
+def is_an_environment(folder: Path) -> bool:
+    """Of Python or of conda."""
+    return any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
 def not_the_projects(entries: Iterable[str]) -> set[str]:
@@ -110,7 +114,7 @@ class Walk:
                 self.unfollowed.append((link.seen, "the link leads to no file"))
         elif entry.real in self._visited:
             self.linked_folders.append(entry)
-        elif any(os.path.lexists(target / mark) for mark in ENVIRONMENT_MARKS):
+        elif is_an_environment(target):
             return
         elif any(Path(top).is_relative_to(target) for top in self._tops):
             self.unfollowed.append((link.seen, "the link leads to a folder above the tree"))
