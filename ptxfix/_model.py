@@ -117,6 +117,7 @@ class Kernel:
     span: Span
     construct: Step | None = None  # a cluster construct that it can reach; None in a solo kernel
     units: tuple[Source, ...] = ()  # every translation unit that may hold it; none if a JIT or a string may build it
+    other_builder: Source | None = None  # the file by which one may
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 from ptxfix._errors import PtxfixError
 from ptxfix._limits import COMPILERS_AT_ONCE
 
+_LONGEST_WAIT = 10**6  # seconds; `poll` overflows at little more
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -40,7 +41,7 @@ class Processes:
     def run(self, command: Sequence[str | Path], cwd: Path, environment: Mapping[str, str]) -> Finished:
         with self._slots, self._start(command, cwd, environment) as process:
             try:
-                output, errors = process.communicate(timeout=self.timeout)
+                output, errors = process.communicate(timeout=min(self.timeout, _LONGEST_WAIT))
             except subprocess.TimeoutExpired:
                 return Finished(None, b"", b"")
             finally:

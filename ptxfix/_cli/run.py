@@ -1,6 +1,7 @@
 """`ptxfix run`."""
 
 import os
+import re
 import shlex
 import sys
 from contextlib import suppress
@@ -24,6 +25,7 @@ _ASSIGNMENTS = {
     "systemd": "{name}={quoted}",
     "plain": "{name}={value}",
 }
+_REPORT_OR_NOTHING = re.compile(rb'\s*(?:\Z|\{\s*"version": \d+,\s*"status":)')
 _RECORDS_LOST = "the hook's records were removed while the command ran, so this summary is not complete"
 
 
@@ -89,7 +91,7 @@ def _run(words: tuple[str, ...], hook: Hook, file: Path | None, strict: bool) ->
     from ptxfix._run.command import end, run  # Windows has no such signals, and `--help` imports this module
 
     if file:
-        _write(file, "")  # learn of a bad path before the build, and leave no older report there
+        _clear(file)
     caches = list(filled_caches())
     with records.folder() as folder:
         try:
@@ -108,6 +110,14 @@ def _run(words: tuple[str, ...], hook: Hook, file: Path | None, strict: bool) ->
         show(f"error: {error}", err=True)
         end(ending.status or 2)
     end(ending.status or int(strict and summary.may_hold_a_unicast_call))
+
+
+def _clear(file: Path) -> None:
+    """Learn of a bad path before the build, and leave no older report there."""
+    with suppress(OSError):
+        if file.is_file() and not _REPORT_OR_NOTHING.match(file.read_bytes()):
+            raise PtxfixError(f"--report would overwrite {file}, which is no report")
+    _write(file, "")
 
 
 def _write(file: Path, text: str) -> None:

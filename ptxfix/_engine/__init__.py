@@ -1,15 +1,16 @@
 """From paths to a `Plan`. Nothing here prints or writes."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ptxfix import _embedded, _limits, _python, _rulebook
 from ptxfix._cuda.tree import Tree
+from ptxfix._engine import guards
 from ptxfix._engine.fixes import with_edits
 from ptxfix._engine.verdicts import Judge, Judged
 from ptxfix._finding import Finding
-from ptxfix._model import Compiler, Guard, Options, Plan, Site, Skipped
+from ptxfix._model import Compiler, Options, Plan, Site, Skipped
 from ptxfix._proof import cuda
 from ptxfix._workspace import FileKind, Workspace
 
@@ -37,7 +38,7 @@ def plan_workspace(workspace: Workspace, options: Options, compiler: Compiler | 
         options,
         tuple(sites),
         tuple(sorted({*skipped, *workspace.skipped})),
-        warnings=(*dict.fromkeys(judge.warnings), *_about_the_guard(sites, options.guard)),
+        warnings=(*dict.fromkeys(judge.warnings), *guards.warnings(sites, options.guard, workspace)),
         reasons={rule.id: rule.reason for rule in rulebook.rules},
     )
 
@@ -54,15 +55,6 @@ def _in_the_tree(tree: Tree) -> Iterator[Finding | Skipped]:
         from ptxfix import _ptx_files  # few trees hold PTX, and its proof takes a while to import
 
         yield from _ptx_files.find(tree)
-
-
-def _about_the_guard(sites: Sequence[Site], guard: Guard) -> Iterator[str]:
-    """Where an edit does not take, or breaks a build."""
-    edits = [edit.text for site in sites for edit in site.edits]
-    if edits and guard is Guard.NONE:
-        yield "without a guard, the .shared::cta form fails to build with CUDA before 12.8"
-    if any(b"CCCL_VERSION" in each for each in edits):
-        yield "libcu++ has the cta form from CUDA 12.9 (CCCL 2.8) on; built with 12.8, its calls stay as they are"
 
 
 def _order(site: Site) -> tuple[str, int, str]:

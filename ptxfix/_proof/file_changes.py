@@ -10,7 +10,7 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof import paths
 from ptxfix._proof.loaders import splices
-from ptxfix._source import Source
+from ptxfix._source import Source, Span
 from ptxfix._workspace import CPP_SUFFIX, FileKind
 
 MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
@@ -18,7 +18,8 @@ _SCRIPT = rb"\.(?:py|sh|pl|rb|js|lua)\b"
 # An editor of text, a script that is inline or given a variable, a file that is opened to be written, or C++ that is
 # put out or piped in.
 _WRITES_ITSELF = re.compile(
-    rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|tee|envsubst)\b(?!\.)) | \bpatch\ +[-<$] | %b.*\$
+    rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
+       | \bpatch\ +[-<$] | %b.*\$
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
        | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s] | nvcc\b.*\ -(?!\S)
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
@@ -189,8 +190,13 @@ class FileChanges:
         return [script, *pages, *(each for name in names for each in includes.named(name) if not includes.is_cpp(each))]
 
     def writes(self, script: Source) -> bool:
-        is_python = self._tree.workspace.kind(script) is FileKind.PYTHON
-        return any(each.search(script.text) for each in (_PYTHON_WRITES if is_python else [_WRITES]))
+        return self.sign_of_writing(script).end > 0
+
+    def sign_of_writing(self, script: Source) -> Span:
+        """For people: its first, or else the script's start."""
+        patterns = _PYTHON_WRITES if self._tree.workspace.kind(script) is FileKind.PYTHON else [_WRITES]
+        signs = filter(None, (each.search(script.text) for each in patterns))
+        return next((Span(script, each.start(), each.end()) for each in signs), Span(script, 0, 0))
 
     def _writes_a_unit(self, line: bytes) -> bool:
         return self._names_a_missing_unit(line) and _WRITES.search(line) is not None

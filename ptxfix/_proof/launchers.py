@@ -1,5 +1,7 @@
 """The code and the text that may choose the arguments of a template kernel, however indirectly."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from ptxfix._cuda.definition import Definition
@@ -32,18 +34,19 @@ class Launchers(NamedTuple):
         return cls(found, [each for name, each in writers if name in kernel.names or each.gives_arguments])
 
 
-def has_unseen_instances(facts: Facts, kernel: Definition, files: frozenset[Source]) -> bool:
-    """By a JIT or a generator, with arguments or changes that no unit shows."""
+def unseen_instances(facts: Facts, kernel: Definition, files: frozenset[Source]) -> Iterator[Source]:
+    """The files by which a JIT or a generator may give it arguments, or make changes, that no unit shows."""
     tree, writers = facts.tree, facts.writers
-    if any(writers.including(kernel.source)) or any(writers.opening(kernel.source)):
-        return True
+    yield from (each.span.source for each in chain(writers.including(kernel.source), writers.opening(kernel.source)))
     if not kernel.is_template:
-        return False
-    if any(tree.scripts.may_set(name, kernel.source) or facts.stray_use(name, True) for name in kernel.names):
-        return True
+        return
+    for name in sorted(kernel.names):
+        yield from (each for each in tree.scripts.spelling(name) if not tree.includes.is_cpp(each))
+        yield from [place.source] if (place := facts.stray_use(name, True)) else ()
     launchers = Launchers.of(facts, kernel, files)
-    code = (each for each in launchers.definitions if each.kind is not Kind.MACRO)
-    is_in_no_unit = not all(tree.includes.units(each.source) for each in code)  # a header may be compiled
+    yield from (each.span.source for each in launchers.writers)
+    code = (each.source for each in launchers.definitions if each.kind is not Kind.MACRO)
+    yield from (each for each in code if not tree.includes.units(each))  # a header may be compiled
     names = kernel.names.union(*(each.names for each in launchers.definitions if each.is_template))
-    is_in_prose = any(name + b"<" in page.text for page in tree.workspace.prose for name in names)
-    return bool(launchers.writers) or is_in_no_unit or is_in_prose or writers.has_a_jit
+    yield from (page for page in tree.workspace.prose if any(name + b"<" in page.text for name in names))
+    yield from writers.jits

@@ -65,7 +65,8 @@ def from_flag(kernel: Kernel, place: Step) -> Objection:
     reason = (
         f"`{kernel.name}` needs the compiler, and {place.note} at {place.span.path}:{place.span.line} may change it"
     )
-    return Objection(Weight.DOUBT, reason, (Chain("destination", (place,)),), _GIVE_THE_FLAG)
+    advice = _YOUR_CHOICE if place.note.startswith(("a script", "a program")) else _GIVE_THE_FLAG
+    return Objection(Weight.DOUBT, reason, (Chain("destination", (place,)),), advice)
 
 
 def from_lost_trace(kernel: Kernel, mapping: Step) -> Objection:

@@ -14,7 +14,7 @@ from ptxfix._model import Kernel, Step
 from ptxfix._proof import containment, objections, other_builds
 from ptxfix._proof.exports import Exports
 from ptxfix._proof.facts import Facts
-from ptxfix._proof.launchers import has_unseen_instances
+from ptxfix._proof.launchers import unseen_instances
 from ptxfix._proof.reach import Reach, Roots
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.solo import Callees
@@ -132,9 +132,9 @@ class Study:
 
     def _kernel(self, definition: Definition, roots: Roots, construct: Step | None, source: Source) -> Kernel:
         callees = self._callees(definition, roots)
-        is_open_ended = construct and has_unseen_instances(self._facts, definition, callees.files)
-        units = () if is_open_ended else self._units(roots, source)
-        return Kernel(definition.name, definition.title, construct, units)
+        if builder := construct and next(unseen_instances(self._facts, definition, callees.files), None):
+            return Kernel(definition.name, definition.title, construct, other_builder=builder)
+        return Kernel(definition.name, definition.title, construct, self._units(roots, source))
 
     def _against_compiling(self, kernel: Kernel, callees: Callees | None, traced: Traced) -> list[Objection]:
         """Why the builds at hand could not speak for all builds."""

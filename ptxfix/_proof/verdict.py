@@ -19,8 +19,14 @@ def from_source(reading: Reading) -> Proof:
             reason = (
                 f"`{kernel.name}` may run in a cluster: {construct.note} at {construct.span.path}:{construct.span.line}"
             )
-            return Proof(Verdict.UNPROVEN, reason, reading.chains)
+            return Proof(Verdict.UNPROVEN, reason, reading.chains, "" if kernel.units else _why_no_build(kernel))
     return Proof(Verdict.LOCAL, "no kernel that reaches it holds a cluster construct", reading.chains)
+
+
+def _why_no_build(kernel: Kernel) -> str:
+    builder = kernel.other_builder
+    cause = f"{builder.name} may build it in other ways" if builder else "no one unit holds both it and the copy"
+    return f"nvcc cannot settle it, since {cause}"
 
 
 def for_the_compiler(reading: Reading) -> tuple[Kernel, ...]:

@@ -95,8 +95,8 @@ class Writers:
                     yield span.source
 
     @cached_property
-    def has_a_jit(self) -> bool:
-        """It may be given any template's name, and any arguments, at run time."""
+    def jits(self) -> list[Source]:
+        """Each may be given any template's name, and any arguments, at run time."""
         tree = self._tree
         holders = (
             each
@@ -104,7 +104,11 @@ class Writers:
             for index in (tree.words, tree.scripts.words)
             for each in index.holding(word)
         )
-        return any(COMPILES.search(each.text) for each in holders if not tree.workspace.dependency(each))
+        return [
+            each
+            for each in dict.fromkeys(holders)
+            if not tree.workspace.dependency(each) and COMPILES.search(each.text)
+        ]
 
     def unseen_caller(self, writer: Writer, definitions: Iterable[Definition]) -> Step | None:
         """Text may offer the code under names of its own, and Python may hand it to a kernel that is no text."""

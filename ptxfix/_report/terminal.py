@@ -225,5 +225,6 @@ def _left(plan: Plan) -> Iterator[str]:
     may_call = (plan.survey and plan.survey.calls) or any(site.is_open or site.still_costs for site in plan.sites)
     if plan.skipped:
         yield f"Not read: {counted(len(plan.skipped), 'path')}, which may hold more."
-    elif plan.sites and not may_call:
-        yield "No site is left that makes the call."
+    elif plan.sites and not may_call and not plan.warnings:
+        scope = ", outside what the `exclude` setting hides" if plan.options.exclude else ""
+        yield f"No site is left that makes the call{scope}."

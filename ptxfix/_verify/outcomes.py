@@ -137,6 +137,8 @@ def _shortfall(search: UnitSearch, subject: Subject, real: Sequence[Trial], show
         omitted = Discreet(", ".join(real[0].after.omitted))
         return omitted and say("{} builds for sm_12x only without its {}", real[0].name, omitted)
     trials = search.trials_of(subject)
+    if showing and search.is_unaltered(subject):
+        return say("the change alters the code of no unit that reaches the copy")
     if showing:
         return _why_only_a_probe(subject, [trial for trial in trials if not trial.is_probe], len(search.units[subject]))
     if fault := missing_operand(subject.places[0]):

@@ -19,7 +19,7 @@ from ptxfix._verify.evidence import EditResult, Evidence, Fault, Outcome, Samene
 from ptxfix._verify.excerpt import conditions_around
 from ptxfix._verify.outcomes import outcome
 from ptxfix._verify.revision import Revision, Side
-from ptxfix._verify.search import UnitSearch, includers_in
+from ptxfix._verify.search import Includers, UnitSearch, includers_in
 from ptxfix._verify.summary import summary
 from ptxfix._verify.trial import Trial
 from ptxfix._workspace import Workspace
@@ -40,7 +40,7 @@ def review(
         # With no guard, code that only older GPUs compile counts too.
         old, new = (_sites(each, options, Guard.NONE) for each in (workspace, patched))
         subjects = [change.subject(site) for site in _changed(old, new, change)]
-        search = UnitSearch(builds, build, change, subjects, includers_in(lambda: patched, options))
+        search = UnitSearch(builds, build, change, subjects, _includers(workspace, patched, options))
         search.run()
 
         has_arch_guard = _has_arch_guard(search)
@@ -55,7 +55,13 @@ def review(
         edits += list(_brought_back(old, new, change)) or _more_calls(search)
         edits += dict.fromkeys(_unplaced(search))
         evidence = summary(search, edits, new, has_arch_guard=has_arch_guard)
-    return replace(evidence, warnings=(*evidence.warnings, *_warnings(evidence, subjects)))
+    return replace(evidence, warnings=(*evidence.warnings, *_warnings(evidence, search)))
+
+
+def _includers(workspace: Workspace, patched: Workspace, options: Options) -> Includers:
+    """A unit may still include a file that the patch removes."""
+    before, after = includers_in(lambda: workspace, options), includers_in(lambda: patched, options)
+    return lambda path: after(path) or [unit for unit in before(path) if patched.load(unit.path)]
 
 
 def _sites(workspace: Workspace, options: Options, guard: Guard) -> Sequence[Site]:
@@ -146,11 +152,16 @@ def _wrong(where: Span | Trial, reason: Discreet) -> EditResult:
     return EditResult(*place, Outcome.FAILED, reason, fault=Fault.WRONG)
 
 
-def _warnings(evidence: Evidence, subjects: Sequence[Subject]) -> Iterator[Discreet]:
+def _warnings(evidence: Evidence, search: UnitSearch) -> Iterator[Discreet]:
     if not evidence.edits:
         yield say("the patch puts no bulk copy in the cta form")
-    tests = b"".join(test for subject in subjects for test in conditions_around(subject.site.span))
-    hopper = {sameness for unit in evidence.units for target, sameness in unit.other_targets if target == "sm_90a"}
-    may_reach_hopper = hopper - {Sameness.SOURCE} or not (hopper or b"__CUDA_ARCH__" in tests)
-    if subjects and may_reach_hopper and not _TESTS_TOOLKIT.search(tests):
+    if any(_may_reach_old_toolkits(search, subject) for subject in search.subjects):
         yield _UNGUARDED
+
+
+def _may_reach_old_toolkits(search: UnitSearch, subject: Subject) -> bool:
+    tests, trials = b"".join(conditions_around(subject.site.span)), search.trials_of(subject)
+    if _TESTS_TOOLKIT.search(tests):
+        return False
+    hopper = (trial.others_after["sm_90a"].emitted for trial in trials if "sm_90a" in trial.others_after)
+    return b"__CUDA_ARCH__" not in tests or any(_is_cta(it) for each in hopper for it in each.at(subject.places))

@@ -114,6 +114,10 @@ class UnitSearch:
         own = [*(trial for file in files for trial in self._by_file.get(file, ())), *self._probes.get(subject, ())]
         return [trial for trial in self.trials if trial in own or (not trial.is_probe and trial.shows(subject))]
 
+    def is_unaltered(self, subject: Subject) -> bool:
+        """Whether it has units, and the compiler reads each as before."""
+        return bool(self.units[subject]) and all(self._by_file.get(unit) == [] for unit in self.units[subject])
+
     def _ranked(self, subject: Subject) -> list[Path]:
         """The units that may emit the copy, the likeliest first and of those the smallest."""
         path, kernels = subject.revision.old.path, subject.site.kernels

@@ -30,6 +30,9 @@ def summary(search: UnitSearch, edits: Iterable[EditResult], staying: Sequence[S
     in_python = {subject.site.key for subject in search.subjects if subject.site.language is Language.PYTHON}
     if in_python and build.command:
         evidence = with_command(evidence, in_python, builds, search.change, build)
+    elif build.command:
+        unused = say("--verify-command was not run: it is for Python kernels, and none was edited")
+        evidence = replace(evidence, warnings=(*evidence.warnings, unused))
     return replace(evidence, edits=tuple(map(_refusing_probes, evidence.edits))) if build.require_unit else evidence
 
 

@@ -1,5 +1,6 @@
 """The patterns in settings, which are written as in `.gitignore`."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from ptxfix._errors import PtxfixError
@@ -13,5 +14,5 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
 
     try:
         return GitIgnoreSpec.from_lines(patterns).match_file
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise PtxfixError(f"bad pattern: {error}") from error

@@ -270,3 +270,23 @@ def test_a_patch_replaces_only_a_patch_or_an_empty_file(project, name, old, is_r
     made = project(kernels.LOCAL | {name: old}, git=False)
     result = made.run("apply", "--no-verify", "--patch", name)
     assert (result.exit_code, (made.root / name).read_text() != old) == (0 if is_replaced else 2, is_replaced)
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "words"),
+    [
+        ({"Makefile": "k.o:\n\tnvcc -arch=sm_90a -c own.cu\n"}, [], "runs compute_90 PTX on sm_120"),
+        ({}, ["--guard", "toolkit"], "revert the fix first"),
+        ({"ptxfix.toml": 'exclude = ["vendor"]'}, [], "outside what the `exclude` setting hides"),
+    ],
+)
+def test_no_plain_all_clear_where_a_fix_does_not_reach_everything(project, files, flags, words):
+    made = project(kernels.LOCAL | files)
+    made.run("apply", "--no-verify")
+    output = " ".join(made.run("check", *flags).output.split())
+    assert (words in output, "No site is left that makes the call." in output) == (True, False)
+
+
+def test_a_bad_range_in_a_pattern_is_an_error(project):
+    result = project(kernels.LOCAL | {"ptxfix.toml": 'exclude = ["[z-a]"]'}).run("check")
+    assert (result.exit_code, "bad pattern" in result.output) == (2, True)

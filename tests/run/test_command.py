@@ -117,3 +117,10 @@ def test_caches_are_named_with_their_remedy_and_left_alone(folder):
     for remedy in (f"delete {folder.root}/extensions", "CCACHE_RECACHE=1", "build folder that is up to date"):
         assert remedy in ran.stderr
     assert folder.read("extensions/old.so") == b"old"
+
+
+@pytest.mark.parametrize(("old", "status"), [("int work;", 2), ("", 0), ('{"version": 1, "status": 3}', 0)])
+def test_a_report_replaces_only_a_report_or_an_empty_file(folder, old, status):
+    folder.write({"kept": old})
+    result = folder.run("run", "--report", "kept", "true")
+    assert (result.exit_code, (folder.root / "kept").read_text() == old) == (status, status == 2)

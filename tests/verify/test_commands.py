@@ -144,3 +144,26 @@ constexpr int kHop = 0;
     unit = "#include <cutlass/cutlass.h>\n" + HELPER + kernel("load(buf + kHop, src, &bar);", PAIR)
     made = project({"k.cu": unit, "third_party/cutlass/cutlass.h": header, script: text})
     assert made.verdicts(*flags) == [verdict]
+
+
+@pytest.mark.slow
+def test_a_command_that_is_not_run_is_named(project):
+    assert "--verify-command was not run" in project(library()).run("apply", "--verify-command", "false").output
+
+
+@pytest.mark.slow
+def test_a_time_limit_may_be_of_any_length(project):
+    made = project(library() | {"ptxfix.toml": "build-timeout = 9999999"})
+    assert made.run("apply").exit_code == 0
+
+
+def test_a_site_that_no_build_can_settle_names_the_file_at_fault(project):
+    script = 'run(["nvcc", "k.cu"])'
+    (site,) = project(IN_A_CLUSTER | {"bench.py": script}).check("--nvcc", "/absent")["sites"]
+    assert site["advice"] == "nvcc cannot settle it, since bench.py may build it in other ways"
+
+
+@pytest.mark.parametrize(("file", "words"), [("out.txt", "PTX can settle it"), ("$TARGET", "at run.sh:2 may change")])
+def test_a_script_that_only_keeps_a_log_changes_no_unit(project, file, words):
+    made = project(IN_A_CLUSTER | {"run.sh": f"nvcc k.cu -o k\n./k | tee {file}\n"})
+    assert words in " ".join(made.run("check", "--compile", "none").stdout.split())

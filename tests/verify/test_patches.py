@@ -191,3 +191,21 @@ def test_a_path_that_leaves_the_tree_is_refused(project, name):
 def test_what_is_no_patch_gets_a_message(tmp_path, patch, message):
     with pytest.raises(PtxfixError, match=message):
         applied(tmp_path, patch)
+
+
+@pytest.mark.slow
+def test_a_patch_that_removes_an_included_header_fails(project):
+    made = project(library())
+    made.git("rm", "--quiet", "load.cuh")
+    (edit,) = reviewed(made, patch_to(made, {}))["edits"]
+    assert (edit["path"], "no longer builds" in edit["reason"]) == ("k.cu", True)
+
+
+@pytest.mark.slow
+def test_renaming_a_fixed_header_draws_no_warning_about_toolkits(project):
+    made = project(library())
+    made.run("apply", "--commit", "--no-verify")
+    made.git("mv", "load.cuh", "fetch.cuh")
+    report = reviewed(made, patch_to(made, {"k.cu": library()["k.cu"].replace("load.cuh", "fetch.cuh")}))
+    assert (report["passed"], report["warnings"]) == (True, [])
+    assert "alters the code of no unit" in report["edits"][0]["reason"]
