@@ -165,6 +165,8 @@ class Arms:
 
         if directive.name == "else" or self._is_include_guard(arm):
             return True
+        if directive.name in ("elifdef", "elifndef"):
+            return None  # some compilers pass over these
         if directive.name.endswith("def"):
             is_defined = known(directive.tokens[0].text)[0] if directive.tokens else None
             return None if is_defined is None else is_defined != directive.name.endswith("ndef")

@@ -12,9 +12,9 @@ from ptxfix._source import Source, Span
 _NOT_CODE = re.compile(
     rb"""//(?:[^\n\\]++|%b\\[ \t]*\r?\n|\\)*+
        | /\*.*?(?:\*/|\Z)
-       | "(?<=R")([^\s()\\"]{0,16})\(.*?(?:\)\1"|\Z)
+       | "(?<=R")(?:(?<!\wR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\"]{0,16})\(.*?(?:\)\1"|\Z)
        | "(?:[^"\\\n]++|\\\r\n|\\.)*+"
-       | '(?<![\da-fA-F]')(?:[^'\\\n]|\\.){1,12}'
+       | '(?:(?<![\da-fA-F]')|(?<=\bu8')|(?<=\bcase'))(?:[^'\\\n]|\\.){1,12}'
        | '(?<![\da-fA-F]')[^\n]*/\*[^\n]*  # a quote that is never closed hides the rest of its line
     """
     % rb"(?<![\x81-\xfe])",  # in Shift-JIS and GBK, a backslash can be half of a character

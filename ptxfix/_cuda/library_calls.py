@@ -48,7 +48,7 @@ class LibraryCalls:
     def _may_be(self, call: Call, name: str) -> bool:
         """An unqualified name may be found through its arguments' types."""
         *namespaces, last = name.split("::")
-        if last.startswith("memcpy_async") and not _has_barrier(call):
+        if last.startswith("memcpy_async") and not (_has_barrier(call) or _is_left_to_a_macro(call)):
             return False
         first_words = [each.text for each in call.arguments[0]] if call.arguments else []
         if "thrust" in first_words and first_words[-1] in _ON_THE_HOST:
@@ -73,6 +73,12 @@ class LibraryCalls:
             for found in _UNICAST.finditer(each.source.text, each.start, each.end)
         ]
         return bool(copies) and not any(map(tree.is_live, copies))
+
+
+def _is_left_to_a_macro(call: Call) -> bool:
+    """The name alone, in a macro's body or as its argument."""
+    file, (_, start, end) = call.file, call.span
+    return not call.arguments and (file.directive_at(start) is not None or file.masked.startswith((b")", b","), end))
 
 
 def _has_barrier(call: Call) -> bool:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
 
+from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import holes, outside
 from ptxfix._embedded.constructs import construct_in, is_whole_cpp
@@ -23,6 +24,9 @@ _HOLE = "a hole in the template is filled only at run time"
 _FRAGMENT = "the code around the copy is a fragment"
 _ADVICE = "if it is never given a peer's address, say so with `ptxfix: assume-local REASON` in a comment"
 _DEFINE = re.compile(rb"""-D(?:["'],\s*f?["'])?\s*(\w+)(?:=([\w.+-]+)(?=["'\s])|(=|\())?""")
+_COMPUTED_DEFINE = re.compile(rb"""-D(?:[{%$]|["'](?!,\s*["']\w))""")
+_QUOTES_OR_PASTES = re.compile(rb"define\s+\w+\((?:[^\n#]|\\\n)*#")
+_DEFINED = re.compile(rb"define\s+(\w+)")
 _CALLER = "ptxfix_caller"
 
 
@@ -64,7 +68,7 @@ def findings(
     unread: dict[Span, Finding] = {}
     for code in strings:
         virtual = VirtualFile(code.text, host, _caller(code.call) if code.call else "")
-        makefile = Source(host.path.with_name("Makefile"), "Makefile", _defines(host))
+        makefile = Source(host.path.with_name("Makefile"), "Makefile", _defines(host, virtual.source))
         for found in cuda.find(Tree(Workspace.of([virtual.source, makefile]), replace(options, include_dirs=()))):
             if isinstance(found, Skipped):
                 yield Skipped(host.name, f"in a string: {found.reason}")
@@ -84,12 +88,15 @@ def _caller(call: HostCall) -> str:
     return f"\n__global__ void {_CALLER}(char* {Argument.FOREIGN}) {{ {shared} {call.name}({arguments}); }}\n"
 
 
-def _defines(host: Source) -> bytes:
+def _defines(host: Source, code: Source) -> bytes:
     """The host's `-D` options, as a build file would give them."""
     options = []
     for name, value, is_computed in _DEFINE.findall(host.text):
         default = holes.NAME.encode() if is_computed else b"1"
         options.append(b"-D%b=%b" % (name, value or default))
+    if _COMPUTED_DEFINE.search(host.text) and _QUOTES_OR_PASTES.search(code.text):  # then a value may make a construct
+        names = words_of(code.text) - words_of(b" ".join(_DEFINED.findall(code.text)))
+        options += [b"-D%b=%b" % (name, holes.NAME.encode()) for name in sorted(names) if name.isupper()]
     return b" ".join(options)
 
 

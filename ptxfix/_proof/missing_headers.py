@@ -33,15 +33,27 @@ class MissingHeaders:
         """The templates that the others are rendered from, and the modules that do it."""
         return (each for _, include in self._of(files) for each in self._origins(include.name))
 
-    def may_hide_an_include(self, source: Source) -> bool:
-        """Whether a unit with this file has a header that a script writes or a macro names. That may include any."""
-        files = self._tree.includes.near(source)
-        is_written = any(self._is_written(each.name) for _, each in self._of(files) if each.offset >= 0)
-        return is_written or any(map(self._computes, self._tree.own(files)))
+    @cached_property
+    def beside_any_header(self) -> frozenset[Source]:
+        """The files of each unit with a header that a script writes, or that a macro names. That may include any."""
+        includes = self._tree.includes
+        unsure = (
+            (source, each)
+            for source in includes.sources
+            for each in includes.of(source)
+            if each.is_computed or not each.targets
+        )
+        holders = (source for source, include in unsure if self._may_bring_any(source, include))
+        return includes.below(frozenset().union(*map(includes.roots, holders)))
+
+    def _may_bring_any(self, source: Source, include: Include) -> bool:
+        tree = self._tree
+        is_open = include.is_computed or self._is_written(include.name)
+        return is_open and not tree.is_library(source) and tree.file(source).directive_at(include.offset) is not None
 
     def _may_be_written(self, header: str) -> bool:
         """From other headers, and with no template whose includes could be read."""
-        scripts = filter(self._changes.writes, self._naming(header))
+        scripts = filter(self._changes.writes, () if self._tree.library.is_known(header) else self._naming(header))
         return any(map(self._names_a_header, scripts)) and not self._origins(header)
 
     def _names_a_header(self, script: Source) -> bool:
@@ -64,10 +76,6 @@ class MissingHeaders:
     @cached_property
     def _folders(self) -> set[Path]:
         return {each.path.parent for each in self._tree.includes.sources}
-
-    def _computes(self, source: Source) -> bool:
-        includes = self._tree.includes.of(source)
-        return any(each.is_computed and self._tree.file(source).directive_at(each.offset) for each in includes)
 
     def _is_foreign(self, includer: Source, include: Include) -> bool:
         """A flag's header counts only for the units that its script leads to."""

@@ -77,7 +77,7 @@ class Reach:
             yield user, roots & includes.roots(user.source)
         others = frozenset().union(*map(includes.near, self._facts.spare.swapped(definition.source)))
         outsiders = tree.spelling(name) - includes.near(definition.source)
-        others |= few(filter(self._facts.missing_headers.may_hide_an_include, outsiders), name)
+        others |= few(outsiders & self._facts.missing_headers.beside_any_header, name)
         if definition.kind in (Kind.FUNCTION, Kind.MACRO):  # a class cannot join a unit that has its namesake
             others |= few(filter(self._facts.may_gain_code, outsiders), name)
         for user in tree.mentioning(name, others):

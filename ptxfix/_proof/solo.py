@@ -112,7 +112,7 @@ class Callees:
         """What is no kernel itself runs the template kernels that it names."""
         self._enters_kernels = not kernel.is_only_a_kernel
         twins = (each for name in sorted(kernel.names) for each in self._tree.named(name, self.files))
-        self._add([kernel, *(each for each in twins if None in (each.body, kernel.body))])  # any may declare a size
+        self._add([kernel, *(each for each in twins if _may_declare_size(each, kernel))])
         yield from self._walk()
         self.launchers, writers = Launchers.of(self._facts, kernel, self.files)
         self._add(self.launchers)
@@ -271,3 +271,8 @@ def _may_define(definition: Definition, prototype: Definition) -> bool:
         types = set(_TYPE_WORD.findall(prototype.code.partition(b"(")[2].partition(b"=")[0]))
         return types <= words_of(definition.head.partition(b"(")[2])
     return definition is not prototype
+
+
+def _may_declare_size(twin: Definition, kernel: Definition) -> bool:
+    """A prototype may, and so may the template that the kernel specialises."""
+    return None in (twin.body, kernel.body) or (twin.is_template and kernel.is_template)

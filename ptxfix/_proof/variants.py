@@ -3,6 +3,7 @@
 import platform
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from ptxfix._build.flags import Flags
 from ptxfix._cuda.build_flags import plain
@@ -22,6 +23,9 @@ _PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\b|\bCHAR_M")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is, and signed on x86.
 _OTHER_SIGN = "signed" if platform.machine() == "aarch64" else "unsigned"
 _OTHER_CHAR = {"cicc": f"--{_OTHER_SIGN}_chars", "compiler": f"-f{_OTHER_SIGN}-char"}  # by the tool that takes it
+_GNU_DIALECT = re.compile(
+    rb"##\s*__VA_ARGS__|__(?:u?int|float)128|elifn?def|__STRICT_ANSI__|\b(?:typeof|linux|unix)\b(?![/.])"
+)
 _ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")
 
 
@@ -42,7 +46,9 @@ class Variants:
         combined = (one + other for one in (Flags(), *self._spelled) for other in choices)
         other_host = Flags(switches=[f"-X{tool}={flag}" for tool, flag in _OTHER_CHAR.items()])
         hosts = [other_host] * any(_PLAIN_CHAR.search(each.text) for each in self._own(files))
-        for each in (flags + each for each in (*combined, *hosts, *self._toolkit_switches())):
+        gnu = replace(flags + Flags(), std=None)  # nvcc's default
+        dialects = [gnu] * any(_GNU_DIALECT.search(each.text) for each in self._own(files))
+        for each in (*(flags + each for each in (*combined, *hosts, *self._toolkit_switches())), *dialects):
             if each not in made:
                 made.append(each)
                 yield each

@@ -37,7 +37,8 @@ def includers_in(opened: Callable[[], Workspace], options: Options) -> Includers
         workspace, includes = graph()
         source = workspace.load(path)
         units = includes.units(source) if source else []
-        return [unit for unit in units if unit.path.suffix.lower() == ".cu" and workspace.dependency(unit) is None]
+        in_cuda = (unit for unit in units if unit.path.suffix.lower() == ".cu" or unit in workspace.units)
+        return [unit for unit in in_cuda if workspace.dependency(unit) is None]
 
     return includers
 
@@ -178,7 +179,8 @@ class UnitSearch:
         return next((unit for unit in units if unit not in self._by_file), None)
 
     def _is_cuda(self, unit: Path) -> bool:
-        return unit.suffix.lower() == ".cu" or unit in self.builds.listed
+        is_known = unit.suffix.lower() == ".cu" or unit in self.builds.listed
+        return is_known or any(each.path == unit for each in self._includers(unit))
 
     def _units_of_other_changes(self) -> Iterable[Path]:
         """A changed file with no copy in it still has to build."""

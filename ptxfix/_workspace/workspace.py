@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from ptxfix._model import Options, Skipped
@@ -79,7 +79,7 @@ class Workspace:
     def is_on_disk(self) -> bool:
         return self._selection is not None
 
-    @property
+    @cached_property
     def units(self) -> set[Source]:
         """The files that are compiled as CUDA, by a link's name or by a flag."""
         return {source for path, source in self._inventory.by_path.items() if path in self._inventory.built}

@@ -198,3 +198,27 @@ def test_a_tag_that_a_template_chooses_may_be_the_clusters():
 def test_an_included_file_is_read_whatever_its_suffix_and_folder(project):
     made = project({"k.cu": "#include <load.map>\n", "inc/load.map": kernel(f"  {COPY}\n")}, git=False)
     assert made.verdicts("--compile", "none") == ["local"]
+
+
+@pytest.mark.parametrize(
+    "line", ['printf("%" PRIxPTR"(", 0);', """char c = u8'"';""", """switch (*src) { case'"':; }"""]
+)
+def test_no_quote_hides_the_rest_of_its_line(line):
+    assert [site.verdict for site in plan_of(kernel(f"  {line} {COPY}\n")).sites] == ["local"]
+
+
+def test_an_arm_after_elifdef_is_live_since_older_dialects_pass_over_it():
+    text = kernel(f"#if 0\n#elifdef __CUDACC__\n#else\n  {COPY}\n#endif\n")
+    assert [site.verdict for site in plan_of(text).sites] == ["local"]
+
+
+@pytest.mark.parametrize("use", ["#define LOAD cuda::memcpy_async\nLOAD", "#define LIB(f) cuda::f\nLIB(memcpy_async)"])
+def test_a_macro_may_give_memcpy_async_its_arguments(use):
+    plan = plan_of(library_kernel(f"{use}(smem, src, cuda::aligned_size_t<16>(16), bar);\n"))
+    assert [site.rule for site in plan.sites] == ["memcpy-async"]
+
+
+def test_a_variable_that_is_named_like_the_ctas_tag_may_hold_the_clusters():
+    call = "  cuda::ptx::cp_async_bulk(space_shared, cuda::ptx::space_global, smem, src, 16, &word);\n"
+    plan = plan_of(library_kernel(f"  constexpr auto space_shared = cuda::ptx::space_cluster;\n{call}"))
+    assert b"(((void)space_shared, ::cuda::ptx::space_shared), " in plan.changes[0].new_data

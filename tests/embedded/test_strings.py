@@ -226,6 +226,7 @@ def filled(source, field):
 
 DEFAULT = "#ifndef STEP\n#define STEP()\n#endif\n"
 OPEN = far(DEFAULT, "STEP();")
+QUOTES = '#define QUOTED(x) #x\n#define RUN(x) asm volatile(QUOTED(x) ";")\n'
 PREFIX = MEET + "#define STEP meet\n"
 OTHER = MEET + FAR.replace(" k(", " other(").replace("  load", "  meet(); load")
 STATEMENT = repr('asm("BARRIER;");')
@@ -235,6 +236,7 @@ HIDDEN = {
     "an option": f"RawKernel({raw(MEET + OPEN)}, 'k', options=('-DSTEP=meet',))",
     "a computed option": f"RawKernel({raw(MEET + OPEN)}, 'k', options=flags(STEP='meet'))",
     "an option that is code": f"RawKernel({raw(OPEN)}, 'k', options=({OPTION},))",
+    "a computed option that a macro quotes": f"RawKernel({stepping('RUN(STEP);', QUOTES)}, options=[f'-D{{each}}'])",
     "a macro that only an option defines": f"RawKernel({stepping('STEP;', MEET)}, 'k', options=flags(STEP='meet()'))",
     "a template's argument": f"RawModule({raw(TEMPLATE)}, name_expressions=['k<meet>'])",
     "a prefix": f"RawKernel({raw(MEET)} + {stepping('meet();')}, 'k')",

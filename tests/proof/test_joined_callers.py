@@ -238,3 +238,9 @@ def test_include_next_passes_over_the_header_that_holds_it():
         "wrap/pair.cu": f'{INCLUDE} "copy.cuh"\n{PLAIN}',
     }
     assert site_in(SOLO | wrapper).verdict == "unproven"
+
+
+@pytest.mark.parametrize(("size", "verdict"), [("", "local"), ("__cluster_dims__(2, 1, 1)", "unproven")])
+def test_a_specialisation_has_the_cluster_size_of_its_template(size, verdict):
+    template = f"template <int N> __global__ void {size} own(const void*) {{}}\ntemplate <> __global__ void own<2>("
+    assert site_in(SOLO | {"k.cu": CALLER.replace("__global__ void own(", template)}).verdict == verdict

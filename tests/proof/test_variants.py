@@ -42,3 +42,13 @@ def test_a_weak_function_is_not_left_to_the_unit_that_has_its_default(project):
     other = "__device__ void* where(void* p) { __cluster_barrier_wait(); return __cluster_map_shared_rank(p, 1); }\n"
     assert project({"k.cu": default + kernel}, name="alone").verdicts() == ["local"]
     assert project({"k.cu": default + kernel, "other.cu": other}, name="both").verdicts() == ["unproven"]
+
+
+def test_the_proof_builds_the_gnu_dialect_where_it_differs(project):
+    offset = "(std::is_integral_v<TYPE> ? *(const int*)src : 0)"
+    kernel = whole().replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
+    kernel = kernel.replace("  load_tile(tile,", f"  __cluster_barrier_wait();\n  load_tile(tile + {offset},")
+    files = {
+        each: {"k.cu": f"#include <type_traits>\n{kernel}".replace("TYPE", each)} for each in ("float", "__int128")
+    }
+    assert [project(each, name=name).verdicts() for name, each in files.items()] == [["local"], ["unproven"]]

@@ -82,6 +82,12 @@ def test_a_moved_line_number_is_no_change_and_the_toolkit_guard_keeps_the_machin
     assert set(dict(verified(planned(made, guard=Guard.TOOLKIT))[1].units[0].other_targets).values()) == {Sameness.CODE}
 
 
+def test_a_unit_with_another_suffix_is_built_if_a_script_compiles_it_as_cuda(project):
+    files = {"k.cpp" if name == "k.cu" else name: text for name, text in library().items()}
+    (edit,) = verified(planned(project(files | {"build.sh": "nvcc -x cu k.cpp"})))[1].edits
+    assert (edit.outcome, edit.units) == (Outcome.UNIT, ("k.cpp",))
+
+
 def test_the_target_is_one_that_emits_the_copy(project):
     made = project({"k.cu": HELPER + kernel("\n#ifdef __CUDA_ARCH_FEAT_SM120_ALL\nload(buf, src, &bar);\n#endif")})
     assert [unit.target for unit in verified(planned(made))[1].units] == ["sm_120a"]
