@@ -12,7 +12,7 @@ from ptxfix._source import Source, Span
 _NOT_CODE = re.compile(
     rb"""//(?:[^\n\\]++|%b\\[ \t]*\r?\n|\\)*+
        | /\*.*?(?:\*/|\Z)
-       | "(?<=R")(?:(?<!\wR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\"]{0,16})\(.*?(?:\)\1"|\Z)
+       | "(?<=R")(?:(?<!\wR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)
        | "(?:[^"\\\n]++|\\\r\n|\\.)*+"
        | '(?:(?<![\da-fA-F]')|(?<=\bu8')|(?<=\bcase'))(?:[^'\\\n]|\\.){1,12}'
        | '(?<![\da-fA-F]')[^\n]*/\*[^\n]*  # a quote that is never closed hides the rest of its line
@@ -20,7 +20,7 @@ _NOT_CODE = re.compile(
     % rb"(?<![\x81-\xfe])",  # in Shift-JIS and GBK, a backslash can be half of a character
     re.VERBOSE | re.DOTALL,
 )
-RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')  # its start
+RAW_STRING = re.compile(rb'R"(?:(?<!\wR")|(?<=[uUL8]R"))[^\s()\\]{0,16}\(')  # its start
 _DIGRAPHS = {b"%:%:": b" ## ", b"%:": b" #", b"<%": b" {", b"%>": b"} "}
 _DIGRAPH = re.compile(b"|".join(_DIGRAPHS))
 _HAS_DIGRAPHS = re.compile(rb"%(?::|(?<=<%))")

@@ -16,7 +16,6 @@ from ptxfix._source import Span
 
 _INTERNAL = rb"\b(?:static|inline|__forceinline__|__inline__)\b"
 _SHARED_HEADERS = (".h", ".hpp", ".cuh")
-_OF_THE_RUNTIME = re.compile(rb"malloc|free|vprintf|mem(?:cpy|set)|__\w+|cuda[A-Z]\w+")  # nvcc calls these itself
 _MAY_EXPORT = re.compile(rb"__device__(?<!static __device__)(?<!inline __device__)(?![^(\n]*%b)" % _INTERNAL)
 _MARKS_AN_EXPORT = re.compile(rb"#\s*define\s+(\w+)(?![^\n]*%b)[^\n]*__device__" % _INTERNAL)
 
@@ -44,7 +43,7 @@ class Exports:
 
     def _is_named(self, export: _Export, callees: Callees) -> bool:
         """What runs with no name, or by a macro's, still has to be declared."""
-        if (export.names - links.IMPLIED) & callees.words or any(map(_OF_THE_RUNTIME.fullmatch, export.names)):
+        if (export.names - links.IMPLIED) & callees.words or links.is_of_the_runtime(export.names):
             return True
         is_declared = any(not callees.files.isdisjoint(self._tree.words.holding(name)) for name in export.names)
         return is_declared and bool(export.names & callees.words or self._sight.facts.open_name(callees.files))

@@ -23,6 +23,7 @@ from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span, readable
 
 _KEPT_TEXTS = 256
+_STATEMENT = re.compile(rb"\) *;|#define \S|__cluster\w*\(")
 
 
 class Facts:
@@ -41,6 +42,8 @@ class Facts:
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
         self.open_name = lru_cache(_KEPT_TEXTS)(lambda files: next(switches.open_names(tree, files), None))
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
+        self.is_edited = cache(self._is_edited)
+        self.not_compiled = lru_cache(_KEPT_TEXTS)(self._not_compiled)
         self.switched_off = cache(self._switched_off)
         self.sees_templates = cache(self._sees_templates)
         self._values_of = cache(self._values_in_scripts)
@@ -110,6 +113,19 @@ class Facts:
     def dead_arms(self, source: Source) -> Iterator[Arm]:
         is_live = self.tree.preprocessor.arms.is_live
         return (arm for group in self.tree.file(source).groups for arm in group if not is_live(arm))
+
+    def _is_edited(self, source: Source) -> bool:
+        alone = frozenset([source])
+        return bool(self.changes.rewriting(alone)) or any(self.writers.splicing(alone))
+
+    def _not_compiled(self, source: Source, names: Names) -> tuple[set[bytes], Step | None]:
+        """As `as_text`, for its dead arms and the statements in its comments."""
+        text, masked = bytearray(b" " * len(source.text)), self.tree.file(source).masked
+        ends = (each.end() for each in _STATEMENT.finditer(source.text) if masked[each.end() - 1] == ord(" "))
+        statements = ((source.text.rfind(b"\n", 0, end) + 1, end) for end in ends)
+        for start, end in (*statements, *((arm.span.start, arm.end) for arm in self.dead_arms(source))):
+            text[start:end] = source.text[start:end]
+        return words_of(bytes(text)), construct_in_text(Span(source, 0, len(text)), bytes(text), names)
 
     def _switched_off(self, source: Source) -> list[Span]:
         return [arm.span for arm in self.dead_arms(source) if self.tree.preprocessor.arms.is_switched_off(arm)]

@@ -18,8 +18,8 @@ _SCRIPT = rb"\.(?:py|sh|pl|rb|js|lua)\b"
 # An editor of text, a script that is inline or given a variable, a file that is opened to be written, or C++ that is
 # put out or piped in.
 _WRITES_ITSELF = re.compile(
-    rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
-       | \bpatch\ +[-<$] | %b.*\$
+    rb"""(?i:\b(?:g?sed|ed(?=\ -)|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
+       | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
        | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s] | nvcc\b.*\ -(?!\S)
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
@@ -115,18 +115,6 @@ class FileChanges:
         others = (each for each in workspace.sources if workspace.kind(each) is not FileKind.PTX)
         holders = (each for each in others if b".ptx" in each.text)
         return [each for each in holders if splices(each) or (_ANY_PTX.search(each.text) and self.writes(each))]
-
-    def edited_with(self, files: frozenset[Source]) -> Iterator[Source]:
-        """The C++ files in each command that writes and names one of these. Their comments may become code."""
-        return (each for named in self._edited_together if not files.isdisjoint(named) for each in named)
-
-    @cached_property
-    def _edited_together(self) -> list[list[Source]]:
-        includes = self._tree.includes
-        lines = (line for each in self.build_files if _CPP_FILE.search(each.text) for line in each.text.splitlines())
-        commands = (each for each in lines if _CPP_FILE.search(each) and _WRITES_ITSELF.search(each))
-        names = map(paths.file_names, commands)
-        return [[file for name in each for file in includes.named(name) if includes.is_cpp(file)] for each in names]
 
     def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
         """The programs that do, with or without a sign of writing. No compiler is given a header's name."""

@@ -16,6 +16,7 @@ _SIGNS = (b"asm", b");", b"__cluster", b"__block_size__", b"__attribute__")  # b
 # A statement, or a mapping's name other than as a word of a sentence.
 _IS_CPP = rb"""\basm\b[\s\w]*\(|\w\([^()\n]*\);|__(?:cluster|block_size|attribute)|(?:::|[.=])(?:%b)|(?:%b)\s*[(<]"""
 _KERNEL = re.compile(rb"__global__[^;{}]*\{")
+_INCLUDE = re.compile(rb"^#include", re.MULTILINE)  # as in a template, and not in a program's string
 _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
 
 
@@ -41,10 +42,10 @@ def _is_only_kernels(text: bytes) -> bool:
 
 
 def _pieces(tree: Tree, writers: Writers, source: Source) -> Iterator[tuple[int, int]]:
-    """The values that prose gives, Python's strings, or all of a file with no include and no function."""
+    """The values that prose gives, Python's strings, or all of a file that is no C++ by itself."""
     if not tree.workspace.holds(source):
         yield from (each.span() for each in _VALUE.finditer(source.text))
     elif tree.workspace.kind(source) is FileKind.PYTHON:
         yield from writers.strings(source)
-    elif b"#include" not in source.text and b"__device__" not in source.text:
+    elif b"__device__" not in source.text and not _INCLUDE.search(source.text):
         yield 0, source.size

@@ -1,7 +1,7 @@
 """The links between definitions that no name in their code spells, for the walks to callers and to callees."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ptxfix._cuda import outline
 from ptxfix._cuda.definition import Definition
@@ -17,6 +17,7 @@ IMPLIED = frozenset(
 _LIBRARY_NAMESPACES = frozenset({b"std", b"cuda", b"cute", b"cutlass", b"cub", b"thrust", b"cooperative_groups"})
 _OF_A_LIBRARY = re.compile(rb"\b(?:struct|class)\s+(?:::\s*)?(?:%b)\s*::" % b"|".join(sorted(_LIBRARY_NAMESPACES)))
 INSTANTIATION = re.compile(rb"template\s+(?:struct|class|__device__)\b")
+_OF_THE_RUNTIME = re.compile(rb"malloc|free|vprintf|mem(?:cpy|set)|__\w+|cuda[A-Z]\w+")
 _INTERNAL = ("static", "inline", "__forceinline__", "__inline__", "constexpr")
 _WEAK = ("weak", "__weak__", "nv_weak", "__nv_weak__")
 _LOCAL_PROTOTYPE = re.compile(
@@ -34,9 +35,16 @@ def needs_no_name(tree: Tree, definition: Definition) -> bool:
     is_an_overload = definition.kind is Kind.FUNCTION and any(map(tree.library.fact, map(readable, definition.names)))
     if is_an_overload and definition.head_says("__device__") and len(definition.names) == 1:
         return True
+    if is_of_the_runtime(definition.names) and definition.kind is Kind.FUNCTION and is_defined_for_others(definition):
+        return True
     if definition.kind is Kind.CLASS and b"::" in definition.head and _OF_A_LIBRARY.search(definition.head):
         return True
     return not _LIBRARY_NAMESPACES.isdisjoint(definition.namespaces[:1]) and not definition.is_kernel
+
+
+def is_of_the_runtime(names: Iterable[bytes]) -> bool:
+    """nvcc calls these itself."""
+    return any(map(_OF_THE_RUNTIME.fullmatch, names))
 
 
 def runs_unnamed(tree: Tree, definition: Definition) -> bool:

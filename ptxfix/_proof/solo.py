@@ -154,15 +154,22 @@ class Callees:
                 yield from self._visit(self._pending.popleft())
             elif self._widened is not files:
                 self._widened, self.spare = files, facts.spare.of(files)
-                for edited in facts.changes.edited_with(files):
-                    yield from self._reach_words(edited, is_whole=True)
                 for origin in facts.missing_headers.origins(files):
                     yield from self._reach_words(origin, is_whole=False)
-                for script in facts.changes.rewriting(files):
-                    yield from self._reach_words(script, is_whole=False)
-                    yield from filter(None, [self._sight.in_a_fragment(files)])
+                yield from self._from_editors()
             else:
                 return
+
+    def _from_editors(self) -> Iterator[Step]:
+        """A script may put in its own words or a fragment, and make code of a comment or a dead arm."""
+        facts, files = self._facts, self.files
+        for script in facts.changes.rewriting(files):
+            yield from self._reach_words(script, is_whole=False)
+            yield from filter(None, [self._sight.in_a_fragment(files)])
+        for source in filter(facts.is_edited, self._tree.own(files)):
+            words, construct = facts.not_compiled(source, facts.construct_names(files))
+            yield from filter(None, [construct])
+            self._link(words)
 
     def _visit(self, definition: Definition) -> Iterator[Step]:
         facts, tree, files = self._facts, self._tree, self.files

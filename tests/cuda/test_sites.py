@@ -201,7 +201,8 @@ def test_an_included_file_is_read_whatever_its_suffix_and_folder(project):
 
 
 @pytest.mark.parametrize(
-    "line", ['printf("%" PRIxPTR"(", 0);', """char c = u8'"';""", """switch (*src) { case'"':; }"""]
+    "line",
+    ['printf("%" PRIxPTR"(", 0);', """char c = u8'"';""", """switch (*src) { case'"':; }""", 'puts(R"x"( /* )x"");'],
 )
 def test_no_quote_hides_the_rest_of_its_line(line):
     assert [site.verdict for site in plan_of(kernel(f"  {line} {COPY}\n")).sites] == ["local"]

@@ -1,0 +1,53 @@
+"""A script that edits a unit's text may make code of what is none as the file stands."""
+
+import pytest
+
+from tests.kernels import CALLER, HELPER
+from tests.proof.test_build_steps import READ, site_in
+
+SUFFIX = ".c" + "u"  # in pieces, or the proof of `samples/` would take this file for an editor
+EDITORS = {
+    "sed on a variable": {"Makefile": f"SRC = k{SUFFIX}\nall:\n\tsed -f pair.sed $(SRC) > all{SUFFIX}"},
+    "sed in a pattern rule": {"Makefile": f"%.far{SUFFIX}: %{SUFFIX}\n\tsed -f pair.sed $< > $@"},
+    "ed": {"build.sh": f"ed -s k{SUFFIX} < pair.ed"},
+    "a process substitution": {"build.sh": f'text=$(<k{SUFFIX})\nnvcc -x cu <(echo "${{text/OFF/}}")'},
+    "node": {"build.js": f'compile(load("k{SUFFIX}").replaceAll("//OFF", ""))'},
+    "a JIT": {"jit.py": f'RawModule(open("k{SUFFIX}"){READ}.replace("//OFF", ""))'},
+    "a README": {"README.md": f"For pairs: `sed -i -f pair.sed k{SUFFIX}`"},
+}
+LEFT_OUT = {
+    "a comment": "//OFF STEP();",
+    "a dead arm": "#if 0\nSTEP();\n#endif",
+    "another chip's arm": "#if __CUDA_ARCH__ == 900\nSTEP();\n#endif",
+}
+
+
+def program(line):
+    return {"copy.cuh": HELPER, f"k{SUFFIX}": CALLER.replace("  load_tile", f"{line}\n  load_tile")}
+
+
+@pytest.mark.parametrize("place", LEFT_OUT)
+@pytest.mark.parametrize("editor", EDITORS)
+def test_a_construct_that_is_left_out_counts_once_a_script_edits_its_file(editor, place):
+    harmless, paired = (
+        program(LEFT_OUT[place].replace("STEP", each)) for each in ("__syncthreads", "__cluster_barrier_wait")
+    )
+    programs = (paired, harmless | EDITORS[editor], paired | EDITORS[editor])
+    assert [site_in(each).verdict for each in programs] == ["local", "local", "unproven"]
+
+
+def test_a_sentence_in_a_comment_is_no_statement():
+    assert site_in(program("// It has no __cluster_dims__ (see the launch).") | EDITORS["ed"]).verdict == "local"
+
+
+def test_a_fragment_counts_beside_an_include_in_a_string():
+    header = "#inc" + "lude <cstdio>"
+    settings = f'{{"top": "{header}", "step": "STEP();"}}'
+    steps = ({"steps.json": settings.replace("STEP", each)} for each in ("step", "__cluster_barrier_wait"))
+    assert [site_in(program("") | EDITORS["ed"] | each).verdict for each in steps] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("report", "local"), ("vprintf", "unproven"), ("malloc", "unproven")])
+def test_nvcc_calls_a_function_of_the_runtime_with_no_name(name, verdict):
+    own = f"__device__ int {name}(const char*, void*) {{ __cluster_barrier_wait(); return 0; }}\n"
+    assert site_in({"copy.cuh": HELPER, f"k{SUFFIX}": CALLER + own}).verdict == verdict
