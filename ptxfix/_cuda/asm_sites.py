@@ -31,7 +31,7 @@ _OPEN_SPACE = re.compile(
     r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
 )
 _OPEN_START = re.compile(r"(?<![\w.])%\d+[\w.]*?\.?shared::(?:cluster|%\d+)(\.global\.[\w.:]*)")
-_OPEN_MIDDLE = re.compile(r"(?<![\w.:%])(?!cp\.async\.bulk)[\w.]*%\d+(\.global\.mbarrier::complete_tx[\w.:]*)")
+_OPEN_MIDDLE = re.compile(r"(?<![\w.:%])(?!cp\.async\.bulk)[\w.%]*%\d[\w.]*?(\.global\.mbarrier::complete_tx[\w.:]*)")
 _BARE_OPCODE = re.compile(rb"bulk[\w.]*\.shared::cluster[\w.:]*")
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _SAME_RULE = re.compile(r"\dd|tile|L2::cache_hint")

@@ -3,13 +3,16 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind, Workspace
 
 _VALUE = rb"""(?P<value>(?:\\*"[^"\s]*")|[^\s"',;\]]*)"""
 _ASSIGNMENT = re.compile(rb"(?P<name>\b[A-Za-z_]\w*)=%b" % _VALUE)
-_OPTION = re.compile(rb"""-D(?<![\w-]-D)(?:["', ]*|efine-macro[= ])(?P<name>[A-Za-z_]\w*)(?:=["']?%b)?""" % _VALUE)
+_MACRO = rb"""(?P<name>[A-Za-z_]\w*)(?:=["']?%b)?""" % _VALUE
+_OPTION = re.compile(rb"""-(?:D(?<![\w-]-D)|define-macro=?)(?:["', ]|\\\r?\n\s*)*%b""" % _MACRO)
+_NEXT_IN_A_LIST = re.compile(b",%b" % _MACRO)
 _IN_BUILD_FILES = {
     b"define_macros": re.compile(rb"""\((?<!\w\()\s*["'](?P<name>\w+)["']\s*,\s*f?["']?%b""" % _VALUE),
     b"compile_definitions": _ASSIGNMENT,
@@ -52,9 +55,18 @@ def plain(value: Span) -> bytes | None:
 def _settings(source: Source, *, is_cpp: bool) -> Iterator[tuple[str, Span]]:
     text = source.text
     others = () if is_cpp else (pattern for word, pattern in _IN_BUILD_FILES.items() if word in text)
-    for pattern in (_OPTION, *others):
-        for found in pattern.finditer(text):
-            start, end = found.span("value") if found["value"] else (found.end(), found.end())
-            is_joined_later = not found["value"] and b"=" in found[0]  # "-DNAME=" + value
-            has_parameters = text.startswith(b"(", end)
-            yield found["name"].decode(), Span(source, start - is_joined_later, end + has_parameters)
+    for found in chain(_options(text), *(each.finditer(text) for each in others)):
+        start, end = found.span("value") if found["value"] else (found.end(), found.end())
+        is_joined_later = not found["value"] and b"=" in text[found.end("name") : end]  # "-DNAME=" + value
+        has_parameters = text.startswith(b"(", end)
+        yield found["name"].decode(), Span(source, start - is_joined_later, end + has_parameters)
+
+
+def _options(text: bytes) -> Iterator[re.Match[bytes]]:
+    """nvcc reads `-DA,B=1` as two."""
+    for found in _OPTION.finditer(text):
+        yield found
+        end = found.end()
+        while following := _NEXT_IN_A_LIST.match(text, end):
+            yield following
+            end = following.end()

@@ -21,7 +21,10 @@ from ptxfix._source import Source
 CALL = re.compile(
     rb"cp_async_bulk(?:_ignore_oob|_tensor(?:_tile_gather4)?|(?:_tensor_\dd)?_global_to_shared|_tensor_(?=\s*##))?\b"
 )
-_PASTED = re.compile(rb"ptx\s*::\s*(?:cp_?(?:async_?(?:bulk_?)?)?\s*##|\w*CAT\w*\(\s*cp)")
+_PASTED = re.compile(
+    rb"ptx\s*::\s*(?:cp_?(?:async_?(?:bulk_?)?)?\s*##|\w*CAT\w*\(\s*cp)"
+    rb"|cuda\s*::\s*(?:device\s*::\s*)?(?:memcpy\w*\s*##|\w+\s*##\s*_?async|\w*CAT\w*\(\s*memcpy)"
+)
 _SPACE = re.compile(r"\bspace_(cluster|shared|global)(?:_t)?\b")
 _CTA_WHERE_IT_EXISTS = re.compile(r"< __cccl_ptx_isa >= 860 , [\w: ]*space_shared_t ,")
 _OWN_TAG = re.compile(rb"space_shared\s*=(?!=)")

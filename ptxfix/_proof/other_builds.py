@@ -28,7 +28,8 @@ _OF_THE_HOST = re.compile(
 )
 # The host compiler and its flags decide these.
 _PREDEFINED = re.compile(
-    rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|_[A-Z]{2,}_\w+|_OPENMP|math_errhandling|FLT_EVAL_\w+"
+    rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|__has_\w+|_[A-Z]{2,}_\w+"
+    rb"|_OPENMP|math_errhandling|FLT_EVAL_\w+"
 )
 _HARMLESS_PRAGMAS = rb"once|unroll|message|warning|omp|nv_diag|(?:GCC|clang) diagnostic"
 # What changes the meaning of code that does not name it.
@@ -54,6 +55,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
             yield Step(definition.title, "a file that a build may put in")
         yield from _around(definition)
         yield from _spelled_by_a_script(facts, definition)
+        yield from _renamed(tree, definition, callees.files)
         if _may_shape_a_kernel(tree, definition, callees.files):
             yield from _within(tree, definition)
     for launcher in callees.launchers:
@@ -163,6 +165,15 @@ def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]
         for script in (each for each in facts.tree.scripts.spelling(name) if each is not definition.source):
             if is_a_macro or (setting.search(facts.writers.text_of(script))):
                 yield Step(definition.title, f"`{readable(name)}`, which {script.name} spells,")
+
+
+def _renamed(tree: Tree, definition: Definition, files: frozenset[Source]) -> Iterator[Step]:
+    """A build may put `-D` before any `name=other`."""
+    assignments = tree.scripts.assignments
+    for word in sorted(definition.written_words & assignments.keys()) if definition.holds_device_code else ():
+        others = (each for name in assignments[word] - {word} for each in tree.named(name, files))
+        if any(each.holds_device_code for each in others) and not definition.preprocessor.is_given(readable(word)):
+            yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`, which a build may rename,")
 
 
 def _deciding(definition: Definition, arms: Iterable[Arm]) -> Iterator[Step]:

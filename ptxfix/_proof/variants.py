@@ -14,7 +14,8 @@ from ptxfix._model import macro_name
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
-_STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|(?:CUDA|CXX)_STANDARD\W+|(?:cuda|cxx)_std_)(03|11|14|17|20|23|[$%{])")
+_STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|(?:CUDA|CXX)_STANDARD\W+|(?:cuda|cxx)_std[_=])(03|11|14|17|20|23|[$%{])")
+_CXX20 = re.compile(rb"(?:\+\+|xx|pp|XX|PP)(?:20|2a|latest)\b")  # as other build systems and prose spell it
 _NVCCS_OWN = "17"
 _COMPUTED = ("14", "20")
 _OF_THE_TOOLKIT = (b"_GLIBCXX_", b"__CUDA_NO_", b"_LIBCUDACXX_", b"_CCCL_")
@@ -93,9 +94,10 @@ def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flag
     for text in (each.text for each in (*scripts, *workspace.prose) if not workspace.dependency(each)):
         for year in map(
             bytes.decode,
-            _STANDARD.findall(text) if any(each in text for each in (b"++", b"_STANDARD", b"_std_")) else (),
+            _STANDARD.findall(text) if any(each in text for each in (b"++", b"_STANDARD", b"_std")) else (),
         ):
             years.update([year] if year.isdigit() else _COMPUTED)
+        years.update(["20"] if _CXX20.search(text) else ())
         has_fast_math |= any(each in text for each in _FAST_MATH)
     standards = [Flags(std=f"c++{year}") for year in sorted(years) if may_set_standard]
     return standards + [Flags(switches=["--use_fast_math"])] * has_fast_math

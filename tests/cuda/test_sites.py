@@ -31,7 +31,7 @@ def test_an_opcode_whose_end_is_a_constant_is_a_site(head, tail):
     assert [site.verdict for site in plan.sites] == ["unproven"]
 
 
-@pytest.mark.parametrize("opcode", ["%3.shared::cluster", "%3.bulk.shared::%4"])
+@pytest.mark.parametrize("opcode", ["%3.shared::cluster", "%3.bulk.shared::%4", "%3.%4"])
 def test_an_opcode_whose_start_is_a_constant_is_a_site(opcode):
     top = 'struct Op { static constexpr char text[] = "cp.async.bulk"; };\n'
     plan = plan_of(kernel(f'  asm("{opcode}{REST}{OPERANDS[:-1]}, "C"(Op::text), "C"(kSpace));\n', top))
@@ -61,6 +61,7 @@ def test_a_libcudacxx_call_that_may_take_another_form_is_not_left_to_the_compile
         ("__LINE__", "-O2", True),
         ("is_pair(__FILE__)", "-O2", False),
         ("__BIGGEST_ALIGNMENT__ > 16", "-mavx2", False),
+        ("__has_builtin(__builtin_ia32_pabsb256)", "-mavx2", False),
         ("math_errhandling", "-ffast-math", False),
         ("sizeof(long double) > 8", f"-mlong-double-{64}", False),  # spelled whole, it would count for samples/
     ],
@@ -113,6 +114,7 @@ def test_the_barrier_of_a_libcudacxx_call_that_ignores_bounds_is_its_last_argume
         ("using namespace cuda; memcpy_async(smem, src, 16, bar);", ["memcpy-async"]),
         ("auto& stages = bar; memcpy_async(smem, src, cuda::aligned_size_t<16>(16), stages);", ["memcpy-async"]),
         ("cuda::device::memcpy_async_tx(smem, src, cuda::aligned_size_t<16>(16), bar);", ["memcpy-async"]),
+        ("cuda::__memcpy_async_barrier(group, smem, src, cuda::aligned_size_t<16>(16), bar);", ["memcpy-async"]),
         ("auto stages = cuda::make_pipeline(); cuda::memcpy_async(smem, src, 16, stages);", []),
         ("cute::Copy_Traits<cute::SM90_BULK_COPY_AUTO> traits;", ["cute-bulk-copy"]),
         ("auto atom = cute::SM90_TMA_LOAD_IM2COL{};", ["cute-im2col"]),

@@ -176,3 +176,27 @@ def test_no_build_speaks_for_code_that_was_not_all_read(monkeypatch):
 )
 def test_a_caller_in_prose_or_fortran_counts_if_it_has_a_cluster(name, text, verdict):
     assert site_in({"copy.cuh": HELPER, "k.cu": CALLER, name: text}).verdict == verdict
+
+
+@pytest.mark.parametrize("flag", ["-DOLD=NEW", "--define-macro OLD=NEW", "-DNDEBUG,OLD=NEW", "RENAME=OLD=NEW"])
+def test_no_build_speaks_for_a_function_that_a_readme_renames(flag):
+    places = "".join(f"__device__ inline char* {each}(char* p) {{ return p; }}\n" for each in ("here", "there"))
+    unit = places + IN_A_CLUSTER["k.cu"].replace("load_tile(tile", "load_tile(here(tile)")
+    readmes = (f"`make {flag}`".replace("OLD", each).replace("NEW", "there") for each in ("other", "here"))
+    advice = [site_in(IN_A_CLUSTER | {"k.cu": unit, "README.md": each}).advice for each in readmes]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+@pytest.mark.parametrize("flag", ["-D NAME=2", "--define-macro NAME=2", "-DNDEBUG,NAME=2", "-D \\\n  NAME=2"])
+def test_each_spelling_of_a_definition_is_read(flag):
+    unit = IN_A_CLUSTER["k.cu"].replace("tile[1024]", "tile[1024 * STAGES]")
+    readmes = (f"    nvcc {flag} k.cu".replace("NAME", each) for each in ("OTHER", "STAGES"))
+    advice = [site_in(IN_A_CLUSTER | {"k.cu": unit, "README.md": each}).advice for each in readmes]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+def test_a_group_of_any_kind_may_be_a_cluster():
+    meet = "__device__ void meet(const cg::KIND& group) { group.sync(); }\n"
+    unit = meet + CALLER.replace("  load_tile", "  meet(cg::this_thread_block());\n  load_tile")
+    units = (unit.replace("KIND", each) for each in ("thread_block", "thread_group"))
+    assert [site_in({"copy.cuh": HELPER, "k.cu": each}).verdict for each in units] == ["local", "unproven"]

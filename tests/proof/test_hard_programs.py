@@ -65,8 +65,9 @@ def test_a_choice_of_tags_is_a_site_unless_only_old_toolkits_get_the_cluster_for
     assert [site.verdict for site in plan.sites] == verdicts
 
 
-def test_a_libcudacxx_name_that_is_pasted_together_is_named():
-    (skipped,) = planned({"k.cu": b"#define ASYNC(op) cuda::ptx::cp_async_##op\n"}).skipped
+@pytest.mark.parametrize("name", [b"ptx::cp_async_##op", b"op##_async", b"memcpy_##op"])
+def test_a_libcudacxx_name_that_is_pasted_together_is_named(name):
+    (skipped,) = planned({"k.cu": b"#define ASYNC(op) cuda::%b\n" % name}).skipped
     assert "line 1 pastes" in skipped.reason
 
 

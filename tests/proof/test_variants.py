@@ -15,6 +15,7 @@ HALF = "__CUDA_NO_HALF_" + "CONVERSIONS__"  # in pieces, or these flags would co
         ("!std::is_convertible_v<__half, float>", "-" + f"D{HALF}"),
         ('!std::is_same_v<decltype(u8""[0]), const char&>', "-std=c++" + "20"),
         ('!std::is_same_v<decltype(u8""[0]), const char&>', "CMAKE_CXX_STAN" + "DARD=20"),
+        ('!std::is_same_v<decltype(u8""[0]), const char&>', "--languages=cx" + "x20"),
     ],
 )
 def test_the_proof_builds_each_flag_that_a_readme_or_a_comment_spells(project, condition, flag):
