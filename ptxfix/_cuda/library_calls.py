@@ -55,12 +55,14 @@ class LibraryCalls:
             return False
         if any(lookup.is_in_namespace(self._tree, call, each) for each in namespaces):
             return True
-        if call.qualifier or lookup.is_the_programs_own(self._tree, call):
+        if call.qualifier:
             return False
-        headers = (
-            each.name for file in self._tree.includes.near(call.file.source) for each in self._tree.includes.of(file)
-        )
-        return any(each.startswith(f"{namespaces[0]}/") for each in headers) if namespaces else True
+        includes = self._tree.includes
+        headers = {each.name for file in includes.near(call.file.source) for each in includes.of(file)}
+        if namespaces and not any(each.startswith(f"{namespaces[0]}/") for each in headers):
+            return False
+        takes_a_barrier = last.startswith("memcpy_async") and "cuda/barrier" in headers
+        return takes_a_barrier or not lookup.is_the_programs_own(self._tree, call)
 
     def _is_fixed(self, source: Source, holder: bytes) -> bool:
         """Whether the library is here, and gives sm_12x the cta form."""

@@ -126,7 +126,7 @@ class Emitted:
     def is_solo(self, root: Routine, kernels: Sequence[Kernel], asked: Sequence[Kernel]) -> bool:
         """Whether it is surely none of the kernels that are asked about, and its PTX bears that out."""
         name = family(root.name).partition("<")[0].rpartition("::")[2]
-        is_named = any(_word(kernel) == name for kernel in kernels)
+        is_named = root.is_kernel and any(_word(kernel) == name for kernel in kernels)
         is_asked = bool(asked) and (not is_named or any(_holds(root, kernel) for kernel in asked))
         return not is_asked and not self._has_construct(root)
 

@@ -15,6 +15,7 @@ from ptxfix._source import Source
 class Launchers(NamedTuple):
     definitions: dict[Definition, None]  # nearest first
     writers: list[Writer]
+    names: list[bytes]  # by which code chooses the arguments
 
     @classmethod
     def of(cls, facts: Facts, kernel: Definition, files: frozenset[Source]) -> "Launchers":
@@ -31,7 +32,7 @@ class Launchers(NamedTuple):
                     if is_open and name not in links.IMPLIED:
                         names += sorted(user.names.difference(names))
         writers = ((name, each) for name in names for each in facts.writers.naming(name))
-        return cls(found, [each for name, each in writers if name in kernel.names or each.gives_arguments])
+        return cls(found, [each for name, each in writers if name in kernel.names or each.gives_arguments], names)
 
 
 def unseen_instances(facts: Facts, kernel: Definition, files: frozenset[Source]) -> Iterator[Source]:

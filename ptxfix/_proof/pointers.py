@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import chain
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind, UnevenError, closing_brace
@@ -27,6 +28,7 @@ _NOT_OURS = (b".", b"->", b"std::", b"cute::", b"cg::", b"cub::")
 _UNDER_A_MACRO = re.compile(rb"\bvirtual\s+[A-Z_]{3,}\s+\w+\W+\w|\b[A-Z_]{3,}\s+virtual\b")
 _METHOD = re.compile(rb"\)[\w\s]*+\{")
 _LAMBDA = re.compile(rb"\[\s*+\](?<![\w\]]\[\])\s*+(?:\w++\s*+)*+[(<{]")
+_CLASS = re.compile(rb"\b(?:struct|class|union)\b(?=[^;{}()]*+\{)")
 _AFTER_CALLEE = re.compile(rb"\s*+(?:<[^;{}]*?>\s*+)?(?:\(|::)")
 _BEFORE_A_NEW_NAME = re.compile(rb"(?:\b(?!return|else|case)\w++(?: [*&]*+|[*&]++ )|> |auto ?&* ?\[[\w ,]*|\.|->)$")
 
@@ -54,15 +56,24 @@ def address_taken(user: Definition, used: Definition, name: bytes) -> Span | Non
     first = next(user.mentions(name), None)
     if first is None or name == UNSPELLED or used.is_kernel or used.is_host_function:
         return None
-    for found in _LAMBDA.finditer(user.code, 0, user.code.rfind(name)):
-        body = user.code.find(b"{", found.start())
-        with suppress(UnevenError):
-            if body < 0 or name not in user.code[body : closing_brace(user.code, body)]:
-                continue
-        return _at(user, found.start(), found.start() + 1)
+    if place := local_function(user, name):
+        return place
     if used.kind is Kind.CLASS and (member := re.search(_ADDRESS_OF_A_MEMBER % re.escape(name), user.code)):
         return _at(user, *member.span())
     return _as_a_value(user, name) if used.kind is Kind.FUNCTION and name not in user.names else None
+
+
+def local_function(definition: Definition, word: bytes) -> Span | None:
+    """A lambda with no capture or a function's own class that holds the word. Either can give a plain pointer."""
+    code, end = definition.code, definition.code.rfind(word)
+    classes = _CLASS.finditer(code, len(definition.head), end) if definition.kind is Kind.FUNCTION else ()
+    for found in chain(_LAMBDA.finditer(code, 0, end), classes):
+        body = code.find(b"{", found.start())
+        with suppress(UnevenError):
+            if body < 0 or word not in code[body : closing_brace(code, body)]:
+                continue
+        return _at(definition, found.start(), found.start() + 1)
+    return None
 
 
 def is_called(code: bytes, end: int) -> bool:

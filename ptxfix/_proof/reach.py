@@ -32,7 +32,10 @@ class Reach:
         self._kernels: list[Definition] = []
         self._device_code: set[Definition] = set()  # not marked as such, but seen to call some
         self._pending: deque[Definition] = deque()
-        self._add(start, self._tree.includes.roots(start.source))
+        roots = self._tree.includes.roots(start.source)
+        self._add(start, roots)
+        if place := pointers.local_function(start, b"asm") or pointers.local_function(start, b"cp_async_bulk"):
+            self.unnamed[Step(place, pointers.NOTE)] = roots
 
     def __iter__(self) -> Iterator[Definition]:
         done = 0

@@ -114,7 +114,7 @@ class Callees:
         twins = (each for name in sorted(kernel.names) for each in self._tree.named(name, self.files))
         self._add([kernel, *(each for each in twins if _may_declare_size(each, kernel))])
         yield from self._walk()
-        self.launchers, writers = Launchers.of(self._facts, kernel, self.files)
+        self.launchers, writers, _ = Launchers.of(self._facts, kernel, self.files)
         self._add(self.launchers)
         yield from self._walk()
         for writer in writers:

@@ -11,7 +11,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._errors import LimitError
 from ptxfix._finding import Objection, Reading, Weight
 from ptxfix._model import Kernel, Step
-from ptxfix._proof import containment, objections, other_builds
+from ptxfix._proof import containment, objections, other_builds, unseen_units
 from ptxfix._proof.exports import Exports
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.launchers import unseen_instances
@@ -49,6 +49,7 @@ class Study:
         self._functions = lru_cache(maxsize=1)(partial(Functions, tree))  # syntax trees are large
         self._reach = cache(lambda definition: Reach(facts, definition))
         self._callees = cache(lambda kernel, roots: Callees.of_kernel(sight, kernel, tree.includes.below(roots)))
+        self._unseen_unit = cache(lambda kernel, files: next(unseen_units.signs(sight, kernel, files), None))
         self._of_text = cache(partial(Callees.of_text, sight))
         self._of_unit = cache(lambda unit: Callees.of_unit(sight, unit))
         self._varying = cache(lambda it: next(other_builds.varying(facts, it), None) or sight.put_in(it.files))
@@ -100,6 +101,8 @@ class Study:
                 foreign = None if is_described and is_traced else callees.foreign_code()
                 construct = construct or foreign or (None if is_traced else callees.open_text())
                 yield definition, self._kernel(definition, roots, construct, source), callees
+                if step := self._unseen_unit(definition, callees.files):
+                    yield step, Kernel(step.span.path, step.span, step), None
         for step, roots in reach.unnamed.items() if reach.unnamed and self._sight.has_constructs else ():
             units = self._units(roots, source) if roots else ()
             kernel = Kernel(step.span.path, step.span, step, units)

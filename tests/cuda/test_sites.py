@@ -132,6 +132,12 @@ def test_a_call_into_a_library_is_a_site_at_the_users_line(code, rules):
     assert changed(plan) == {}
 
 
+def test_a_namesake_of_memcpy_async_does_not_hide_the_librarys():
+    own = "namespace my { __device__ void memcpy_async(void*, const void*, int, int) {} }\n"
+    plan = plan_of(library_kernel("  memcpy_async(smem, src, cuda::aligned_size_t<16>(16), bar);\n") + own)
+    assert ("memcpy-async", 7) in [(site.rule, site.span.line) for site in plan.sites]
+
+
 def test_an_opcode_in_a_macro_that_only_a_generator_uses_is_not_proved():
     text = f'#define OPCODE "cp.async.bulk.shared::cluster{REST}"\nvoid write() {{ out << OPCODE << " [a];"; }}\n'
     assert [(site.verdict, "in no `asm`" in site.reason) for site in plan_of(text).sites] == [("unproven", True)]
