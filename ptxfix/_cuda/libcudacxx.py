@@ -27,7 +27,7 @@ _PASTED = re.compile(
 )
 _SPACE = re.compile(r"\bspace_(cluster|shared|global)(?:_t)?\b")
 _CTA_WHERE_IT_EXISTS = re.compile(r"< __cccl_ptx_isa >= 860 , [\w: ]*space_shared_t ,")
-_OWN_TAG = re.compile(rb"space_shared\s*=(?!=)")
+_OWN_TAG = re.compile(rb"[\w&*]\s+space_(?:shared|global)\s*[=({](?!=)")
 _SPACE_TYPE = re.compile(r"space_\w+_t")
 _LOAD_ARGUMENTS = 6
 _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
@@ -139,7 +139,7 @@ def _spaces(call: Call) -> tuple[str, str]:
     """Of the destination and the source, where their tags are spelled out."""
     texts = (" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2])
     to, origin = map(_space_in, texts)
-    if to == "shared" and _OWN_TAG.search(call.file.masked) and all(each.text != "ptx" for each in call.arguments[0]):
+    if to != "cluster" and _OWN_TAG.search(call.file.masked) and all(each.text != "ptx" for each in call.arguments[0]):
         return "", origin  # a variable of that name may hold any tag
     return to, origin
 

@@ -20,8 +20,8 @@ from ptxfix._source import Source, Span, readable
 
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
-# With no -rdc, nvcc takes it for a variable of this unit, and a constant for zero.
-_EXTERN_VARIABLE = re.compile(rb"\bextern\b(?![^;{]*(?:__shared__|\)\s*;))[^;{]*+(?:;|\Z)")
+# With no -rdc, nvcc takes such a variable for this unit's own, and a constant for zero.
+_EXTERN = re.compile(rb"\bextern\b(?![^;{]*(?:__shared__|__global__|\b__nv\w+\s*\())[^;{]*+(?:;|\Z)")
 _OF_THE_HOST = re.compile(
     rb"__(?:FILE__(?!, *__LINE__)|LINE__(?!\s*[,)])|DATE__|TIME\w*__|builtin_(?:FILE|LINE))"
     rb"|sizeof\s*\(\s*(?:(?:unsigned )?long(?: int| double)?|wchar_t)\s*\)|\b(?:LDBL|U?LONG|WCHAR)_M\w+"
@@ -96,7 +96,7 @@ def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
         yield Step(place, f"`{readable(found[0])}`, which depends on the host,")
     for word in sorted(filter(_PREDEFINED.fullmatch, definition.written_words - definition.macro_names)):
         yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`, which depends on the host,")
-    if links.is_weak(definition) or (definition.holds_device_code and _EXTERN_VARIABLE.search(definition.code)):
+    if links.is_weak(definition) or (definition.holds_device_code and _EXTERN.search(definition.code)):
         yield Step(definition.title, "a definition that another unit may give")
     if b"printf" in definition.names:
         yield Step(definition.title, "a `printf` of the program's own")

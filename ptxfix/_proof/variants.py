@@ -15,7 +15,9 @@ from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
 _STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|(?:CUDA|CXX)_STANDARD\W+|(?:cuda|cxx)_std[_=])(03|11|14|17|20|23|[$%{])")
-_CXX20 = re.compile(rb"(?:\+\+|xx|pp|XX|PP)(?:20|2a|latest)\b")  # as other build systems and prose spell it
+_OTHER_SPELLING = re.compile(
+    rb"(?:\+\+|xx|pp|XX|PP)(14|1y|20|2a|latest)\b"
+)  # as other build systems and prose spell it
 _NVCCS_OWN = "17"
 _COMPUTED = ("14", "20")
 _OF_THE_TOOLKIT = (b"_GLIBCXX_", b"__CUDA_NO_", b"_LIBCUDACXX_", b"_CCCL_")
@@ -24,9 +26,6 @@ _PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\b|\bCHAR_M")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is, and signed on x86.
 _OTHER_SIGN = "signed" if platform.machine() == "aarch64" else "unsigned"
 _OTHER_CHAR = {"cicc": f"--{_OTHER_SIGN}_chars", "compiler": f"-f{_OTHER_SIGN}-char"}  # by the tool that takes it
-_GNU_DIALECT = re.compile(
-    rb"##\s*__VA_ARGS__|__(?:u?int|float)128|elifn?def|__STRICT_ANSI__|\b(?:typeof|linux|unix)\b(?![/.])"
-)
 _ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")
 
 
@@ -48,8 +47,7 @@ class Variants:
         other_host = Flags(switches=[f"-X{tool}={flag}" for tool, flag in _OTHER_CHAR.items()])
         hosts = [other_host] * any(_PLAIN_CHAR.search(each.text) for each in self._own(files))
         gnu = replace(flags + Flags(), std=None)  # nvcc's default
-        dialects = [gnu] * any(_GNU_DIALECT.search(each.text) for each in self._own(files))
-        for each in (*(flags + each for each in (*combined, *hosts, *self._toolkit_switches())), *dialects):
+        for each in (*(flags + each for each in (*combined, *hosts, *self._toolkit_switches())), gnu):
             if each not in made:
                 made.append(each)
                 yield each
@@ -97,7 +95,7 @@ def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flag
             _STANDARD.findall(text) if any(each in text for each in (b"++", b"_STANDARD", b"_std")) else (),
         ):
             years.update([year] if year.isdigit() else _COMPUTED)
-        years.update(["20"] if _CXX20.search(text) else ())
+        years.update("14" if each.startswith(b"1") else "20" for each in _OTHER_SPELLING.findall(text))
         has_fast_math |= any(each in text for each in _FAST_MATH)
     standards = [Flags(std=f"c++{year}") for year in sorted(years) if may_set_standard]
     return standards + [Flags(switches=["--use_fast_math"])] * has_fast_math
