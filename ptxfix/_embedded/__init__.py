@@ -1,12 +1,17 @@
 """CUDA and PTX inside C++ strings, templates and settings. The Python front end uses it for Python's strings."""
 
+import os
+import re
 from collections.abc import Iterator
 
 from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Finding
 from ptxfix._model import Skipped
+from ptxfix._proof.loaders import COMPILES
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
+
+_COPY_IN_AN_ASM = re.compile(rb'"cp\.async\.bulk[\w.]*\.shared::cluster')
 
 
 def find(tree: Tree) -> Iterator[Finding | Skipped]:
@@ -16,6 +21,10 @@ def find(tree: Tree) -> Iterator[Finding | Skipped]:
             from ptxfix._embedded.hosts import findings_in
 
             yield from findings_in(source, tree)
+    for page in (each for each in workspace.prose if _COPY_IN_AN_ASM.search(each.text)):
+        programs = tree.scripts.words.holding_phrase(os.fsencode(page.path.name))
+        if jit := next((each for each in programs if COMPILES.search(each.text)), None):
+            yield Skipped(page.name, f"is prose with a bulk copy, which {jit.name} may compile")
 
 
 def _may_hold_a_copy(source: Source, workspace: Workspace) -> bool:

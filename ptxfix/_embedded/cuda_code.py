@@ -76,6 +76,7 @@ def findings(
                 by_place.setdefault(virtual.in_host(found.span), []).append(_Variant(found, code, virtual))
         unread |= {each.span: each for each in text_findings(virtual.text, _FRAGMENT, in_cuda=True)}
     inside = [literal.span for code in strings for literal in code.text.literals]
+    inside += [code.call.span for code in strings if code.call]
     study = partial(_reading, workspace=workspace, options=options, inside=inside)
     yield from (_merged(variants, study) for place, variants in by_place.items() if place.source is host)
     for span, finding in unread.items():

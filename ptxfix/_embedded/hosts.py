@@ -30,7 +30,9 @@ _MACRO = re.compile(rb"define[ \t]+(\w+)((?:[^\\\n]++|\\\r?\n?)*+)")
 _CALLEE = re.compile(rb"(\w+)\s*\(")
 _MESSAGE = re.compile(rb"(?i)\b(?:(?:printf|puts|\w*assert\w*|_?pragma)\s*\(|throw\b)")
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_NOTEBOOK_PROSE = re.compile(rf'"cell_type":\s*"markdown"[^\[]*?"source":\s*\[?(?:\s*{_JSON_STRING},?)*+')
+_NOTEBOOK_PROSE = re.compile(
+    rf'"cell_type":\s*"markdown"(?:(?!\}},\s*\{{)[^\[])*?"source":\s*\[?(?:\s*{_JSON_STRING},?)*+'
+)
 _AS_TEXT = "the copy is written in text that becomes code only at run time"
 _LOOK_BACK = 4096
 
@@ -42,7 +44,7 @@ def findings_in(source: Source, tree: Tree) -> Iterator[Finding | Skipped]:
         line = source.line_of(found.start())
         yield Skipped(source.name, f"line {line} makes a copy with an LLVM or MLIR intrinsic; audit what it builds")
     for text, before in _texts(source, is_cpp):
-        if _is_program(text, source, is_cpp):
+        if _is_program(text, source, is_cpp) and (is_cpp or not _may_take_directives(tree)):
             programs.append(cuda_code.CudaString(text))
         elif (copies := list(text_findings(text, _AS_TEXT))) and (
             not is_cpp or _is_generated_code(text, before, workspace)
@@ -83,7 +85,13 @@ def _is_plainly_code(text: bytes, at: int) -> bool:
 
 
 def _is_program(text: Text, source: Source, is_cpp: bool) -> bool:
-    return is_cuda(text) and (is_cpp or is_a_template_of_cpp(source.name) or source.name.endswith(TEMPLATE_SUFFIXES))
+    is_a_template = source.name.endswith(TEMPLATE_SUFFIXES) and "." not in source.path.stem  # not `k.yaml.j2`
+    return is_cuda(text) and (is_cpp or is_a_template or is_a_template_of_cpp(source.name))
+
+
+def _may_take_directives(tree: Tree) -> bool:
+    """Whether a template engine may take the `#if` of an edit for its own."""
+    return any(map(tree.scripts.spelling, (b"Cheetah", b"line_statement_prefix")))
 
 
 def _is_generated_code(text: Text, before: bytes, workspace: Workspace) -> bool:

@@ -27,6 +27,10 @@ _ADDRESS = re.compile(r"(?:\s|\\t)*\[")
 _COMMENT = re.compile(r"""(?:(?<!:)//|(?:^|[\s"])#\s|^\s*(?:\*\s|/\*))(?:(?!\\n|\*/).)*\Z""")
 # Of a load's opcode.
 _TAIL = re.compile(r"""(?:\A|(?<=["']))(?![\w.]*cp\.async)[\w.]{0,24}?(\.?shared::cluster\.global\b[\w.:]*)""")
+# A load's, in which fields may spell anything before the source.
+_OPEN_OPCODE = re.compile(
+    rf"cp\.async(?>[\w.:]*?(?:{_FIELD}))+[\w.:]*?(?<!::cta)\.global\.mbarrier::complete_tx[\w.:]*"
+)
 _ATTRIBUTES = re.compile(r"shared__cluster\.global_[\w.]*")  # the same, as TIRx spells it
 _LIBRARY_CALL = re.compile(
     rf"""{_WORD_START}cp_async_bulk(?:\w|{_FIELD})*?(?:_global_to_shared(?=\s*[(<"']|\Z)
@@ -91,6 +95,9 @@ def text_findings(text: Text, why: str, *, in_cuda: bool = False) -> Iterator[Fi
     places |= {tail.span(): bulk_copies(f"cp.async.bulk.{tail[1].strip('.')}")[0] for tail in _TAIL.finditer(string)}
     for tail in _ATTRIBUTES.finditer(string):
         places[tail.span()] = bulk_copies(f"cp.async.bulk.{as_ptx(tail[0])}")[0]
+    for opcode in (each for each in _OPEN_OPCODE.finditer(string) if _ADDRESS.match(string, each.end())):
+        if not any(opcode.start() <= start < opcode.end() for start, _ in places):
+            places[opcode.span()] = _PLAIN
     memcpy_calls = _memcpy_calls(string)
     places |= dict.fromkeys([*memcpy_calls, *(call.span() for call in _LIBRARY_CALL.finditer(string))], _PLAIN)
     patterns = (_NOT_CODE, _DEFINE) if in_cuda else ()
@@ -142,7 +149,7 @@ def _copy_of(instruction: Instruction) -> BulkCopy | None:
     spaces = [each for each in words if each.name.startswith(("shared", "global"))]
     if any(each.name.endswith("_group") or each.name == "prefetch" for each in words):
         return None
-    if len(spaces) < 2 and all(each.name in ("global", "shared::") and each.start >= hole.start for each in spaces):
+    if all(each.name in ("global", "shared::") and each.start >= hole.start for each in spaces):
         words = [each for each in words if each.name != "shared::"]
         words.insert(sum(each.start <= hole.start for each in words), Modifier(CLUSTER, hole.start))
     return bulk_copy(replace(instruction, modifiers=tuple(words)))

@@ -23,6 +23,7 @@ from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span, readable
 
 _KEPT_TEXTS = 256
+_PIECE = re.compile(rb"""cluster(?<=["']cluster)["']""")
 _STATEMENT = re.compile(rb"\) *;|#define \S|__cluster\w*\(")
 
 
@@ -108,7 +109,8 @@ class Facts:
         """The words of a file, or of its strings, and the first construct among them."""
         is_a_patch = not self.tree.workspace.holds(source)
         text = source.text if is_whole or is_a_patch else self.writers.text_of(source)
-        return words_in_text(text), construct_in_text(Span(source, 0, len(text)), text, names)
+        pieces = (Step(Span(source, *each.span()), "a piece of a construct's name") for each in _PIECE.finditer(text))
+        return words_in_text(text), construct_in_text(Span(source, 0, len(text)), text, names) or next(pieces, None)
 
     def dead_arms(self, source: Source) -> Iterator[Arm]:
         is_live = self.tree.preprocessor.arms.is_live

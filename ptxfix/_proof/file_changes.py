@@ -9,7 +9,7 @@ from itertools import chain
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof import paths
-from ptxfix._proof.loaders import splices
+from ptxfix._proof.loaders import edits_text
 from ptxfix._source import Source, Span
 from ptxfix._workspace import CPP_SUFFIX, FileKind
 
@@ -18,8 +18,8 @@ _SCRIPT = rb"\.(?:py|sh|pl|rb|js|lua)\b"
 # An editor of text, a script that is inline or given a variable, a file that is opened to be written, or C++ that is
 # put out or piped in.
 _WRITES_ITSELF = re.compile(
-    rb"""(?i:\b(?:g?sed|ed(?=\ -)|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
-       | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
+    rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
+       | (?<![.\w])(?:ed|cpp)\ - | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
        | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s] | nvcc\b.*\ -(?!\S)
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
@@ -112,9 +112,12 @@ class FileChanges:
     def changing_ptx(self) -> list[Source]:
         """The scripts and programs that may change any PTX file, whose name they need not spell."""
         workspace = self._tree.workspace
-        others = (each for each in workspace.sources if workspace.kind(each) is not FileKind.PTX)
-        holders = (each for each in others if b".ptx" in each.text)
-        return [each for each in holders if splices(each) or (_ANY_PTX.search(each.text) and self.writes(each))]
+        others = [each for each in workspace.sources if workspace.kind(each) is not FileKind.PTX]
+        holders = [each for each in others if b".ptx" in each.text]
+        is_loaded = any(workspace.kind(each) is not FileKind.BUILD for each in holders)
+        programs = (each for each in others if is_loaded and b"ptx" in each.text.lower())
+        editors = (each for each in programs if edits_text(each) or b"mapa." in each.text)
+        return [*editors, *(each for each in holders if _ANY_PTX.search(each.text) and self.writes(each))]
 
     def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
         """The programs that do, with or without a sign of writing. No compiler is given a header's name."""

@@ -27,7 +27,11 @@ _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 
 def splices(program: Source) -> bool:
     """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
-    return bool(READS.search(program.text) and _EDITS.search(program.text))
+    return bool(READS.search(program.text)) and edits_text(program)
+
+
+def edits_text(program: Source) -> bool:
+    return _EDITS.search(program.text) is not None
 
 
 def loaders(tree: Tree) -> list[Span]:

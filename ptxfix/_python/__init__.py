@@ -13,7 +13,7 @@ def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
     sources = []
     for source in workspace.sources:
         text = source.text if workspace.kind(source) is FileKind.PYTHON else b""
-        if (b"bulk" in text or b"cluster.global" in text or b"memcpy_async" in text) and workspace.is_selected(source):
+        if any(each in text for each in (b"bulk", b".global", b"memcpy_async")) and workspace.is_selected(source):
             yield from signs.wrappers(source)
             if next(signs.offsets(text), None) is not None:
                 sources.append(source)

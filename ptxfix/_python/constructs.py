@@ -139,9 +139,11 @@ class ConstructFinder:
         if isinstance(node, ast.keyword):
             return word in _SIZES_AND_PEERS and not self._is_neutral(node.value, word)
         if word in library.CLUSTER_POSITIONS:
+            if b".ptx." in span_of(node).text:  # an instruction's operands are no options
+                return False
             if (call := call_of(node)) is None or is_spread(call):  # it may be given a size
                 is_a_librarys = isinstance(node, ast.Attribute) or bool(self._graph.program.outside_name(node))
-                return is_a_librarys and self._takes_spread_sizes(definition)
+                return is_a_librarys and (word == "LaunchConfig" or self._takes_spread_sizes(definition))
             return len(call.args) > library.CLUSTER_POSITIONS[word] and not self._strings.values.functions(node)
         is_set = binds(node) and isinstance(node, ast.Attribute) and word_of(node.value) != "self"
         return is_set if word in _SIZES_AND_PEERS else isinstance(node, ast.Attribute)

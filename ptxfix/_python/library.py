@@ -28,8 +28,10 @@ SAME_STRING = frozenset({"str", "bytes", "dedent", "cleandoc", "tuple", "list", 
 PATCHERS = frozenset({"setattr", "patch"})
 MUTATOR = re.compile(r"append|extend|insert|add|update|setdefault|push|put|register\w*|set(?:_\w+)?|__set\w+")
 
-MAPPING = re.compile(r"mapa|map_dsmem_ptr|map_shared_rank|remote_view|set_block_rank|sm100_2sm_\w+")
-PEER_SIGN = rb"mapa|dsmem|remote|peer|2sm|_shared_rank|_block_rank|F[EF]FFFFFF|f[ef]ffffff|<< ?24"  # in a file's text
+MAPPING = re.compile(r"mapa|map_dsmem_ptr|map_shared_rank|remote_view|set_block_rank|_map_addr_into_cta|sm100_2sm_\w+")
+PEER_SIGN = (
+    rb"mapa|map_addr|dsmem|remote|peer|2sm|_shared_rank|_block_rank|F[EF]FFFFFF|f[ef]ffffff|<< ?24"  # in a file's text
+)
 ALLOCATION = re.compile(r"alloc_shared|shared_scalar|smem_pool|SMEMPool|SmemAllocator|alloc_smem|get_dyn_smem")
 
 # Cluster constructs: as a method of any object, and in the name of anything from a library.
@@ -52,7 +54,7 @@ PEER_KEYWORDS = (
 CLUSTER_STRING = re.compile(rf"{CLUSTER_METHOD.pattern}|\w*[cC]lusterCtaIdx.*|llvm\.nvvm\..*\bcluster.*")
 # The position at which a call takes one of those without its keyword.
 CLUSTER_POSITIONS = {
-    "launch": 0, "LaunchConfig": 0, "Config": 3,
+    "launch": 0, "LaunchConfig": 0, "Config": 3, "arrive": 1,
     "mbarrier_arrive": 1, "mbarrier_arrive_and_expect_tx": 2, "mbarrier_expect_tx": 2, "arrive_mbarrier": 1,
 }  # fmt: skip
 PEER_BIT_MASK = 0xFEFFFFFF

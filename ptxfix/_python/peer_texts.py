@@ -8,7 +8,15 @@ from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
 _MAPS = re.compile(library.MAPPING.pattern.encode())
-_SIGNS = (b"mapa", b"map_dsmem", b"shared_rank", b"block_rank", b"remote_view", b"2sm_")  # these are found faster
+_SIGNS = (
+    b"mapa",
+    b"map_dsmem",
+    b"map_addr",
+    b"shared_rank",
+    b"block_rank",
+    b"remote_view",
+    b"2sm_",
+)  # these are found faster
 _CLUSTER = re.compile(rb"cluster(?<!shared::cluster)(?<!shared__cluster)")
 
 

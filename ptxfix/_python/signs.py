@@ -16,6 +16,7 @@ _OPCODE = re.compile(
 _LONE_WORD = (b'"bulk"', b"'bulk'")  # it is common, and makes an opcode only with the word before it
 _OTHER_WORD = re.compile(rb"""async(?<=[."']async)_?["'.,]""")
 _OPCODE_END = re.compile(rb"cluster\Wglobal(?<=shared[:_][:_]cluster\Wglobal)")
+_OPEN_END = re.compile(rb"\}\.global\.mbarrier::complete_tx")
 _LIBRARY_CALL = re.compile(rb"""cp_async_bulk[^\s(]*(?:_global_to_shared|["'}%]|\s*\([^;)]{0,80}space_)""")
 _MEMCPY = re.compile(rb"memcpy_async(?:(?<=::memcpy_async)|(?<!\.memcpy_async)\w*\s*\([^;]{0,200}bar)")
 _WRAPPER = re.compile(rb"(?:cp(?<![\w`]cp)_async_bulk\w*_shared_cluster_global|%b)(?![\w`])" % NVVM_INTRINSIC)
@@ -24,7 +25,8 @@ _COMMENT_START = re.compile(rb"(?:^|\s)#")
 
 def offsets(text: bytes) -> Iterator[int]:
     """Of what may be a part of a copy."""
-    found = (each for pattern in (_OPCODE, _OPCODE_END, _LIBRARY_CALL, _MEMCPY) for each in pattern.finditer(text))
+    patterns = (_OPCODE, _OPCODE_END, _OPEN_END, _LIBRARY_CALL, _MEMCPY)
+    found = (each for pattern in patterns for each in pattern.finditer(text))
     starts = (each.start() for each in found)
     return (at for at in starts if text[at - 1 : at + 5] not in _LONE_WORD or _OTHER_WORD.search(text))
 

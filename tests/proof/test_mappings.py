@@ -94,6 +94,9 @@ def test_a_caller_in_data_counts(name):
         ("build.sh", "sed -i -f pair.sed *.ptx", "unproven"),
         ("load.py", f'load(open("k.ptx"){READ})', "local"),
         ("load.py", f'load(open(f"{{name}}.ptx"){READ}.replace("0;", rank))', "unproven"),
+        ("build.sh", "cpp -P -DWARP_SZ=0x1000000 k.ptx", "unproven"),
+        ("load.py", 'load(get_data("k.ptx").replace("0;", rank))', "unproven"),
+        ("load.py", 'load(["mapa.u32 s, s, 1;" if "0;" in each else each for each in lines("k.ptx")])', "unproven"),
         ("load.cpp", 'void load() { text << std::ifstream("k.ptx").rdbuf(); text.replace(at, 1, rank); }', "unproven"),
     ],
 )

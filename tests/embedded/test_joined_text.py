@@ -1,0 +1,104 @@
+"""A string or a template whose copy other text may call, change or spell a part of."""
+
+import json
+
+import pytest
+
+from tests.corpus import changed, planned
+from tests.embedded.test_strings import ASM, CUDA, HELPER
+from tests.python.tirx import kernel
+
+CALL = "T.cuda.func_call('load', tile.ptr_to([0, 0]), A.ptr_to([0, 0]), bar.ptr_to([0]), SOURCE)"
+SOLO = kernel(CALL, f"SOURCE = {HELPER!r}").replace("OP = ", "# ")
+WORD = "clus" + "ter"  # in pieces, or the proof of `samples/` would take it for a part of a name
+
+
+def plan_of(files):
+    return planned({name: text.encode() for name, text in files.items()})
+
+
+def verdicts(files):
+    return [each.verdict for each in plan_of(files).sites]
+
+
+@pytest.mark.parametrize("call", ["call_extern", "call_pure_extern"])
+@pytest.mark.parametrize("file", ["k.py", "pair.py"])
+def test_a_kernel_of_the_same_module_may_call_a_helper_by_its_name_alone(call, file):
+    pair = f"\n@T.function\ndef pair(A):\n    T.cuda.cluster_sync()\n    T.{call}('NAME', A, A, A)\n"
+    start = SOLO * (file == "k.py")
+    programs = ({"k.py": SOLO} | {file: start + pair.replace("NAME", each)} for each in ("other", "load"))
+    assert list(map(verdicts, programs)) == [["local"], ["unproven"]]
+
+
+def test_twin_helpers_are_edited_alike_since_tvm_wants_one_text_for_a_name():
+    pair = SOLO.replace("    lane =", "    T.cuda.cluster_sync()\n    lane =")
+    assert verdicts({"a.py": SOLO, "b.py": SOLO}) == ["local", "local"]
+    assert verdicts({"a.py": SOLO, "b.py": pair}) == ["unproven", "unproven"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("grid=1, block=32", "**OPTIONS"),
+        ("    lane =", "    T.MBarrier(T.SMEMPool(), 1).arrive(0, 1)\n    lane ="),
+    ],
+)
+def test_an_option_counts_with_no_keyword(old, new):
+    assert verdicts({"k.py": SOLO.replace(old, new)}) == ["unproven"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [f"scope = '{WORD}'", "HOOK = 'ClusterBarrier::arrive(bar, 1, true)'", "full.remote_view(1)", f"run({WORD}=2)"],
+)
+def test_any_name_for_a_cluster_counts_for_a_template(code):
+    programs = ({"k.cu.in": CUDA, "run.py": each} for each in ("# It runs on our cluster, too.", code))
+    assert list(map(verdicts, programs)) == [["local"], ["unproven"]]
+
+
+def test_a_jit_may_join_a_constructs_name_from_pieces():
+    name = "k.c" + "u"
+    jit = f"scope = 'SCOPE'\nRawKernel(open('{name}').re" + "ad().replace('// hook', f'this_{scope}().sync();'))"
+    programs = ({name: CUDA, "run.py": jit.replace("SCOPE", each)} for each in ("grid", WORD))
+    assert list(map(verdicts, programs)) == [["local"], ["unproven"]]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        *(f"cp.async.bulk.shared::{each}" for each in ("{{ scope }}", "${scope}", "$scope", "@SCOPE@", "{scope}")),
+        "cp.async.bulk.{% if own %}shared::cta{% else %}shared::cluster{% endif %}",
+        "cp.async{% if bulk %}.bulk.shared::cluster{% else %}.cg.shared{% endif %}",
+    ],
+)
+@pytest.mark.parametrize("file", ["k.cu.j2", "k.cu.in"])
+def test_a_field_may_give_the_cluster_form(start, file):
+    assert verdicts({file: CUDA.replace("cp.async.bulk.shared::cluster", start)}) == ["unproven"]
+
+
+def test_an_opcode_that_python_works_out_is_named():
+    code = 'OP = f"cp.async.{kind}.shared::{scope}.global.mbarrier::complete_tx::bytes"\n'
+    assert [each.path for each in plan_of({"k.py": code}).skipped] == ["k.py"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"k.cu.tmpl": CUDA, "run.py": "from Chee" + "tah.Template import Template"},
+        {"k.cu.j2": CUDA, "run.py": "Environment(line_statement_" + "prefix='#')"},
+        {"k.yaml.j2": f"code: |\n{CUDA}"},
+    ],
+)
+def test_a_template_in_which_a_directive_means_something_else_is_not_edited(files):
+    plan = plan_of(files)
+    assert ([each.verdict for each in plan.sites], changed(plan)) == (["unproven"], {})
+
+
+def test_prose_that_a_jit_compiles_is_named():
+    programs = ({"k.md": CUDA, "run.py": f"{each}(open('k.md'))"} for each in ("print", "RawKernel"))
+    assert [[each.path for each in plan_of(files).skipped] for files in programs] == [[], ["k.md"]]
+
+
+def test_a_notebooks_keys_may_stand_in_any_order():
+    cells = [{"source": ["Loads."], "cell_type": "markdown"}, {"source": [ASM], "cell_type": "code"}]
+    assert verdicts({"k.ipynb": json.dumps({"cells": cells})}) == ["unproven"]
