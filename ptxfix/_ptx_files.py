@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 
 from ptxfix._cuda.tree import Tree
+from ptxfix._embedded.outside import any_construct
 from ptxfix._finding import Finding, Spelling
 from ptxfix._model import Chain, Language, Proof, Skipped, Step, Verdict
 from ptxfix._proof.file_changes import FileChanges
@@ -21,12 +22,12 @@ def find(tree: Tree) -> Iterator[Finding | Skipped]:
             text = source.text.decode("latin-1")
             may_meet_peer = "mapa" in text or "percluster" in text or "barrier.cluster" in text
             if may_hold_cluster_copy(text) or may_meet_peer or tree.options.every_cta_copy:
-                yield from _PtxFile(source, Module(text), changes).findings()
+                yield from _PtxFile(source, Module(text), tree, changes).findings()
 
 
 class _PtxFile:
-    def __init__(self, source: Source, module: Module, changes: FileChanges) -> None:
-        self._source, self._module, self._changes = source, module, changes
+    def __init__(self, source: Source, module: Module, tree: Tree, changes: FileChanges) -> None:
+        self._source, self._module, self._tree, self._changes = source, module, tree, changes
 
     def findings(self) -> Iterator[Finding | Skipped]:
         module = self._module
@@ -53,10 +54,16 @@ class _PtxFile:
             by_copy.setdefault(each.found.copy.space.start, []).append(each)
         return by_copy
 
+    @cached_property
+    def _editors(self) -> list[Source]:
+        """No search tells all the ways to change a text, so a program that loads it counts if there is any cluster."""
+        tree, changes = self._tree, self._changes
+        loaders = changes.loading_ptx if changes.loading_ptx and any_construct(tree.workspace, tree.options) else ()
+        return [*changes.naming(frozenset([self._source])), *changes.changing_ptx, *loaders]
+
     def _proof(self, found: ModuleCopy) -> Proof:
         judgement = weakest(self._judgements[found.copy.space.start])
-        changes = self._changes
-        if judgement.ground and (scripts := [*changes.naming(frozenset([self._source])), *changes.changing_ptx]):
+        if judgement.ground and (scripts := self._editors):
             return Proof(Verdict.UNPROVEN, f"{scripts[0].name} may change this file before it is assembled", ())
         chains = (Chain(operand, tuple(map(self._step, origins))) for operand, origins in judgement.origins)
         reason = judgement.reason

@@ -23,7 +23,7 @@ def find(tree: Tree) -> Iterator[Finding | Skipped]:
             yield from findings_in(source, tree)
     for page in (each for each in workspace.prose if _COPY_IN_AN_ASM.search(each.text)):
         programs = tree.scripts.words.holding_phrase(os.fsencode(page.path.name))
-        if jit := next((each for each in programs if COMPILES.search(each.text)), None):
+        if jit := next((each for each in (*programs, page) if COMPILES.search(each.text)), None):
             yield Skipped(page.name, f"is prose with a bulk copy, which {jit.name} may compile")
 
 

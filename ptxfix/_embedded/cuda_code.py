@@ -73,15 +73,24 @@ def findings(
             if isinstance(found, Skipped):
                 yield Skipped(host.name, f"in a string: {found.reason}")
             elif found.span.source is virtual.source:
-                by_place.setdefault(virtual.in_host(found.span), []).append(_Variant(found, code, virtual))
+                by_place.setdefault(virtual.in_host(_from_its_opcode(found.span)), []).append(
+                    _Variant(found, code, virtual)
+                )
         unread |= {each.span: each for each in text_findings(virtual.text, _FRAGMENT, in_cuda=True)}
     inside = [literal.span for code in strings for literal in code.text.literals]
     inside += [code.call.span for code in strings if code.call]
     study = partial(_reading, workspace=workspace, options=options, inside=inside)
     yield from (_merged(variants, study) for place, variants in by_place.items() if place.source is host)
+    judged = {*by_place, *(each.virtual.in_host(each.finding.span) for it in by_place.values() for each in it)}
     for span, finding in unread.items():
-        if span.source is host and not any(span.start <= each.end and each.start <= span.end for each in by_place):
+        if span.source is host and not any(span.start <= each.end and each.start <= span.end for each in judged):
             yield finding
+
+
+def _from_its_opcode(statement: Span) -> Span:
+    """Another literal may stand in for what comes before or after, and the opcode is what an edit changes."""
+    start = statement.start + max(statement.text.find(b"bulk"), 0)
+    return statement._replace(start=start, end=start + 1)
 
 
 def _caller(call: HostCall) -> str:
@@ -147,6 +156,8 @@ def _doubts(variant: _Variant, reading: Reading, workspace: Workspace, inside: l
     yield from filter(None, [code.doubt])
     if not reading.kernels:
         yield Step(virtual.in_host(finding.span), f"{_FRAGMENT}, and no kernel in it reaches the copy")
+    for unread in workspace.skipped:
+        yield Step(virtual.in_host(finding.span), f"{unread.path} was not read, and may be joined to the string")
     yield from outside.callers(virtual, workspace, inside)
 
 

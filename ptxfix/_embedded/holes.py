@@ -19,7 +19,9 @@ _PLACEHOLDER = re.compile(
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 # Elsewhere `{name}` may be a C++ initialiser, so it is a field only in what is a template already.
-_ANY_PLACEHOLDER = re.compile(_PLACEHOLDER.pattern + r"| \{[A-Za-z_]\w*\}", _PLACEHOLDER.flags)
+_ANY_PLACEHOLDER = re.compile(
+    _PLACEHOLDER.pattern + r"| \{[A-Za-z_]\w*\} | (?<![\w>{])\{\d*\}(?=\))", _PLACEHOLDER.flags
+)
 _DOUBLED_BRACE = re.compile(r"\)\s*\{\{")
 _DECLARATOR = re.compile(r"[*&]*[ \t]+[*&]*[A-Za-z_]|[\w(]|::|<\w")  # after it, the hole is a type or part of a name
 _TYPE_WORD = re.compile(r"(?:\b(?:const|typedef|__shared__|sizeof\s*\()\s*|\w|_cast<|#\s*if.*)\Z")

@@ -44,7 +44,7 @@ def findings_in(source: Source, tree: Tree) -> Iterator[Finding | Skipped]:
         line = source.line_of(found.start())
         yield Skipped(source.name, f"line {line} makes a copy with an LLVM or MLIR intrinsic; audit what it builds")
     for text, before in _texts(source, is_cpp):
-        if _is_program(text, source, is_cpp) and (is_cpp or not _may_take_directives(tree)):
+        if _is_program(text, source, is_cpp) and (is_cpp or not _may_take_directives(source, tree)):
             programs.append(cuda_code.CudaString(text))
         elif (copies := list(text_findings(text, _AS_TEXT))) and (
             not is_cpp or _is_generated_code(text, before, workspace)
@@ -89,9 +89,9 @@ def _is_program(text: Text, source: Source, is_cpp: bool) -> bool:
     return is_cuda(text) and (is_cpp or is_a_template or is_a_template_of_cpp(source.name))
 
 
-def _may_take_directives(tree: Tree) -> bool:
+def _may_take_directives(template: Source, tree: Tree) -> bool:
     """Whether a template engine may take the `#if` of an edit for its own."""
-    return any(map(tree.scripts.spelling, (b"Cheetah", b"line_statement_prefix")))
+    return template.name.endswith(".vm") or any(map(tree.scripts.spelling, (b"Cheetah", b"line_statement_prefix")))
 
 
 def _is_generated_code(text: Text, before: bytes, workspace: Workspace) -> bool:

@@ -27,19 +27,18 @@ _ADDRESS = re.compile(r"(?:\s|\\t)*\[")
 _COMMENT = re.compile(r"""(?:(?<!:)//|(?:^|[\s"])#\s|^\s*(?:\*\s|/\*))(?:(?!\\n|\*/).)*\Z""")
 # Of a load's opcode.
 _TAIL = re.compile(r"""(?:\A|(?<=["']))(?![\w.]*cp\.async)[\w.]{0,24}?(\.?shared::cluster\.global\b[\w.:]*)""")
-# A load's, in which fields may spell anything before the source.
-_OPEN_OPCODE = re.compile(
-    rf"cp\.async(?>[\w.:]*?(?:{_FIELD}))+[\w.:]*?(?<!::cta)\.global\.mbarrier::complete_tx[\w.:]*"
-)
+# Of a load's whose start is spelled in any way, with its operands.
+_END = re.compile(r"(\.global\.mbarrier::complete_tx[\w.:]*)(?=(?:\s|\\[t\r\n])*\[)")
+_ENDS_IN_CTA = re.compile(r"::cta\W*\Z")
 _ATTRIBUTES = re.compile(r"shared__cluster\.global_[\w.]*")  # the same, as TIRx spells it
 _LIBRARY_CALL = re.compile(
     rf"""{_WORD_START}cp_async_bulk(?:\w|{_FIELD})*?(?:_global_to_shared(?=\s*[(<"']|\Z)
-         |(?=\s*\([\s\w:]*space_(?:cluster\b|{_FIELD})[^,;]*,[\s\w:]*space_global))""",
+         |(?=\s*\([^;()]*?space_(?:cluster|{_FIELD})[^;]*?space_global))""",
     re.VERBOSE,
 )
 _MEMCPY = re.compile(
     rf"""(?:::)?cuda::(?:device::)?memcpy_async(?:_tx)?(?=\s*(?:[(<"'{HOLE}]|\Z)|\r?\n)
-       | {_WORD_START}(?<![:.])memcpy_async(?:_tx)?(?=\s*\([^;]*bar)""",
+       | {_WORD_START}(?<![:.])memcpy_async(?:_tx(?=\s*\()|(?=\s*\([^;]*bar))""",
     re.VERBOSE,
 )
 _NOT_CODE = re.compile(r"//[^\n]*|/\*.*?\*/|\b(?:printf|assert)\s*\([^;]*", re.DOTALL)
@@ -95,9 +94,7 @@ def text_findings(text: Text, why: str, *, in_cuda: bool = False) -> Iterator[Fi
     places |= {tail.span(): bulk_copies(f"cp.async.bulk.{tail[1].strip('.')}")[0] for tail in _TAIL.finditer(string)}
     for tail in _ATTRIBUTES.finditer(string):
         places[tail.span()] = bulk_copies(f"cp.async.bulk.{as_ptx(tail[0])}")[0]
-    for opcode in (each for each in _OPEN_OPCODE.finditer(string) if _ADDRESS.match(string, each.end())):
-        if not any(opcode.start() <= start < opcode.end() for start, _ in places):
-            places[opcode.span()] = _PLAIN
+    places |= {span: copy for span, copy in _by_their_ends(string) if not any(a <= span[0] < b for a, b in places)}
     memcpy_calls = _memcpy_calls(string)
     places |= dict.fromkeys([*memcpy_calls, *(call.span() for call in _LIBRARY_CALL.finditer(string))], _PLAIN)
     patterns = (_NOT_CODE, _DEFINE) if in_cuda else ()
@@ -107,6 +104,14 @@ def text_findings(text: Text, why: str, *, in_cuda: bool = False) -> Iterator[Fi
         if not any(low <= start < high for low, high in elsewhere) and (span := text.span(start, end)):
             call = "cuda::memcpy_async" if (start, end) in memcpy_calls else ""
             yield Finding(span, copy, Language.EMBEDDED_CUDA, advice=why, library_call=call, study=lambda: reading)
+
+
+def _by_their_ends(string: str) -> Iterator[tuple[tuple[int, int], BulkCopy]]:
+    for end in _END.finditer(string):
+        if not _ENDS_IN_CTA.search(string, max(end.start() - 16, 0), end.start()) and not _is_commented(
+            string, end.start()
+        ):
+            yield end.span(), bulk_copies(f"cp.async.bulk.{CLUSTER}{end[1]}")[0]
 
 
 def as_ptx(attributes: str) -> str:

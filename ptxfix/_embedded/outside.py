@@ -18,7 +18,7 @@ _FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s
 # The word in a name, a keyword or a string of its own. No launch in clusters can do without it.
 _CLUSTER = re.compile(
     rb"""[cC]luster(?<!shared::cluster)(?<!shared__cluster)(?:[A-Z_("']| ?=|(?<=[a-z]Cluster))"""
-    rb"|remote_view|PeerBitMask"
+    rb"|_CLUSTER|percluster|remote_view|PeerBitMask"
 )
 _DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)
 

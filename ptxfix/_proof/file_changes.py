@@ -19,7 +19,7 @@ _SCRIPT = rb"\.(?:py|sh|pl|rb|js|lua)\b"
 # put out or piped in.
 _WRITES_ITSELF = re.compile(
     rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
-       | (?<![.\w])(?:ed|cpp)\ - | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
+       | (?<![.\w])(?:ed|cpp)\ - | cc\ -E | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
        | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s] | nvcc\b.*\ -(?!\S)
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
@@ -114,10 +114,15 @@ class FileChanges:
         workspace = self._tree.workspace
         others = [each for each in workspace.sources if workspace.kind(each) is not FileKind.PTX]
         holders = [each for each in others if b".ptx" in each.text]
-        is_loaded = any(workspace.kind(each) is not FileKind.BUILD for each in holders)
-        programs = (each for each in others if is_loaded and b"ptx" in each.text.lower())
-        editors = (each for each in programs if edits_text(each) or b"mapa." in each.text)
+        editors = (each for each in others if self.loading_ptx and b"ptx" in each.text.lower() and edits_text(each))
         return [*editors, *(each for each in holders if _ANY_PTX.search(each.text) and self.writes(each))]
+
+    @cached_property
+    def loading_ptx(self) -> list[Source]:
+        """The programs, as against build scripts, that name a PTX file."""
+        workspace = self._tree.workspace
+        holders = (each for each in workspace.sources if b".ptx" in each.text and not each.name.endswith(".sh"))
+        return [each for each in holders if workspace.kind(each) not in (FileKind.PTX, FileKind.BUILD)]
 
     def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
         """The programs that do, with or without a sign of writing. No compiler is given a header's name."""

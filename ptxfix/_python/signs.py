@@ -17,9 +17,11 @@ _LONE_WORD = (b'"bulk"', b"'bulk'")  # it is common, and makes an opcode only wi
 _OTHER_WORD = re.compile(rb"""async(?<=[."']async)_?["'.,]""")
 _OPCODE_END = re.compile(rb"cluster\Wglobal(?<=shared[:_][:_]cluster\Wglobal)")
 _OPEN_END = re.compile(rb"\}\.global\.mbarrier::complete_tx")
-_LIBRARY_CALL = re.compile(rb"""cp_async_bulk[^\s(]*(?:_global_to_shared|["'}%]|\s*\([^;)]{0,80}space_)""")
-_MEMCPY = re.compile(rb"memcpy_async(?:(?<=::memcpy_async)|(?<!\.memcpy_async)\w*\s*\([^;]{0,200}bar)")
-_WRAPPER = re.compile(rb"(?:cp(?<![\w`]cp)_async_bulk\w*_shared_cluster_global|%b)(?![\w`])" % NVVM_INTRINSIC)
+_LIBRARY_CALL = re.compile(
+    rb"""cp_async_bulk(?:(?<=::cp_async_bulk)|[^\s(]*(?:_global_to_shared|["'}%]|\s*\([^;)]*space_))"""
+)
+_MEMCPY = re.compile(rb"memcpy_async(?:(?<=::memcpy_async)|(?<!\.memcpy_async)(?:_tx\b|\s*\([^;]{0,200}bar))")
+_WRAPPER = re.compile(rb"(?:%b|_cp_async_bulk(?<=ptx_cp_async_bulk)|bulk\.tensor\.g2c)(?![\w`])" % NVVM_INTRINSIC)
 _COMMENT_START = re.compile(rb"(?:^|\s)#")
 
 

@@ -13,7 +13,8 @@ from ptxfix._workspace import FileKind
 _NUM_CTAS = re.compile(rb"""num_ctas["']?\s*[:=]\s*+(?!1\b)""")
 _LANGUAGE = rb"(?:tl|gl|triton|cute|cutlass|T|tvm)\b"
 _EXTENDS_A_LANGUAGE = re.compile(
-    rb"(?:setattr|vars)\(%b|[\n;] *+%b(?:\.\w+)*(?:\.__dict__|\.\w+ *=(?!=))" % (_LANGUAGE, _LANGUAGE)
+    rb"(?:setattr|vars)\(%b|[\n;] *+%b(?:\.\w+)*(?:\.__dict__|\.\w+ *=(?!=))|callback_cuda_postproc"
+    % (_LANGUAGE, _LANGUAGE)
 )
 _DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
 

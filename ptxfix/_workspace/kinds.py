@@ -57,7 +57,7 @@ _COMMAND = re.compile(rb"^(?![ \t]*(?://|/?\*)).*\bnvcc +-", re.MULTILINE)
 _KERNEL = re.compile(rb"__(?:global|device)__")
 _INSTANCE = re.compile(rb'<(?<=\w<)[\w ,:]+>"')  # of a template, for a JIT
 _COPY = re.compile(rb"shared::cluster\.global[\w.:]* \[[%$]")  # with operands; a rule's examples have them too
-_FLAG_OR_OPCODE = re.compile(rb"-D|-include|_definitions|_DEFINITIONS|async[._]bulk|shared__cluster")
+_MORE_THAN_DATA = re.compile(rb'-D|-include|_definitions|_DEFINITIONS|async[._]bulk|shared__cluster|mapa\.|"nbformat"')
 _C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)|^#define\b", re.MULTILINE)
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
 # A saved diff or report quotes the code that it is about, and calls none of it.
@@ -91,7 +91,7 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
     if hint is Hint.RARELY_CODE:
         if _KERNEL.search(text) or _INSTANCE.search(text) or (_COPY.search(text) and b"[examples]" not in text):
             return FileKind.OTHER
-        return FileKind.BUILD if len(text) <= SETTINGS_BYTES or _FLAG_OR_OPCODE.search(text) else None
+        return FileKind.BUILD if len(text) <= SETTINGS_BYTES or _MORE_THAN_DATA.search(text) else None
     if hint is Hint.BARE and text.startswith(b"#!"):
         return FileKind.PYTHON if _PYTHON_SCRIPT.match(text) else FileKind.OTHER
     if hint is Hint.BARE and (_C_HEADER.search(text) or _KERNEL.search(text)) and not _COMMAND.search(text):

@@ -132,6 +132,12 @@ def test_a_call_into_a_library_is_a_site_at_the_users_line(code, rules):
     assert changed(plan) == {}
 
 
+def test_a_variable_with_the_name_of_the_global_tag_makes_no_store():
+    call = "  cuda::ptx::cp_async_bulk(space_global, cuda::ptx::space_global, smem, src, 16, &word);\n"
+    plan = plan_of(library_kernel(f"  auto space_global = cuda::ptx::space_cluster;\n{call}"))
+    assert [site.verdict for site in plan.sites] == ["local"]
+
+
 def test_a_namesake_of_memcpy_async_does_not_hide_the_librarys():
     own = "namespace my { __device__ void memcpy_async(void*, const void*, int, int) {} }\n"
     plan = plan_of(library_kernel("  memcpy_async(smem, src, cuda::aligned_size_t<16>(16), bar);\n") + own)

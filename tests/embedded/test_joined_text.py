@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from ptxfix._limits import SETTINGS_BYTES
 from tests.corpus import changed, planned
-from tests.embedded.test_strings import ASM, CUDA, HELPER
+from tests.embedded.test_strings import ASM, CUDA, HELPER, doubled
 from tests.python.tirx import kernel
 
 CALL = "T.cuda.func_call('load', tile.ptr_to([0, 0]), A.ptr_to([0, 0]), bar.ptr_to([0]), SOURCE)"
@@ -49,7 +50,13 @@ def test_an_option_counts_with_no_keyword(old, new):
 
 @pytest.mark.parametrize(
     "code",
-    [f"scope = '{WORD}'", "HOOK = 'ClusterBarrier::arrive(bar, 1, true)'", "full.remote_view(1)", f"run({WORD}=2)"],
+    [
+        f"scope = '{WORD}'",
+        "HOOK = 'ClusterBarrier::arrive(bar, 1, true)'",
+        "full.remote_view(1)",
+        f"run({WORD}=2)",
+        "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION",
+    ],
 )
 def test_any_name_for_a_cluster_counts_for_a_template(code):
     programs = ({"k.cu.in": CUDA, "run.py": each} for each in ("# It runs on our cluster, too.", code))
@@ -86,6 +93,7 @@ def test_an_opcode_that_python_works_out_is_named():
     [
         {"k.cu.tmpl": CUDA, "run.py": "from Chee" + "tah.Template import Template"},
         {"k.cu.j2": CUDA, "run.py": "Environment(line_statement_" + "prefix='#')"},
+        {"k.cu.vm": CUDA},
         {"k.yaml.j2": f"code: |\n{CUDA}"},
     ],
 )
@@ -102,3 +110,58 @@ def test_prose_that_a_jit_compiles_is_named():
 def test_a_notebooks_keys_may_stand_in_any_order():
     cells = [{"source": ["Loads."], "cell_type": "markdown"}, {"source": [ASM], "cell_type": "code"}]
     assert verdicts({"k.ipynb": json.dumps({"cells": cells})}) == ["unproven"]
+
+
+def test_a_plot_does_not_make_a_notebook_data(project):
+    cells = [{"cell_type": "code", "source": [f"run({WORD}=2)"], "outputs": ["A" * SETTINGS_BYTES]}]
+    made = project({"k.cu.in": CUDA, "run.ipynb": json.dumps({"cells": cells, "nbformat": 4})})
+    assert made.verdicts("--compile", "none") == ["unproven"]
+
+
+def test_a_file_that_was_not_read_may_be_joined_to_a_template(project):
+    made = project({"k.cu.in": CUDA, "prelude.cuh.gz": b"\x1f\x8b\0"})
+    assert made.verdicts("--compile", "none") == ["unproven"]
+
+
+def test_a_variant_shares_the_verdict_whatever_its_replacement_covers():
+    mapped = "to = (size_t)__cluster_map_shared_rank(tile, 1); asm volatile("
+    variant = CALL.replace("SOURCE", f"SOURCE.replace('asm volatile(', '{mapped}')")
+    plan = plan_of({"k.py": f"{SOLO}\n@T.function\ndef pair(A, tile, bar):\n    {variant}\n"})
+    assert (len(plan.sites), changed(plan)) == (1, {})
+
+
+def test_a_hook_of_tvms_may_change_any_kernel():
+    hook = "@tvm.register_global_func('tvm_callback_cuda_postproc')\ndef hook(code):\n    return 'STEP' + code\n"
+    programs = ({"k.py": SOLO, "hook.py": hook.replace("STEP", each)} for each in ("//", "mapa.u32 %0, %0, 1;"))
+    assert list(map(verdicts, programs)) == [["local"], ["unproven"]]
+
+
+def test_a_template_with_a_positional_field_in_its_statement_is_not_edited():
+    template = doubled(CUDA, "{}")
+    plans = (plan_of({"k.cu.in": each}) for each in (template, template.replace('"r"(full)', '"r"(full), "n"({})')))
+    assert [bool(changed(each)) for each in plans] == [True, False]
+
+
+LIBRARY_CALL = "cuda::ptx::cp_async_bulk(BREAKcuda::ptx::space_cluster, cuda::ptx::space_global, to, from, 16, bar);"
+END = ".global.mbarrier::complete_tx::bytes [{0}], [{1}], 16, [{2}];"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("k.ipynb", json.dumps({"source": LIBRARY_CALL.replace("BREAK", "\n  ").splitlines(keepends=True)})),
+        ("k.rs", f'let code = "{LIBRARY_CALL.replace("BREAK", "").replace("cluster", "cluster_t{}")}";'),
+        ("k.rs", f'asm!(concat!("cp.async.bulk.shared::cluster", "{END}"));'.replace("bulk.", 'bulk.", $n, "d.')),
+        ("k.py", f"CODE = {LIBRARY_CALL.replace('BREAK', ' ' * 100)!r}"),
+        ("k.py", "CODE = 'memcpy_async_tx(to, source, size, full);'"),
+    ],
+)
+def test_a_copy_is_found_however_its_text_is_laid_out(name, text):
+    assert verdicts({name: text}) == ["unproven"]
+
+
+@pytest.mark.parametrize(
+    ("name", "call"), [("k.mojo", "cp_async_bulk_tensor_shared_cluster_global"), ("k.py", "T.ptx_cp_async_bulk")]
+)
+def test_a_librarys_wrapper_is_named(name, call):
+    assert [each.path for each in plan_of({name: f"{call}(to, source, bar)\n"}).skipped] == [name]

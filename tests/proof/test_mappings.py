@@ -95,6 +95,7 @@ def test_a_caller_in_data_counts(name):
         ("load.py", f'load(open("k.ptx"){READ})', "local"),
         ("load.py", f'load(open(f"{{name}}.ptx"){READ}.replace("0;", rank))', "unproven"),
         ("build.sh", "cpp -P -DWARP_SZ=0x1000000 k.ptx", "unproven"),
+        ("build.sh", "gcc -E -x c k.ptx", "unproven"),
         ("load.py", 'load(get_data("k.ptx").replace("0;", rank))', "unproven"),
         ("load.py", 'load(["mapa.u32 s, s, 1;" if "0;" in each else each for each in lines("k.ptx")])', "unproven"),
         ("load.cpp", 'void load() { text << std::ifstream("k.ptx").rdbuf(); text.replace(at, 1, rank); }', "unproven"),
@@ -173,3 +174,11 @@ def test_for_the_compiler_only_a_namesake_that_makes_a_peers_address_counts(resu
     far = FAR.replace("return RESULT", f"__cluster_barrier_wait(); return {result}")
     kernel = KERNEL.replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
     assert ("PTX can settle it" in site_in(SOLO | USER | {"k.cu": kernel, "far/other.h": far}).advice) == is_settled
+
+
+@pytest.mark.parametrize(("result", "is_settled"), [("p", True), (MAPPED, False)])
+def test_the_trace_does_not_see_what_an_operator_does(result, is_settled):
+    step = f"struct Rank {{}};\n{FAR}__device__ void operator+=(char*& p, Rank) {{ p = (char*)place(p); }}\n"
+    body = "  __cluster_barrier_wait();\n  char* to = tile;\n  if (kFar) to += Rank{};\n  load_tile(to"
+    unit = step.replace("RESULT", result) + CALLER.replace("  load_tile(tile", body)
+    assert ("PTX can settle it" in site_in({"copy.cuh": HELPER, "k.cu": unit}).advice) == is_settled

@@ -176,6 +176,7 @@ def test_a_fork_of_a_library_may_call_the_copy(callee, verdict):
     ("top", "condition"),
     [
         ("extern __device__ const bool far;\n", "far"),
+        ("extern __constant__ const int far __align__(16);\n", "far"),
         ("", "sizeof(long) == 4"),
         ("", "LDBL_MANT_DIG > 64"),
         ("", "_GLIBCXX" + "_FAST_MATH"),
