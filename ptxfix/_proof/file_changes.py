@@ -19,7 +19,7 @@ _SCRIPT = rb"\.(?:py|sh|pl|rb|js|lua)\b"
 # put out or piped in.
 _WRITES_ITSELF = re.compile(
     rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
-       | (?<![.\w])(?:ed|cpp)\ - | cc\ -E | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
+       | (?<![.\w])(?:ed|ex|cpp)\ - | cc\ -E | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
        | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s] | nvcc\b.*\ -(?!\S)
        | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
@@ -29,7 +29,9 @@ _WRITES_ITSELF = re.compile(
 _WRITES = re.compile(rb"%b | \bOUTPUT\b | %b" % (_SCRIPT, _WRITES_ITSELF.pattern), _WRITES_ITSELF.flags)
 _PYTHON_WRITES = (  # apart, since each is then found by its first byte
     re.compile(rb"""["'](?:[wa][bt+]*["']\s*[,)]|(?:sed|perl|patch|cp)["' ])"""),
-    re.compile(rb"\.(?:write_(?:text|bytes)\(|(?<=\bshutil\.)(?:copy|move)|(?<=\bos\.)(?:replace|rename))"),
+    re.compile(
+        rb"\.(?:write_(?:text|bytes)\(|(?<=\bshutil\.)(?:copy|move)|(?<=\bos\.)(?:replace|rename)|(?<=\bfileinput\.))"
+    ),
 )
 _APPLIES_ANY = re.compile(rb"""(?i:git)\w*\b.*\b(?:apply|am)\b|(?:^|[\t|;&"'] *)patch(?: +[-<$]|$)""", re.MULTILINE)
 _CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"(?:[wa]|rb?\+)[b+]*"\s*\)')
@@ -38,6 +40,8 @@ _CHECKS_OUT = re.compile(rb"git\b.*\b(?:checkout|restore|show)\b.*")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _CPP_FILE = re.compile(CPP_SUFFIX)
 _ANY_PTX = re.compile(rb"%b\.ptx\b" % paths.COMPUTED_STEM)
+_ANY_FILE = re.compile(rb"%b|(?:xargs|-exec) .*\b(?:sed|perl) " % paths.COMPUTED_NAME.pattern)
+_IN_PLACE = re.compile(rb"\b(?:sed|perl) .*-p?i")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
 _PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
@@ -150,17 +154,17 @@ class FileChanges:
         tree = self._tree
         texts = (each for each in tree.scripts.spelling(b"cu") if not tree.includes.is_cpp(each))
         scripts = (each for each in texts if not each.name.endswith(".json"))
-        pages = (each for each in tree.workspace.prose if any(map(self._writes_a_unit, each.text.splitlines())))
+        pages = (each for each in tree.workspace.prose if any(map(self._writes_a_unit, _commands(each))))
         return [*(each for each in scripts if self._names_a_missing_unit(each.text) and self.writes(each)), *pages]
 
     @cached_property
     def _changing_any_file(self) -> list[Source]:
         """Python is left to `loaders`."""
-        return [
-            each
-            for each in self.build_files
-            if paths.COMPUTED_NAME.search(each.text) and _WRITES_ITSELF.search(each.text)
-        ]
+        scripts = (
+            each for each in self.build_files if _ANY_FILE.search(each.text) and _WRITES_ITSELF.search(each.text)
+        )
+        pages = (each for each in self._tree.workspace.prose if b" -i" in each.text or b" -pi" in each.text)
+        return [*scripts, *(page for page in pages if any(map(_edits_any_file, _commands(page))))]
 
     def _scripts_that_write(self, source: Source) -> Iterator[Source]:
         """Those that name it and show a sign of writing."""
@@ -169,7 +173,7 @@ class FileChanges:
         for script in (each for each in tree.scripts.words.holding_phrase(name) if not tree.includes.is_cpp(each)):
             yield from self._as_a_writer(script) or [script] * is_data
         for page in (each for each in tree.workspace.prose if name in each.text):
-            yield from [page] * any(name in line and _WRITES.search(line) for line in page.text.splitlines())
+            yield from [page] * any(name in line and _WRITES.search(line) for line in _commands(page))
         yield from (
             each for each in self.applied_patches if re.search(rb"(?:\+\+\+|---) .*%b" % re.escape(name), each.text)
         )
@@ -200,3 +204,12 @@ class FileChanges:
     def _names_a_missing_unit(self, text: bytes) -> bool:
         names = _UNIT.findall(paths.without_comments(text)) if _UNIT_SUFFIX.search(text) else ()
         return not all(self._tree.includes.named(os.fsdecode(each)) for each in names)
+
+
+def _commands(page: Source) -> list[bytes]:
+    """Its lines, as a shell joins them."""
+    return page.text.replace(b"\\\r\n", b" ").replace(b"\\\n", b" ").splitlines()
+
+
+def _edits_any_file(command: bytes) -> bool:
+    return bool(_IN_PLACE.search(command) and _ANY_FILE.search(command))

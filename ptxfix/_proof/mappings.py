@@ -14,7 +14,7 @@ _BLANKS = rb'(?:[\s"]|\\[nt\n])*+'
 # A remote arrival keeps the result of its `mapa` to itself, in a register whose block ends there.
 _FOR_AN_ARRIVAL = rb"[\w.:]++%b[a-zA-Z_][^;]*;%b(?:@\w+ +)?mbarrier\.[^;]*;%b\}" % ((_BLANKS,) * 3)
 _INSTRUCTION = rb"mapa\b(?!%b)" % _FOR_AN_ARRIVAL
-_RANK = re.compile(rb"<<\s*24\b|\b0[xX](?i:0?[1-9a-f]0{6}|feffffff)[uUlL]*\b|\b(?:16777216|__byte_perm)")
+_RANK = re.compile(rb"<<\s*24\b|\b0[xX](?i:0?[1-9a-f]0{6}|feffffff)[uUlL]*\b|\b(?:16777216|__byte_perm|\w*PeerBitMask)")
 _INCLUDES_A_FIELD = re.compile(rb"""#include \\?["<][\w./]*[{@%$]""")
 
 

@@ -71,7 +71,7 @@ def from_flag(kernel: Kernel, place: Step) -> Objection:
 
 def from_lost_trace(kernel: Kernel, mapping: Step) -> Objection:
     where = f"{mapping.note} at {mapping.span.path}:{mapping.span.line}"
-    reason = f"`{kernel.name}` can make a peer's address, by {where}, and the copy's could not be followed to its end"
+    reason = f"`{kernel.name}` can make a peer's address, by {where}, and some build may give that to the copy"
     return Objection(Weight.POSSIBILITY, reason, (Chain("destination", (mapping,)),), _YOUR_CHOICE)
 
 

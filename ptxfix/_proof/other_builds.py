@@ -19,6 +19,9 @@ from ptxfix._proof.switches import OF_THE_TOOLCHAIN
 from ptxfix._source import Source, Span, readable
 
 _CONSTANT = re.compile(rb"(?:\bconstexpr|\bstatic const|\busing\b)[^;=(){]*?\b(\w{2,})\s*=(?!=)")
+_SWITCH = re.compile(
+    rb"\bif\s+constexpr|\b(?:constexpr\s|static\s+const\s|^\s*const\s|template\s*<[^>]*)[\w\s]*\bbool\s+\w+\s*[=,>{]"
+)
 _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
 # With no -rdc, nvcc takes such a variable for this unit's own, and a constant for zero.
 _EXTERN = re.compile(rb"\bextern\b(?![^;{]*(?:__shared__|__global__|\b__nv\w+\s*\())[^;{]*+(?:;|\Z)")
@@ -79,6 +82,12 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         yield Step(Span(program, 0, 0), "a program that a build may run to write a header")
     for script in tree.scripts.changing_the_language:
         yield Step(Span(script, 0, 0), "a flag that changes the language")
+
+
+def may_hide_a_mapping(definition: Definition) -> bool:
+    """An operator does from the trace, and a switch from the PTX."""
+    is_an_operator = UNSPELLED in definition.names and definition.holds_device_code
+    return is_an_operator or _SWITCH.search(definition.code) is not None
 
 
 def _may_shape_a_kernel(tree: Tree, definition: Definition, files: frozenset[Source]) -> bool:
@@ -165,6 +174,9 @@ def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]
         for script in (each for each in facts.tree.scripts.spelling(name) if each is not definition.source):
             if is_a_macro or (setting.search(facts.writers.text_of(script))):
                 yield Step(definition.title, f"`{readable(name)}`, which {script.name} spells,")
+        for page in facts.tree.workspace.prose if definition.kind is Kind.OBJECT else ():
+            if name in page.text and setting.search(page.text):
+                yield Step(definition.title, f"`{readable(name)}`, to which {page.name} gives a value,")
 
 
 def _renamed(tree: Tree, definition: Definition, files: frozenset[Source]) -> Iterator[Step]:

@@ -6,7 +6,6 @@ from itertools import islice
 
 from ptxfix._cuda.copies import Copy
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.heads import UNSPELLED
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._errors import LimitError
@@ -148,8 +147,8 @@ class Study:
             return found
         if place := self._varying(callees):
             return [objections.from_flag(kernel, place)]
-        has_an_operator = any(UNSPELLED in each.names and each.holds_device_code for each in callees.everything())
-        if has_an_operator or any(_LOST.intersection(value.marks) for value in traced.values()):
+        is_lost = any(_LOST.intersection(value.marks) for value in traced.values())
+        if is_lost or any(map(other_builds.may_hide_a_mapping, callees.everything())):
             # The PTX shows nothing of a mapping that this build's constants leave out.
             mappings = filter(None, map(self._facts.mappings.in_definition, callees.everything()))
             return [objections.from_lost_trace(kernel, each) for each in islice(mappings, 1)]

@@ -120,6 +120,10 @@ def test_its_header_may_be_put_in_the_place_of_a_namesake():
         ("Makefile", "all:\n\tsed -i s/false/true/ k.cu\nprobe:\n\techo '__global__ void probe() {}'"),
         ("recipe", "#define A\necho 'template __global__ void own<true>(void*);' >> k.cu\nnvcc -c k.cu"),
         ("README.md", "For pairs: `sed -i s/false/true/ k.cu && make`"),
+        ("README.md", "    sed -i s/false/true/ \\\n      k.cu"),
+        ("README.md", f"    sed -i s/false/true/ *{SUFFIX}"),
+        ("tune.sh", "grep -rl false . | xargs sed -i s/false/true/"),
+        ("tune.sh", "ex -sc %s/false/true/ -cx k.cu"),
         ("README.md", "`make EXTRA=-funsigned" + "-char`"),
         ("guide.md", "    own<true><<<2, 32>>>(source);"),
         ("jit.cpp", "int main(int, char** v) { nvrtcCreateProgram(&program, v[1], 0, 0, 0, 0); }"),
@@ -200,3 +204,10 @@ def test_a_group_of_any_kind_may_be_a_cluster():
     unit = meet + CALLER.replace("  load_tile", "  meet(cg::this_thread_block());\n  load_tile")
     units = (unit.replace("KIND", each) for each in ("thread_block", "thread_group"))
     assert [site_in({"copy.cuh": HELPER, "k.cu": each}).verdict for each in units] == ["local", "unproven"]
+
+
+def test_no_build_speaks_for_a_constant_that_a_readme_sets():
+    unit = "constexpr int kFar = 0;\n" + IN_A_CLUSTER["k.cu"].replace("load_tile(tile", "load_tile(tile + kFar")
+    readmes = (f"Set `{each} = 1`, and build again." for each in ("kOther", "kFar"))
+    advice = [site_in(IN_A_CLUSTER | {"k.cu": unit, "README.md": each}).advice for each in readmes]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]

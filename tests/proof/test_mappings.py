@@ -182,3 +182,23 @@ def test_the_trace_does_not_see_what_an_operator_does(result, is_settled):
     body = "  __cluster_barrier_wait();\n  char* to = tile;\n  if (kFar) to += Rank{};\n  load_tile(to"
     unit = step.replace("RESULT", result) + CALLER.replace("  load_tile(tile", body)
     assert ("PTX can settle it" in site_in({"copy.cuh": HELPER, "k.cu": unit}).advice) == is_settled
+
+
+@pytest.mark.parametrize(
+    ("top", "is_settled"),
+    [
+        ("constexpr int kBytes = 16;", True),
+        ("constexpr bool kBytes = false;", False),
+        ("const bool kBytes = 0;", False),
+    ],
+)
+def test_a_switch_may_turn_on_a_mapping_that_the_trace_misses(top, is_settled):
+    body = "  *(char*)__cluster_map_shared_rank(tile, 1) = kBytes;\n  load_tile(tile"
+    unit = f"{top}\n" + CALLER.replace("  load_tile(tile", body)
+    assert ("PTX can settle it" in site_in({"copy.cuh": HELPER, "k.cu": unit}).advice) == is_settled
+
+
+def test_a_function_of_the_programs_is_no_conversion_whatever_its_name():
+    far = FAR.replace("place", "far_cast").replace("RESULT", MAPPED)
+    unit = far + CALLER.replace("load_tile(tile", "load_tile(far_cast(tile)")
+    assert site_in({"copy.cuh": HELPER, "k.cu": unit}).verdict == "remote"

@@ -19,7 +19,7 @@ _OF_ONE_ARGUMENT = (Effect.SAME, Effect.TO_WINDOW, Effect.TO_GENERIC, Effect.ADD
 def of_call(trace: Tracer, call: Node, context: Context) -> Value:
     callee = callee_of(call)
     name, is_a_method = name_of(callee), callee.type == "field_expression"
-    if callee.type in _TYPES or CONVERSION.fullmatch(name):
+    if callee.type in _TYPES or (CONVERSION.fullmatch(name) and not trace.functions.callees(context, call)):
         return trace.of(call.child_by_field_name("arguments"), context)
     if functions := _lambdas(trace, callee, context) or trace.functions.callees(context, call):
         value = values.one_of(_result(trace, each, call, context) for each in functions)
