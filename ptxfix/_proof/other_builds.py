@@ -13,6 +13,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._library import is_reserved
 from ptxfix._model import Step
 from ptxfix._proof import links
+from ptxfix._proof.constructs import pasted_by_a_library
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.solo import Callees
 from ptxfix._proof.switches import OF_THE_TOOLCHAIN
@@ -109,6 +110,7 @@ def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
         yield Step(definition.title, "a definition that another unit may give")
     if b"printf" in definition.names:
         yield Step(definition.title, "a `printf` of the program's own")
+    yield from pasted_by_a_library(definition) if b"CAT" in definition.code else ()
     yield from _deciding(definition, definition.arms)
     yield from _overridable(definition, definition.written_words)
     yield from _tested_by_expansion(tree, definition)

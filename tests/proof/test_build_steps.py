@@ -211,3 +211,10 @@ def test_no_build_speaks_for_a_constant_that_a_readme_sets():
     readmes = (f"Set `{each} = 1`, and build again." for each in ("kOther", "kFar"))
     advice = [site_in(IN_A_CLUSTER | {"k.cu": unit, "README.md": each}).advice for each in readmes]
     assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+def test_no_build_speaks_for_a_name_that_a_librarys_macro_pastes():
+    calls = ("load_tile(tile, src, &ready);", "THRUST_PP_CAT2(load_, tile)(tile, src, &ready);")
+    units = (IN_A_CLUSTER["k.cu"].replace("  load_tile", f"  {each}\n  load_tile") for each in calls)
+    advice = [site_in(IN_A_CLUSTER | {"k.cu": each}).advice for each in units]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
