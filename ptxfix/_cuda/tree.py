@@ -144,7 +144,8 @@ class Tree:
         """Those of code that cannot be read, and that is neither the toolkit's nor a known library's."""
         for source in self.own(files):
             for include in self.includes.of(source):
-                if not include.targets and not self.library.is_known(include.name):
+                is_absent = all(self.workspace.is_a_test_double(each, source, include.name) for each in include.targets)
+                if is_absent and not self.library.is_known(include.name):
                     directive = self.file(source).directive_at(include.offset)
                     if include.offset < 0 or (
                         directive and self.preprocessor.arms.is_live(self.file(source).arm_at(include.offset))

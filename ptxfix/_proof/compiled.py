@@ -13,15 +13,13 @@ from ptxfix._build.options import OTHER_TARGETS, BuildOptions, Progress
 from ptxfix._cuda.tree import Tree
 from ptxfix._discreet import Discreet, disclosed, say
 from ptxfix._limits import PROOF_UNITS
-from ptxfix._model import Chain, Compiler, Guard, Kernel, Options, Proof, Question, Step, Verdict
+from ptxfix._model import TARGETS, Chain, Compiler, Guard, Kernel, Options, Proof, Question, Step, Verdict
 from ptxfix._proof.emitted import Emitted, Line
 from ptxfix._proof.variants import Variants
 from ptxfix._ptx.bulk import CLUSTER, bulk_copies
 from ptxfix._ptx.proof import Judgement
 from ptxfix._source import Span
 from ptxfix._workspace import Workspace
-
-_GUARDED_TARGETS = ("sm_120a", "sm_120", "sm_121a")  # the rest of sm_12x reads as one of these does
 
 
 class _BuildVerdict(NamedTuple):
@@ -146,7 +144,7 @@ class _PtxProver:
         def reading(target: str) -> tuple[str, ...]:
             return tuple(self._builds.preprocess(each.unit, target, self._tree).tokens for each in known)
 
-        for target in dict.fromkeys((main, *_GUARDED_TARGETS, *self._other_targets)):
+        for target in dict.fromkeys((main, *TARGETS, *self._other_targets)):
             if known and reading(target) in read:
                 continue
             coverage = self._builds.build_all(unit, target, self._tree)

@@ -148,7 +148,11 @@ class Facts:
         """A flag may bring in the header of a namespace that they use."""
         tree = self.tree
         includes = (each for source in tree.own(files) for each in tree.includes.of(source))
-        headers = {each.name for each in includes if all(map(tree.is_library, each.targets))}
+        headers = {
+            each.name
+            for each in includes
+            if tree.library.has_device_code(each.name) or all(map(tree.is_library, each.targets))
+        }
         for namespace in tree.library.namespaces if tree.flags.forcing else ():
             if not files.isdisjoint(tree.holding(namespace.encode(), rb"\s*(?:::|;)")):
                 headers.add(namespace)

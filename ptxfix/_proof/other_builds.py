@@ -27,7 +27,7 @@ _ASSIGNED = re.compile(rb"\b(\w{2,})\s*=(?!=)")
 # With no -rdc, nvcc takes such a variable for this unit's own, and a constant for zero.
 _EXTERN = re.compile(rb"\bextern\b(?![^;{]*(?:__shared__|__global__|\b__nv\w+\s*\())[^;{]*+(?:;|\Z)")
 _OF_THE_HOST = re.compile(
-    rb"__(?:FILE__(?!, *__LINE__)|LINE__(?!\s*[,)])|DATE__|TIME\w*__|builtin_(?:FILE|LINE))"
+    rb"__(?:FILE__(?!, *__LINE__)|LINE__(?!\s*[,)])|DATE__|TIME\w*__|builtin_(?:FILE|LINE))|source_location"
     rb"|sizeof\s*\(\s*(?:(?:unsigned )?long(?: int| double)?|wchar_t)\s*\)|\b(?:LDBL|U?LONG|WCHAR)_M\w+"
 )
 # The host compiler and its flags decide these.

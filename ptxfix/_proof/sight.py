@@ -104,10 +104,7 @@ class Sight:
             for definition, step in reached:
                 if any(not files.isdisjoint(tree.words.holding(name)) for name in definition.names):
                     return step
-                within = files if definition.kind is Kind.MACRO else frozenset([definition.source])
-                users = (
-                    each for name in definition.names for each in tree.mentioning(name, within, is_a_librarys=True)
-                )
+                users = (each for name in definition.names for each in tree.mentioning(name, files, is_a_librarys=True))
                 reached += [(each, step) for each in users if each not in dict(reached)]
         return None
 

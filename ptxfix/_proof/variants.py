@@ -21,6 +21,7 @@ _OTHER_SPELLING = re.compile(
 _NVCCS_OWN = "17"
 _COMPUTED = ("14", "20")
 _OF_THE_TOOLKIT = (b"_GLIBCXX_", b"__CUDA_NO_", b"_LIBCUDACXX_", b"_CCCL_")
+_OF_TORCH_EXTENSIONS = ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT16_CONVERSIONS")
 _FAST_MATH = (b"-use_fast_math", b"-ftz")
 _PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\b|\bCHAR_M")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is, and signed on x86.
@@ -70,6 +71,9 @@ class Variants:
             values[name] = {it for each in own for it in ([each] if each else [b"0", b"1"])}
         for name in sorted(values.keys() - self._given):
             yield from (Flags(macros={name: f"{name}={each.decode('latin-1')}"}) for each in sorted(values[name]))
+        if self._own(scripts.spelling(b"cpp_extension")):  # torch adds these flags by itself
+            names = (f"__CUDA_NO_{each}__" for each in _OF_TORCH_EXTENSIONS)
+            yield Flags(macros={name: name for name in names if name not in self._given})
 
     def _has_each_value(self, builds: Sequence[Flags], name: str) -> bool:
         definitions = filter(None, (each.macros.get(name) for each in builds))
