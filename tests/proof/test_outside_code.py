@@ -4,6 +4,7 @@ import pytest
 
 from tests.kernels import LOCAL
 from tests.proof.test_build_steps import site_in
+from tests.proof.test_joined_callers import INCLUDE
 from tests.statements import COPY, OWN, kernel, plan_of
 
 
@@ -87,3 +88,37 @@ def test_a_flag_may_force_in_a_header_that_is_not_in_the_tree(script, verdict):
 def test_a_source_package_may_leave_out_a_header_of_its_own(header, script, verdict):
     unit = "#inc" + f'lude "{header}"\n' + kernel(f"  {COPY}\n")
     assert site_in({"src/k.cu": unit, "util/math.h": "", "fetch.sh": script}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("header", "verdict"),
+    [("nccl.h", "local"), ("nccl_peer.h", "unproven"), ("cublas_v2.h", "local"), ("cublas_extras.h", "unproven")],
+)
+def test_a_header_is_not_a_librarys_for_starting_with_its_name(header, verdict):
+    assert site_in({"k.cu": f"{INCLUDE} <{header}>\n" + kernel(f"  {COPY}\n")}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("unit", "folder", "verdict"),
+    [
+        ("src", "include", "local"),
+        ("src", "tests/stubs", "unproven"),
+        ("src", "host_mocks", "unproven"),
+        ("tests", "tests/support", "local"),
+    ],
+)
+def test_a_test_double_does_not_stand_for_the_header_that_the_real_build_finds(unit, folder, verdict):
+    files = {
+        f"{unit}/k.cu": f"{INCLUDE} <vendor/meet.cuh>\n" + kernel(f"  meet();\n  {COPY}\n"),
+        f"{folder}/vendor/meet.cuh": "__device__ inline void meet() {}\n",
+    }
+    assert site_in(files).verdict == verdict
+
+
+@pytest.mark.parametrize(("call", "verdict"), [("elect_one_sync", "local"), ("cluster_id_in_grid", "unproven")])
+def test_a_shim_with_a_librarys_name_brings_in_its_constructs(call, verdict):
+    files = {
+        "k.cu": f"{INCLUDE} <cute/tensor.hpp>\n" + kernel(f"  cute::{call}();\n  {COPY}\n"),
+        "compat/cute/tensor.hpp": f"{INCLUDE}_next <cute/tensor.hpp>\n",
+    }
+    assert site_in(files).verdict == verdict

@@ -172,6 +172,16 @@ def test_a_fork_of_a_library_may_call_the_copy(callee, verdict):
     assert site_in(files).verdict == verdict
 
 
+@pytest.mark.parametrize(("body", "verdict"), [("", "local"), ("__cluster_barrier_wait();", "unproven")])
+def test_a_fork_may_wrap_a_construct_in_another_of_its_headers(body, verdict):
+    files = {
+        "k.cu": kernel(f'{INCLUDE} "cutlass/cutlass.h"\n', "meet();"),
+        "lib/cutlass/cutlass.h": f'// NVIDIA\n{INCLUDE} "inner.h"\n__device__ void meet() {{ wait_for_all(); }}\n',
+        "lib/cutlass/inner.h": f"// NVIDIA\n__device__ void wait_for_all() {{ {body} }}\n",
+    }
+    assert site_in(files).verdict == verdict
+
+
 @pytest.mark.parametrize(
     ("top", "condition"),
     [
@@ -179,6 +189,7 @@ def test_a_fork_of_a_library_may_call_the_copy(callee, verdict):
         ("extern __constant__ const int far __align__(16);\n", "far"),
         ("", "sizeof(long) == 4"),
         ("", "LDBL_MANT_DIG > 64"),
+        ("", "std::source_location::current().line() > 99"),
         ("", "_GLIBCXX" + "_FAST_MATH"),
     ],
 )

@@ -7,6 +7,14 @@ from tests.kernels import whole
 pytestmark = pytest.mark.slow
 
 HALF = "__CUDA_NO_HALF_" + "CONVERSIONS__"  # in pieces, or these flags would count for samples/
+HALVES = "#include <cuda_fp16.h>\n#include <type_traits>\n"
+
+
+def cluster_kernel(far_if, top="#include <type_traits>\n"):
+    """Its destination is out of the PTX's sight in the builds where the condition holds."""
+    kernel = whole().replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
+    offset = f"({far_if} ? *(const int*)src : 0)"
+    return top + kernel.replace("  load_tile(tile,", f"  __cluster_barrier_wait();\n  load_tile(tile + {offset},")
 
 
 @pytest.mark.parametrize(
@@ -19,10 +27,7 @@ HALF = "__CUDA_NO_HALF_" + "CONVERSIONS__"  # in pieces, or these flags would co
     ],
 )
 def test_the_proof_builds_each_flag_that_a_readme_or_a_comment_spells(project, condition, flag):
-    kernel = whole().replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
-    kernel = kernel.replace("load_tile(tile,", f"load_tile(tile + ({condition} ? *(const int*)src : 0),")
-    kernel = kernel.replace("  load_tile(tile", "  __cluster_barrier_wait();\n  load_tile(tile")
-    files = {"k.cu": f"#include <cuda_fp16.h>\n#include <type_traits>\n{kernel}"}
+    files = {"k.cu": cluster_kernel(condition, HALVES)}
     readmes = {"plain": "`make`", "flagged": f"`make EXTRA={flag}`"}
     verdicts = [project(files | {"README.md": text}, name=name).verdicts() for name, text in readmes.items()]
     assert verdicts == [["local"], ["unproven"]]
@@ -30,10 +35,7 @@ def test_the_proof_builds_each_flag_that_a_readme_or_a_comment_spells(project, c
 
 
 def test_the_proof_builds_both_signs_of_char(project):
-    offset = "(std::is_signed_v<TYPE> ? 0 : *(const int*)src)"
-    kernel = whole().replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
-    kernel = kernel.replace("  load_tile(tile,", f"  __cluster_barrier_wait();\n  load_tile(tile + {offset},")
-    files = {each: {"k.cu": f"#include <type_traits>\n{kernel}".replace("TYPE", each)} for each in ("int", "char")}
+    files = {each: {"k.cu": cluster_kernel(f"!std::is_signed_v<{each}>")} for each in ("int", "char")}
     assert [project(each, name=name).verdicts() for name, each in files.items()] == [["local"], ["unproven"]]
 
 
@@ -46,10 +48,22 @@ def test_a_weak_function_is_not_left_to_the_unit_that_has_its_default(project):
 
 
 def test_the_proof_builds_the_gnu_dialect_where_it_differs(project):
-    offset = "(std::is_integral_v<TYPE> ? *(const int*)src : 0)"
-    kernel = whole().replace("__global__ void", "__global__ void __cluster_dims__(2, 1, 1)")
-    kernel = kernel.replace("  load_tile(tile,", f"  __cluster_barrier_wait();\n  load_tile(tile + {offset},")
-    files = {
-        each: {"k.cu": f"#include <type_traits>\n{kernel}".replace("TYPE", each)} for each in ("float", "__int128")
-    }
+    files = {each: {"k.cu": cluster_kernel(f"std::is_integral_v<{each}>")} for each in ("float", "__int128")}
     assert [project(each, name=name).verdicts() for name, each in files.items()] == [["local"], ["unproven"]]
+
+
+def test_the_proof_builds_the_flags_that_torch_adds_to_an_extension(project):
+    files = {"k.cu": cluster_kernel("!std::is_convertible_v<__half, float>", HALVES)}
+    setups = {"plain": "import setuptools\n", "torch": "from torch.utils import cpp_" + "extension\n"}
+    verdicts = [project(files | {"setup.py": text}, name=name).verdicts() for name, text in setups.items()]
+    assert verdicts == [["local"], ["unproven"]]
+
+
+@pytest.mark.parametrize(("family", "verdict"), [("1000", "local"), ("1200", "unproven")])
+def test_the_proof_builds_the_family_targets(project, family, verdict):
+    library = (
+        f"// NVIDIA\n#if __CUDA_ARCH_FAMILY_SPECIFIC__ == {family} && !defined(__CUDA_ARCH_SPECIFIC__)\n"
+        "constexpr int kOfAFamily = 1;\n#else\nconstexpr int kOfAFamily = 0;\n#endif\n"
+    )
+    unit = cluster_kernel("kOfAFamily", "#inc" + 'lude "cutlass/cutlass.h"\n')
+    assert project({"k.cu": unit, "cutlass/cutlass.h": library}).verdicts() == [verdict]
