@@ -21,7 +21,7 @@ def find(tree: Tree) -> Iterator[Finding | Skipped]:
             from ptxfix._embedded.hosts import findings_in
 
             yield from findings_in(source, tree)
-    for page in (each for each in workspace.prose if _COPY_IN_AN_ASM.search(each.text)):
+    for page in (each for each in workspace.prose if _COPY_IN_AN_ASM.search(each.text) and workspace.is_selected(each)):
         programs = tree.scripts.words.holding_phrase(os.fsencode(page.path.name))
         if jit := next((each for each in (*programs, page) if COMPILES.search(each.text)), None):
             yield Skipped(page.name, f"is prose with a bulk copy, which {jit.name} may compile")

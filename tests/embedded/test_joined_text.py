@@ -107,6 +107,11 @@ def test_prose_that_a_jit_compiles_is_named():
     assert [[each.path for each in plan_of(files).skipped] for files in programs] == [[], ["k.md"]]
 
 
+def test_prose_outside_the_paths_that_were_asked_for_is_not_named(project):
+    made = project({"docs/k.md": CUDA, "run.py": "RawKernel(open('docs/k.md'))", "src/other.cu": ""})
+    assert [len(made.check(path)["skipped"]) for path in (".", "src")] == [1, 0]
+
+
 def test_a_notebooks_keys_may_stand_in_any_order():
     cells = [{"source": ["Loads."], "cell_type": "markdown"}, {"source": [ASM], "cell_type": "code"}]
     assert verdicts({"k.ipynb": json.dumps({"cells": cells})}) == ["unproven"]
