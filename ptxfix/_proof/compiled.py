@@ -29,6 +29,10 @@ class _BuildVerdict(NamedTuple):
     copies: int = 0
     fault: Proof | None = None
 
+    @property
+    def is_remote(self) -> bool:
+        return self.fault is not None and self.fault.verdict is Verdict.REMOTE
+
 
 def nvcc_compiler(
     workspace: Workspace, options: Options, build: BuildOptions, progress: Progress = lambda _: None
@@ -125,6 +129,8 @@ class _PtxProver:
                 emitted = Emitted(built.ptx, self._builds.real)
                 for number in numbers:
                     verdicts[number].append(self._verdict(emitted, self._questions[number], unit))
+                if all(any(verdict.is_remote for verdict in each) for each in verdicts.values()):
+                    break  # no other build can change that
                 continue
             reason = say("{} holds that kernel, and could not be built as the project builds it", self._name(unit))
             for number in numbers:

@@ -8,6 +8,7 @@ from ptxfix._model import Guard, Unproven
 from tests.audit.kernels import run, tool
 from tests.conftest import Project
 from tests.corpus import CASES, TOP, changed, planned
+from tests.headers import headers_for
 
 TO_FIX, TO_KEEP, TO_REPORT = (
     [name for name, case in CASES.items() if case.outcome == outcome] for outcome in ("fix", "keep", "report")
@@ -92,7 +93,9 @@ def test_a_case_in_a_cluster_kernel_stays_with_no_compiler(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", IN_CLUSTER_KERNELS)
-def test_nvcc_proves_a_case_in_a_cluster_kernel(repository, name):
+def test_nvcc_proves_a_case_in_a_cluster_kernel(repository, request, name):
+    if headers_for(CASES[name].all_files):
+        request.getfixturevalue("few_headers")
     assert {site["verdict"] for site in repository(name).check()["sites"] if site["fixable"]} == {"local"}
 
 

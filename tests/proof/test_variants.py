@@ -17,29 +17,21 @@ def cluster_kernel(far_if, top="#include <type_traits>\n"):
     return top + kernel.replace("  load_tile(tile,", f"  __cluster_barrier_wait();\n  load_tile(tile + {offset},")
 
 
-@pytest.mark.parametrize(
-    ("condition", "flag"),
-    [
-        ("!std::is_convertible_v<__half, float>", "-" + f"D{HALF}"),
-        ('!std::is_same_v<decltype(u8""[0]), const char&>', "-std=c++" + "20"),
-        ('!std::is_same_v<decltype(u8""[0]), const char&>', "CMAKE_CXX_STAN" + "DARD=20"),
-        ('!std::is_same_v<decltype(u8""[0]), const char&>', "--languages=cx" + "x20"),
-    ],
-)
-def test_the_proof_builds_each_flag_that_a_readme_or_a_comment_spells(project, condition, flag):
-    files = {"k.cu": cluster_kernel(condition, HALVES)}
+@pytest.mark.parametrize("flag", ["-std=c++" + "20", "CMAKE_CXX_STAN" + "DARD=20", "--languages=cx" + "x20"])
+def test_the_proof_builds_each_standard_that_a_readme_or_a_comment_spells(project, few_headers, flag):
+    files = {"k.cu": cluster_kernel('!std::is_same_v<decltype(u8""[0]), const char&>')}
     readmes = {"plain": "`make`", "flagged": f"`make EXTRA={flag}`"}
     verdicts = [project(files | {"README.md": text}, name=name).verdicts() for name, text in readmes.items()]
     assert verdicts == [["local"], ["unproven"]]
     assert project({"k.cu": f"// nvcc {flag} k.cu\n{files['k.cu']}"}, name="comment").verdicts() == ["unproven"]
 
 
-def test_the_proof_builds_both_signs_of_char(project):
+def test_the_proof_builds_both_signs_of_char(project, few_headers):
     files = {each: {"k.cu": cluster_kernel(f"!std::is_signed_v<{each}>")} for each in ("int", "char")}
     assert [project(each, name=name).verdicts() for name, each in files.items()] == [["local"], ["unproven"]]
 
 
-def test_a_weak_function_is_not_left_to_the_unit_that_has_its_default(project):
+def test_a_weak_function_is_not_left_to_the_unit_that_has_its_default(project, few_headers):
     kernel = whole().replace("  load_tile(tile,", "  load_tile(where(tile),")
     default = "__device__ __attribute__((nv_weak)) void* where(void* p) { return p; }\n"
     other = "__device__ void* where(void* p) { __cluster_barrier_wait(); return __cluster_map_shared_rank(p, 1); }\n"
@@ -47,20 +39,27 @@ def test_a_weak_function_is_not_left_to_the_unit_that_has_its_default(project):
     assert project({"k.cu": default + kernel, "other.cu": other}, name="both").verdicts() == ["unproven"]
 
 
-def test_the_proof_builds_the_gnu_dialect_where_it_differs(project):
+def test_the_proof_builds_the_gnu_dialect_where_it_differs(project, few_headers):
     files = {each: {"k.cu": cluster_kernel(f"std::is_integral_v<{each}>")} for each in ("float", "__int128")}
     assert [project(each, name=name).verdicts() for name, each in files.items()] == [["local"], ["unproven"]]
 
 
-def test_the_proof_builds_the_flags_that_torch_adds_to_an_extension(project):
-    files = {"k.cu": cluster_kernel("!std::is_convertible_v<__half, float>", HALVES)}
-    setups = {"plain": "import setuptools\n", "torch": "from torch.utils import cpp_" + "extension\n"}
-    verdicts = [project(files | {"setup.py": text}, name=name).verdicts() for name, text in setups.items()]
-    assert verdicts == [["local"], ["unproven"]]
+def test_the_proof_builds_the_toolkits_switches_that_a_text_spells_or_torch_adds(project):
+    unit = cluster_kernel("!std::is_convertible_v<__half, float>", HALVES)
+    flag = "-" + f"D{HALF}"
+    changes = {
+        "readme": {"README.md": f"`make EXTRA={flag}`"},
+        "comment": {"k.cu": f"// nvcc {flag} k.cu\n{unit}"},
+        "torch": {"setup.py": "from torch.utils import cpp_" + "extension\n"},
+    }
+    plain = {"k.cu": unit, "README.md": "`make`", "setup.py": "import setuptools\n"}
+    assert project(plain).verdicts() == ["local"]
+    for name, change in changes.items():
+        assert project(plain | change, name=name).verdicts() == ["unproven"], name
 
 
 @pytest.mark.parametrize(("family", "verdict"), [("1000", "local"), ("1200", "unproven")])
-def test_the_proof_builds_the_family_targets(project, family, verdict):
+def test_the_proof_builds_the_family_targets(project, few_headers, family, verdict):
     library = (
         f"// NVIDIA\n#if __CUDA_ARCH_FAMILY_SPECIFIC__ == {family} && !defined(__CUDA_ARCH_SPECIFIC__)\n"
         "constexpr int kOfAFamily = 1;\n#else\nconstexpr int kOfAFamily = 0;\n#endif\n"
