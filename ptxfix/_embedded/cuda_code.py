@@ -65,6 +65,7 @@ def findings(
 ) -> Iterator[Finding | Skipped]:
     """A literal may be part of several strings. Its copies must be local in all of them."""
     by_place: dict[Span, list[_Variant]] = {}
+    judged: set[Span] = set()
     unread: dict[Span, Finding] = {}
     for code in strings:
         virtual = VirtualFile(code.text, host, _caller(code.call) if code.call else "")
@@ -73,15 +74,14 @@ def findings(
             if isinstance(found, Skipped):
                 yield Skipped(host.name, f"in a string: {found.reason}")
             elif found.span.source is virtual.source:
-                by_place.setdefault(virtual.in_host(_from_its_opcode(found.span)), []).append(
-                    _Variant(found, code, virtual)
-                )
+                place = virtual.in_host(_from_its_opcode(found.span))
+                by_place.setdefault(place, []).append(_Variant(found, code, virtual))
+                judged |= {place, virtual.in_host(found.span)}
         unread |= {each.span: each for each in text_findings(virtual.text, _FRAGMENT, in_cuda=True)}
     inside = [literal.span for code in strings for literal in code.text.literals]
     inside += [code.call.span for code in strings if code.call]
     study = partial(_reading, workspace=workspace, options=options, inside=inside)
     yield from (_merged(variants, study) for place, variants in by_place.items() if place.source is host)
-    judged = {*by_place, *(each.virtual.in_host(each.finding.span) for it in by_place.values() for each in it)}
     for span, finding in unread.items():
         if span.source is host and not any(span.start <= each.end and each.start <= span.end for each in judged):
             yield finding
@@ -150,14 +150,15 @@ def _reading(variants: list[_Variant], workspace: Workspace, options: Options, i
 
 def _doubts(variant: _Variant, reading: Reading, workspace: Workspace, inside: list[Span]) -> Iterator[Step]:
     finding, code, virtual = variant
+    place = virtual.in_host(finding.span)
     if _has_ptx_hole(variant):
-        yield Step(virtual.in_host(finding.span), _HOLE)
+        yield Step(place, _HOLE)
     yield from (Step(virtual.near(hole.at), _HOLE) for hole in virtual.holes if hole.is_code)
     yield from filter(None, [code.doubt])
     if not reading.kernels:
-        yield Step(virtual.in_host(finding.span), f"{_FRAGMENT}, and no kernel in it reaches the copy")
+        yield Step(place, f"{_FRAGMENT}, and no kernel in it reaches the copy")
     for unread in workspace.skipped:
-        yield Step(virtual.in_host(finding.span), f"{unread.path} was not read, and may be joined to the string")
+        yield Step(place, f"{unread.path} was not read, and may be joined to the string")
     yield from outside.callers(virtual, workspace, inside)
 
 

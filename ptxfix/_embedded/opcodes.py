@@ -108,9 +108,8 @@ def text_findings(text: Text, why: str, *, in_cuda: bool = False) -> Iterator[Fi
 
 def _by_their_ends(string: str) -> Iterator[tuple[tuple[int, int], BulkCopy]]:
     for end in _END.finditer(string):
-        if not _ENDS_IN_CTA.search(string, max(end.start() - 16, 0), end.start()) and not _is_commented(
-            string, end.start()
-        ):
+        at = end.start()
+        if not _ENDS_IN_CTA.search(string, max(at - 16, 0), at) and not _is_commented(string, at):
             yield end.span(), bulk_copies(f"cp.async.bulk.{CLUSTER}{end[1]}")[0]
 
 

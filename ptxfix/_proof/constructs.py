@@ -91,7 +91,7 @@ def constructs_in(tree: Tree, definition: Definition, names: Names) -> Iterator[
     """`names` finds a library's names for constructs. Raises LimitError."""
     yield from _named(tree, definition, names)
     yield from _handed_on(tree, definition, names)
-    yield from pasted_by_a_library(definition) if b"CAT" in definition.code else ()
+    yield from pasted_by_a_library(definition)
     yield from _in_asm(definition) if definition.kind is not Kind.MACRO else ()
     yield from _in_literals(definition) if definition.holds_device_code else ()
     if not definition.words.isdisjoint(
@@ -135,8 +135,9 @@ def _handed_on(tree: Tree, definition: Definition, names: Names) -> Iterator[Ste
 
 def pasted_by_a_library(definition: Definition) -> Iterator[Step]:
     """Its macro cannot be expanded, and may make any name."""
-    pasting = (each for each in definition.written_words - definition.macro_names if _PASTING_MACRO.fullmatch(each))
-    for word in sorted(pasting) if definition.holds_device_code else ():
+    if b"CAT" not in definition.code or not definition.holds_device_code:
+        return
+    for word in sorted(filter(_PASTING_MACRO.fullmatch, definition.written_words - definition.macro_names)):
         yield Step(definition.mention(word) or definition.title, f"a name that `{readable(word)}` puts together")
 
 

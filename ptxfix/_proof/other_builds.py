@@ -110,7 +110,7 @@ def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
         yield Step(definition.title, "a definition that another unit may give")
     if b"printf" in definition.names:
         yield Step(definition.title, "a `printf` of the program's own")
-    yield from pasted_by_a_library(definition) if b"CAT" in definition.code else ()
+    yield from pasted_by_a_library(definition)
     yield from _deciding(definition, definition.arms)
     yield from _overridable(definition, definition.written_words)
     yield from _tested_by_expansion(tree, definition)

@@ -105,7 +105,8 @@ class Sight:
                 if any(not files.isdisjoint(tree.words.holding(name)) for name in definition.names):
                     return step
                 users = (each for name in definition.names for each in tree.mentioning(name, files, is_a_librarys=True))
-                reached += [(each, step) for each in users if each not in dict(reached)]
+                known = dict(reached)
+                reached += [(each, step) for each in users if each not in known]
         return None
 
     def _switched_off(self, files: frozenset[Source], names: Names) -> Step | None:

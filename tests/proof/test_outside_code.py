@@ -86,7 +86,7 @@ def test_a_flag_may_force_in_a_header_that_is_not_in_the_tree(script, verdict):
     ],
 )
 def test_a_source_package_may_leave_out_a_header_of_its_own(header, script, verdict):
-    unit = "#inc" + f'lude "{header}"\n' + kernel(f"  {COPY}\n")
+    unit = f'{INCLUDE} "{header}"\n' + kernel(f"  {COPY}\n")
     assert site_in({"src/k.cu": unit, "util/math.h": "", "fetch.sh": script}).verdict == verdict
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.kernels import whole
+from tests.proof.test_joined_callers import INCLUDE
 
 pytestmark = pytest.mark.slow
 
@@ -64,5 +65,5 @@ def test_the_proof_builds_the_family_targets(project, few_headers, family, verdi
         f"// NVIDIA\n#if __CUDA_ARCH_FAMILY_SPECIFIC__ == {family} && !defined(__CUDA_ARCH_SPECIFIC__)\n"
         "constexpr int kOfAFamily = 1;\n#else\nconstexpr int kOfAFamily = 0;\n#endif\n"
     )
-    unit = cluster_kernel("kOfAFamily", "#inc" + 'lude "cutlass/cutlass.h"\n')
+    unit = cluster_kernel("kOfAFamily", f'{INCLUDE} "cutlass/cutlass.h"\n')
     assert project({"k.cu": unit, "cutlass/cutlass.h": library}).verdicts() == [verdict]
