@@ -22,10 +22,11 @@ from ptxfix._model import Exemption, Language, Skipped
 from ptxfix._ptx.bulk import CLUSTER, bulk_copies
 from ptxfix._source import Source, Span
 
-# Either word survives in a piece of any opcode that is split into literals.
+# One of these survives in a piece of any opcode that is split into literals.
 _NEEDLES = {
     b"bulk": re.compile(rb"(?<!\w)bulk(?!\w|(?:\.tensor\.\dd)?\.(?:global|prefetch|commit_group|wait_group))"),
     b"complete_tx": re.compile(rb"(?<!\w)complete_tx"),
+    b"cluster.global": re.compile(rb"(?<=::)cluster\.global"),
 }
 _OPEN_SPACE = re.compile(
     r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"

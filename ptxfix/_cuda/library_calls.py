@@ -13,7 +13,7 @@ from ptxfix._ptx.bulk import bulk_copies
 from ptxfix._rulebook import Rule
 from ptxfix._source import Source, Span
 
-(_COPY,) = bulk_copies("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
+(COPY,) = bulk_copies("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
 _UNICAST = re.compile(rb"shared::cluster\.global(?![\w.:]*multicast)")
 _IS_PIPELINE = re.compile(rb"make_pipeline|\bpipeline\s*<")
 _IS_A_SIZE = re.compile(r"^(?:[\w :]*(?:sizeof|aligned_size_t)|\d|\w+ \* sizeof)")
@@ -41,7 +41,7 @@ class LibraryCalls:
                     is_fixed = bool(rule.form.holder) and self._is_fixed(source, rule.form.holder.encode())
                     is_live = not is_fixed and tree.is_live(call.span)
                     finding = Finding(
-                        call.span, _COPY, Language.CUDA, is_live=is_live, is_fixed=is_fixed, library_call=name
+                        call.span, COPY, Language.CUDA, is_live=is_live, is_fixed=is_fixed, library_call=name
                     )
                     yield Copy(finding, call.span)
 

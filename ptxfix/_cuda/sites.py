@@ -17,7 +17,7 @@ def find(tree: Tree, rules: Sequence[Rule]) -> Iterator[Copy | Skipped]:
     for source in tree.includes.sources:
         try:
             says_bulk = tree.workspace.says_bulk(source)
-            if says_bulk or b"complete_tx" in source.text:
+            if says_bulk or b"complete_tx" in source.text or b"cluster.global" in source.text:
                 tree.make_room(source)
                 yield from asm_sites.find(source)
             if says_bulk and b"cp_async_bulk" in source.text and tree.workspace.is_watched(source):

@@ -3,8 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 
+from ptxfix import _rulebook
 from ptxfix._cuda.tree import Tree
+from ptxfix._embedded import opaque
+from ptxfix._embedded.library_names import LibraryNames
 from ptxfix._finding import Finding
 from ptxfix._model import Skipped
 from ptxfix._proof.loaders import COMPILES
@@ -16,7 +20,11 @@ _COPY_IN_AN_ASM = re.compile(rb'"cp\.async\.bulk[\w.]*\.shared::cluster')
 
 def find(tree: Tree) -> Iterator[Finding | Skipped]:
     workspace = tree.workspace
+    library_names = LibraryNames(tree, _rulebook.load(tree.options.rule_dirs).rules)
     for source in workspace.sources:
+        if not tree.is_library(source):
+            with_no_opcode = chain[Finding | Skipped](opaque.skipped(source, tree), library_names.find(source))
+            yield from (each for each in with_no_opcode if workspace.is_selected(source))
         if _may_hold_a_copy(source, workspace) and workspace.is_selected(source):
             from ptxfix._embedded.hosts import findings_in
 

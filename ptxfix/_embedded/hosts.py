@@ -14,7 +14,6 @@ from ptxfix._embedded.text import Literal, Run, Text
 from ptxfix._embedded.virtual import is_cuda
 from ptxfix._finding import Finding
 from ptxfix._model import Skipped
-from ptxfix._ptx.bulk import NVVM_INTRINSIC
 from ptxfix._source import Source, Span
 from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind, Workspace, is_a_template_of_cpp
 
@@ -22,7 +21,6 @@ _COPY = re.compile(
     rb"async(?:(?<=memcpy_async)|[._]bulk(?!(?:\.tensor|\.\dd)*\.(?:commit_group|wait_group|prefetch|global\.shared)))"
 )
 _OPCODE_END = re.compile(rb"::cluster\.global")
-_INTRINSIC = re.compile(NVVM_INTRINSIC)
 _STRINGS = re.compile(rb'(?:\w*"\x01*+"(?:\s|\\\n)*+)+')  # in the lexer's mask
 _OPEN_ASM = re.compile(rb'asm\w*(?:\s+\w+)*\s*\((?:\s|\\\r?\n|//[^\n]*|"(?:\\.|[^"\\\n])*+")*+"(?:\\.|[^"\\\n])*+')
 _ASM = re.compile(rb"\b(?:__)?asm(?:__)?\b")
@@ -40,9 +38,6 @@ _LOOK_BACK = 4096
 def findings_in(source: Source, tree: Tree) -> Iterator[Finding | Skipped]:
     workspace, is_cpp = tree.workspace, tree.includes.is_cpp(source)
     programs = []
-    if not is_cpp and (found := _INTRINSIC.search(source.text)):
-        line = source.line_of(found.start())
-        yield Skipped(source.name, f"line {line} makes a copy with an LLVM or MLIR intrinsic; audit what it builds")
     for text, before in _texts(source, is_cpp):
         if _is_program(text, source, is_cpp) and (is_cpp or not _may_take_directives(source, tree)):
             programs.append(cuda_code.CudaString(text))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ptxfix._cuda.library_calls import COPY
 from ptxfix._embedded.text import HOLE, Text
 from ptxfix._finding import Finding, Objection, Reading, Weight
 from ptxfix._model import Language
@@ -43,7 +44,6 @@ _MEMCPY = re.compile(
 )
 _NOT_CODE = re.compile(r"//[^\n]*|/\*.*?\*/|\b(?:printf|assert)\s*\([^;]*", re.DOTALL)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define(?:\\\r?\n|[^\n])*", re.MULTILINE)
-(_PLAIN,) = bulk_copies("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
 
 
 def parsable(string: str) -> str:
@@ -96,7 +96,7 @@ def text_findings(text: Text, why: str, *, in_cuda: bool = False) -> Iterator[Fi
         places[tail.span()] = bulk_copies(f"cp.async.bulk.{as_ptx(tail[0])}")[0]
     places |= {span: copy for span, copy in _by_their_ends(string) if not any(a <= span[0] < b for a, b in places)}
     memcpy_calls = _memcpy_calls(string)
-    places |= dict.fromkeys([*memcpy_calls, *(call.span() for call in _LIBRARY_CALL.finditer(string))], _PLAIN)
+    places |= dict.fromkeys([*memcpy_calls, *(call.span() for call in _LIBRARY_CALL.finditer(string))], COPY)
     patterns = (_NOT_CODE, _DEFINE) if in_cuda else ()
     elsewhere = [found.span() for pattern in patterns for found in pattern.finditer(string)] if places else []
     reading = Reading((), Objection(Weight.DOUBT, why, advice="make the change by hand, or audit what it builds"))

@@ -19,7 +19,7 @@ from ptxfix._proof.constructs import construct_in_text
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
 from ptxfix._proof.paths import file_names
 from ptxfix._source import Source, Span
-from ptxfix._workspace import FileKind
+from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
 
 _PYTHON_STRING = re.compile(
     rb"""#[^\n]*|'''(?:[^'\\]++|\\.|'(?!''))*+'''|\"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"|'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+\"""",
@@ -33,7 +33,6 @@ _QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|
 _PLAIN_ASM = re.compile(rb'\n[ \t]*+asm(?: volatile)? ?\((?:\s*+"(?:[^"\\\n]++|\\.)*+")++')
 _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
 _FILE_OR_INSTANCE = re.compile(rb'\.cuh?"|\w<[\w ,:<>]*"')  # in a string that is handed to a JIT
-_FORTRAN = (".cuf", ".f90", ".f95", ".f03", ".f08", ".f")
 _KEPT_TEXTS = 64
 _CALLS_CPP = b"func_call call_extern call_pure_extern import_source declare_device extern_elementwise".split()
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
@@ -144,7 +143,7 @@ class Writers:
         """Prose, of which a script may make a unit, and Fortran, whose names have no case."""
         call = re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
         for source in (each for each in self._in_other_words if call.search(without_escapes(each.text))):
-            text = source.text.lower() if source.name.lower().endswith(_FORTRAN) else source.text
+            text = source.text.lower() if source.name.lower().endswith(FORTRAN_SUFFIXES) else source.text
             own = self._tree.own(self._tree.includes.below(frozenset([source])))
             for each in (text, *(header.text for header in own)):
                 if b"cluster_dims" in each or construct_in_text(Span(source, 0, len(each)), each, constructs):
@@ -154,7 +153,7 @@ class Writers:
     def _in_other_words(self) -> list[Source]:
         workspace = self._tree.workspace
         pages = (each for each in workspace.prose if b"__global__" in each.text or b"#include" in each.text)
-        return [*pages, *(each for each in workspace.sources if each.name.lower().endswith(_FORTRAN))]
+        return [*pages, *(each for each in workspace.sources if each.name.lower().endswith(FORTRAN_SUFFIXES))]
 
     def working_with(self, writer: Source) -> list[Source]:
         """The texts that may fill its fields: those beside it that it names, and those that name it."""

@@ -7,11 +7,6 @@ from ptxfix._ptx.instructions import Instruction, Modifier, instructions
 
 CLUSTER = "shared::cluster"
 CTA = "shared::cta"
-# The cluster form as LLVM and MLIR name it. A literal at the start is searched for many times faster.
-NVVM_INTRINSIC = (
-    rb"cp(?:(?<=nvvm\.cp)\.async\.bulk\.[\w.]*?(?:shared\.cluster|g2s(?!\.cta))"
-    rb"|(?<![\w`]cp)_async_bulk\w*_shared_cluster_global)"
-)
 _SPACES = {CLUSTER: CLUSTER, CTA: CTA, "shared": CTA, "global": "global"}
 _FAMILIES = (("cp", "async", "bulk"), ("cp", "reduce", "async", "bulk"))
 _RANK_FROM_OPERAND = re.compile(r"%\d+d")  # inline asm may spell 1d to 5d with an "n" operand

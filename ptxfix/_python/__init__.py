@@ -10,13 +10,8 @@ from ptxfix._workspace import FileKind, Workspace
 
 
 def find(workspace: Workspace, options: Options) -> Iterator[Finding | Skipped]:
-    sources = []
-    for source in workspace.sources:
-        text = source.text if workspace.kind(source) is FileKind.PYTHON else b""
-        if any(each in text for each in (b"bulk", b".global", b"memcpy_async")) and workspace.is_selected(source):
-            yield from signs.wrappers(source)
-            if next(signs.offsets(text), None) is not None:
-                sources.append(source)
+    modules = (each for each in workspace.sources if workspace.kind(each) is FileKind.PYTHON)
+    sources = [each for each in modules if signs.may_hold_a_copy(each.text) and workspace.is_selected(each)]
     if sources:
         from ptxfix._python.files import findings_in
 

@@ -26,10 +26,7 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind, Workspace
 
 _SIGN = re.compile("bulk|memcpy_async")
-_TAIL = re.compile(
-    rf"(?:.*{HOLE})?\.global\.mbarrier::complete_tx|"
-    r"[\w.]{0,8}?\.?shared::cluster\.global\b|cp\Wasync\Wbulk\W.*shared::cluster[^\w.]global\b"
-)
+_TAIL = re.compile(rf"(?:.*{HOLE})?\.global\.mbarrier::complete_tx|[\w.]{{0,8}}?\.?shared::cluster\.global\b")
 _UNFINISHED = re.compile(rf"(?:(?:^|{HOLE})\.?|\basync\.)bulk(?:\.tensor|\.\dd|\.tile|\.shared\S*)*\.?$")
 _NO_LOAD = re.compile(rb"(?:\.tensor|\.\w+d)*\.(?:commit_group|wait_group|prefetch|global_?\.shared)")
 _DROPS_A_MODIFIER = re.compile(rb"""\.(?:replace|removesuffix|r?partition|r?split)\(\s*["'][^"']*(?:multicast|cta)""")

@@ -7,11 +7,17 @@ import pytest
 OPCODE = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
 COPY = f"{OPCODE} [%0], [%1], 16, [%2];"
 ASM = f'asm volatile("{COPY}" :: "r"(to), "l"(source), "r"(bar));'
+CUT = ASM.replace("bulk", 'bu" "lk').replace("complete", 'comp" "lete')
+ATOM = "#include <cute/tensor.hpp>\nusing Load = Copy_Atom<SM90_BULK_COPY_AUTO, float>;\n"
 MEMCPY = "cuda::memcpy_async(tile, source, size, bar)"
 
 
 def documented(text, head="def load():"):
     return f"{head}\n    '''\n    {text}\n    '''\n"
+
+
+def in_bytes(text, form="0x%02x", between=","):
+    return f"unsigned char ptx[] = {{{between.join(form % each for each in text.encode())}}};\n"
 
 
 def notebook(kind, *lines):
@@ -35,6 +41,11 @@ CODE = {
     "an unqualified memcpy_async": {"k.py": "emit('memcpy_async(tile, source, sizeof(tile), barrier)')\n"},
     "memcpy_async in C++": {"k.cc": 'void f() { out << "cuda::memcpy_async(" << operands << ")"; }\n'},
     "memcpy_async in Rust": {"k.rs": f'let call = "{MEMCPY}";\n'},
+    "a CuTe atom in Python": {"k.py": f"SOURCE = '''{ATOM}'''\n"},
+    "a CuTe atom in a string of C++": {"k.cc": f'auto source = R"({ATOM})";\n'},
+    "a CuTe atom in a template": {"k.cu.j2": ATOM},
+    "a transform in Python": {"k.py": "SOURCE = '#include <thrust/transform.h>\\n thrust::transform(a, b, c, f);'\n"},
+    "an opcode that is cut inside its words": {"k.cu": f"__global__ void k(int to, long source, int bar) {{ {CUT} }}"},
     "a value in YAML": {"k.yaml": f"load: {OPCODE}\nsize: 16\n"},
     "a quoted value in YAML": {"k.yml": f"load: '{OPCODE}'\nsize: 16\n"},
     "an item in YAML": {"k.yaml": f"loads:\n  - {OPCODE}  # 1d\n  - ld.global\n"},
@@ -53,6 +64,11 @@ PROSE = {
     "memcpy_async with a pipeline": {"k.py": "emit('cuda::memcpy_async(tile, source, size, pipe)')\n"},
     "another memcpy_async": {"k.py": "emit('cg::memcpy_async(block, tile, bar, size)')\n"},
     "the host's memcpy_async": {"k.rs": "memcpy_async(to, source, size, stream);\n"},
+    "a CuTe atom in a comment": {"k.py": f"SOURCE = '''{ATOM.replace('using', '// using')}'''\n"},
+    "Fortran's store": {"k.cuf": "call tma_bulk_store(tile, a, n)\n"},
+    "Fortran's comment": {"k.cuf": "  ! call tma_bulk_load(bar, a, tile, n)\n"},
+    "a link to the manual": {"k.cu": "// see index.html#instructions-cp-async-bulk-tensor\n"},
+    "the bytes of a fixed copy": {"k.c": in_bytes(COPY.replace("cluster", "cta"))},
     "comments in YAML": {"k.yaml": f"# {OPCODE}\nsize: 16  # load: {OPCODE}\n"},
     "a sentence in YAML": {"k.yaml": f"name: Check that {OPCODE} is gone\nnote: {OPCODE} is slow\n"},
     "a notebook's text": {"k.ipynb": notebook("markdown", "```", COPY, "```")},
@@ -85,3 +101,21 @@ def test_prose_gets_none(project, way):
 def test_a_compilers_intrinsic_for_the_cluster_form_is_named(project, name, form, is_named):
     report = project({name: f"call @llvm.nvvm.cp.async.bulk.{form}(%to, %bar, %from)\n"}, git=False).check()
     assert [each["path"] for each in report["skipped"]] == [name] * is_named
+
+
+OPAQUE = {
+    "Fortran": ("k.cuf", "CALL TMA_BULK_LOAD(bar, a, tile, n)\n"),
+    "MLIR's nvgpu": ("k.mlir", "nvgpu.tma.async.load %map[%x], %bar[%c0] to %tile\n"),
+    "nvgpu from Python": ("k.py", "nvgpu.TmaAsyncLoadOp(tile, bars, tensor_map)\n"),
+    "bytes from bin2c": ("k.c", in_bytes(COPY)),
+    "bytes on lines of their own": ("k.inc", in_bytes(COPY, "0x%02X", ",\n  ")),
+    "dashes in Python": ("k.py", f"run(dotted('{COPY.replace('.', '-').replace(':', '-')}'))\n"),
+    "dashes in C++": ("k.cc", f'auto text = dotted("{COPY.replace(".", "-")}");\n'),
+    "blanks in a script": ("k.sh", f"echo '{OPCODE.replace('.', ' ')}' | tr ' ' .\n"),
+}
+
+
+@pytest.mark.parametrize("way", OPAQUE)
+def test_a_file_is_named_if_its_copy_leaves_no_opcode(project, way):
+    name, text = OPAQUE[way]
+    assert [each["path"] for each in project({name: text}, git=False).check()["skipped"]] == [name]
