@@ -15,6 +15,7 @@ from ptxfix._cuda.includes import Include, Includes
 from ptxfix._cuda.pastes import Pastes
 from ptxfix._cuda.preprocessor import Preprocessor
 from ptxfix._cuda.scripts import Scripts
+from ptxfix._cuda.stand_ins import StandIns
 from ptxfix._cuda.targets import BEFORE_SM_12X, FIXABLE_SM_12X, LATER, SM_12X
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._errors import LimitError
@@ -144,8 +145,7 @@ class Tree:
         """Those of code that cannot be read, and that is neither the toolkit's nor a known library's."""
         for source in self.own(files):
             for include in self.includes.of(source):
-                is_absent = all(self.workspace.is_a_test_double(each, source, include.name) for each in include.targets)
-                if is_absent and not self.library.is_known(include.name):
+                if not self.library.is_known(include.name) and self._stand_ins.are_all(source, include):
                     directive = self.file(source).directive_at(include.offset)
                     if include.offset < 0 or (
                         directive and self.preprocessor.arms.is_live(self.file(source).arm_at(include.offset))
@@ -207,6 +207,12 @@ class Tree:
     def symbols(self) -> list[bytes]:
         """The words that may be mangled names."""
         return sorted(each for each in self.words if each.startswith(b"_Z"))
+
+    @cached_property
+    def _stand_ins(self) -> StandIns:
+        return StandIns(
+            self.workspace, self.includes, self.library, [each.resolve() for each in self.options.include_dirs]
+        )
 
     @cached_property
     def _pastes(self) -> Pastes:

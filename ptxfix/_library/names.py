@@ -9,7 +9,7 @@ class Names:
         spellings = "|".join(map(_spelled, names))
         self._pattern = re.compile(rf"(?<![\w$])(?<!\.shared::)(?:{spellings})(?![\w$])".encode())
         self.search, self.finditer = self._pattern.search, self._pattern.finditer
-        stems = {max(each.strip(".:(").split("*"), key=len) for each in names}
+        stems = {max(each.strip(".:()").split("*"), key=len) for each in names}
         self._stems = [each.encode() for each in sorted(stems) if not any(other in each for other in stems - {each})]
 
     def among(self, words: Iterable[bytes]) -> Iterator[bytes]:
@@ -21,7 +21,7 @@ class Names:
     def functions_among(self, words: Iterable[bytes]) -> Iterator[bytes]:
         """Those that count only as a function's name, since variables have them too."""
         match = self._pattern.match
-        return (each for each in self.among(words) if match(each + b"(") and not match(each))
+        return (each for each in self.among(words) if match(each + b"<") and not match(each))
 
 
 def words_with(pieces: Iterable[bytes], words: Iterable[bytes]) -> list[bytes]:
@@ -36,7 +36,9 @@ def words_with(pieces: Iterable[bytes], words: Iterable[bytes]) -> list[bytes]:
 
 
 def _spelled(name: str) -> str:
-    word = re.escape(name.strip(".:(")).replace(r"\*", r"\w*")
+    word = re.escape(name.strip(".:()")).replace(r"\*", r"\w*")
+    if name.endswith("()"):
+        return rf"{word}(?=\s*\()"
     if name.endswith("("):
         return rf"{word}(?=\s*[(<])|(?<=::){word}"
     return r"(?<=[.>:])" * name.startswith(".") + word + r"(?=\s*::)" * name.endswith("::")

@@ -29,6 +29,10 @@ class MissingHeaders:
         """One whose text is nowhere in the tree, so that it may hold any construct."""
         return next((_step(*each) for each in self._of(files) if self._is_foreign(*each)), None)
 
+    def stood_in_for(self, files: frozenset[Source]) -> Iterator[Step]:
+        """Those in whose place our own builds would find a header of the tree."""
+        return (_step(source, include) for source, include in self._of(files) if include.targets)
+
     def origins(self, files: frozenset[Source]) -> Iterator[Source]:
         """The templates that the others are rendered from, and the modules that do it."""
         return (each for _, include in self._of(files) for each in self._origins(include.name))

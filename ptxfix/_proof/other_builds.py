@@ -65,6 +65,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     for launcher in callees.launchers:
         yield from _within(tree, launcher)
     yield from filter(None, [callees.cut_short])
+    yield from facts.missing_headers.stood_in_for(callees.files)
     if mapping := facts.namesakes_with_mappings.sign_for(callees.words, callees.files):
         yield mapping._replace(note="code that a build may put in")
     for source in tree.own(callees.files):

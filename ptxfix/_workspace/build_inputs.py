@@ -11,7 +11,11 @@ from ptxfix._workspace.walk import Entry
 
 _NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else ord(" ") for each in range(256))
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip", ".b64", ".base64", ".gpg")
-_UNPACKS = rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b|[*$])"
+_UNPACKS = (
+    rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b|[*$])"
+    rb"|\b(?:zcat|gunzip|gzip -c?d).*%b"
+)
+_JITS = (b"nvrtc", b"RawKernel", b"RawModule", b"SourceModule", b"load_inline")
 _DEVICE_LINK_FLAGS = (b"-rdc", b"-dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
@@ -38,6 +42,12 @@ def units_named(script: bytes) -> Iterator[str]:
     units = [_PATH.findall(line)[-1] for line in lines]
     folders = [b"", *(each + b"/" for each in _ENTERED.findall(script))] if units else []
     return (os.fsdecode(folder + unit) for folder in folders for unit in units if b"/" in folder + unit)
+
+
+def compile_from(folder: str, scripts: Iterable[Source]) -> bool:
+    """Whether one names both a folder and a compiler."""
+    naming = (each.text for each in scripts if os.fsencode(folder) in each.text)
+    return any(word in each for each in naming for word in (b"nvcc", *_JITS))
 
 
 def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entry]:
@@ -69,8 +79,10 @@ def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str])
             yield seen, "is compressed or encoded"
 
 
-def _may_unpack_to_cpp(name: str, scripts: Iterable[Source]) -> bool:
-    """By its name, or since a command unpacks it where a compiler runs."""
-    unpacks = re.compile(_UNPACKS % re.escape(os.fsencode(name)))
+def _may_unpack_to_cpp(name: str, scripts: Sequence[Source]) -> bool:
+    """By its name, since a command unpacks it where a compiler runs, or since a JIT names it."""
+    spelled = os.fsencode(name)
+    unpacks = re.compile(_UNPACKS % ((re.escape(spelled),) * 2))
     builds = (each.text for each in scripts if b"nvcc" in each.text or b"CUDA" in each.text)
-    return by_name(name.rpartition(".")[0]) is FileKind.CUDA or any(map(unpacks.search, builds))
+    is_a_jits = any(spelled in each.text and any(word in each.text for word in _JITS) for each in scripts)
+    return by_name(name.rpartition(".")[0]) is FileKind.CUDA or is_a_jits or any(map(unpacks.search, builds))

@@ -7,12 +7,12 @@ from ptxfix._errors import PtxfixError
 from ptxfix._git import listing
 from ptxfix._git.location import git_dir, submodules
 from ptxfix._git.process import GitError
-from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, named_by, units_named
+from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, compile_from, named_by, units_named
 from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
 from ptxfix._workspace.kinds import FileKind, Hint, by_name
 from ptxfix._workspace.reading import Unread
 from ptxfix._workspace.scope import Scope
-from ptxfix._workspace.walk import Walk
+from ptxfix._workspace.walk import NPM_FOLDER, Walk
 
 
 def gathered(scope: Scope, include_dirs: list[Path]) -> Inventory:
@@ -62,7 +62,8 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     taken = named_by(scripts, unread) if unread else ()
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
     paths = built.union(*(units_named(each.text) for each in texts))
-    for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched):
+    installed = walk.installed_cpp() if compile_from(NPM_FOLDER, scripts) else ()
+    for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched, *installed):
         if real not in inventory.by_path:
             inventory.read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
     for seen, reason in binaries(walk.files, texts, {each.path.stem for each in inventory.kinds}):

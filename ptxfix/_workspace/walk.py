@@ -13,13 +13,14 @@ from ptxfix._workspace.kinds import FileKind, by_name
 
 LINKED_FILES = 20_000  # a link may lead to a data set, or to a whole disk
 
+NPM_FOLDER = "node_modules"
 TOOL_FOLDERS = {
     ".git",
     ".hg",
     ".jj",
     ".svn",
     "__pycache__",
-    "node_modules",
+    NPM_FOLDER,
     ".mypy_cache",
     ".ruff_cache",
     ".pytest_cache",
@@ -67,6 +68,11 @@ class Walk:
             for depth, name in enumerate(parts[:-1], 1):
                 files = (os.sep.join([folder, *parts[depth:]]) for folder in self._left_out.get(name, ()))  # noqa: PTH118
                 yield from (Entry(each, os.path.realpath(each)) for each in files if os.path.isfile(each))  # noqa: PTH113
+
+    def installed_cpp(self) -> Iterator[Entry]:
+        """The C++ files of npm's packages."""
+        files = (file for each in tuple(self._left_out.get(NPM_FOLDER, ())) for file in self._under(Entry(each, each)))
+        return (each for each in files if by_name(each.seen.rpartition(os.sep)[2]) is FileKind.CUDA)
 
     def tracked_files_left_out(self) -> Iterator[Entry]:
         """What a project commits is its own, even in a tool's folder."""

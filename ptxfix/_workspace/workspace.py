@@ -19,7 +19,6 @@ from ptxfix._workspace.selection import Selection
 _SAMPLE = re.compile(
     r"(?:^|[/_.-])(?:(?:unit_?)?tests?|testing|examples?|samples?(?=/)|bench(?:es|marks?)?|demos?)[/_.-]", re.IGNORECASE
 )
-_TEST_DOUBLES = re.compile(r"(?i)(?:\w+[_-])?(?:(?:unit)?tests?|testing|stubs?|mocks?|fakes?|dummy)(?:[_-]\w+)?")
 
 
 def has_a_fix(source: Source) -> bool:
@@ -170,11 +169,6 @@ class Workspace:
         path = self.root / source.name
         shared = next((each for each in (self.root, *self.root.parents) if path.is_relative_to(each)), path.parent)
         return _SAMPLE.search(path.relative_to(shared).as_posix()) is not None
-
-    def is_a_test_double(self, header: Source, includer: Source, spelled: str) -> bool:
-        """Whether an include finds it only in a folder that the real build leaves off its path."""
-        folders = set(header.name.removesuffix(spelled.lstrip("./")).split("/")) - set(includer.name.split("/"))
-        return any(map(_TEST_DOUBLES.fullmatch, folders)) and header.path.is_relative_to(self.project)
 
     def only_samples_use(self, source: Source, users: Iterable[Source]) -> bool:
         """Then its real users are elsewhere, unless it is a sample too."""

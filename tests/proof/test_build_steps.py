@@ -206,6 +206,12 @@ def test_a_group_of_any_kind_may_be_a_cluster():
     assert [site_in({"copy.cuh": HELPER, "k.cu": each}).verdict for each in units] == ["local", "unproven"]
 
 
+def test_a_tile_whose_size_is_given_at_run_time_is_such_a_group():
+    tiles = ("cg::tiled_partition<32>(block)", "cg::tiled_partition(block, 32)")
+    units = (CALLER.replace("  load_tile", f"  {each}.sync();\n  load_tile") for each in tiles)
+    assert [site_in({"copy.cuh": HELPER, "k.cu": each}).verdict for each in units] == ["local", "unproven"]
+
+
 def test_no_build_speaks_for_a_constant_that_a_readme_sets():
     unit = "constexpr int kFar = 0;\n" + IN_A_CLUSTER["k.cu"].replace("load_tile(tile", "load_tile(tile + kFar")
     readmes = (f"Set `{each} = 1`, and build again." for each in ("kOther", "kFar"))

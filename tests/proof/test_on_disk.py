@@ -26,6 +26,7 @@ def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script,
             "web/Makefile",
             "all:\n\tnvcc -I.. -c $(CURDIR)/node_modules/addon/pair.cu\n",
         ),
+        ("node_modules/addon/pair.cuh", "jit.js", "nvrtc.compile(read(join('node_modules', name, header)));\n"),
         ("__pycache__/pair.cc", "build.sh", "nvcc -I. -x cu ./__pycache__/pair.cc\n"),
     ],
 )

@@ -1,0 +1,80 @@
+"""The tree's headers that only stand in for those which a real build finds elsewhere."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from ptxfix._cuda.includes import Include, Includes
+from ptxfix._library import Library
+from ptxfix._source import Source
+from ptxfix._workspace import Workspace
+
+_TEST_DOUBLES = re.compile(r"(?i)(?:\w+[_-])?(?:(?:unit)?tests?|testing|stubs?|mocks?|fakes?|dummy)(?:[_-]\w+)?")
+_SEARCHED = re.compile(rb"""-(?:I(?<![\w-]-I)|isystem)["', =]*([\w$~./(){}-]+)""")
+_VARIABLE = re.compile(rb"\$[({]?(\w+)[)}]?")
+_OUTSIDE = re.compile(rb"(?:/|~/|\$[({]?HOME\b|\.\./)[^$]*")
+_OF_THE_SYSTEM = re.compile(r"(?i)^/usr(?:/local)?/include\b|cuda|nvidia|hpc_sdk|python|conda|torch|mpi")
+
+
+class StandIns:
+    def __init__(self, workspace: Workspace, includes: Includes, library: Library, given: Sequence[Path]) -> None:
+        """`given` are the user's include directories."""
+        self._workspace = workspace
+        self._includes = includes
+        self._library = library
+        self._given = given
+
+    def are_all(self, includer: Source, include: Include) -> bool:
+        """True also if the include finds no header."""
+        return all(
+            self._is_a_test_double(each, includer, include.name) or self._is_shadowed(each, includer, include)
+            for each in include.targets
+        )
+
+    def _is_a_test_double(self, header: Source, includer: Source, spelled: str) -> bool:
+        """Whether it lies in a folder that the real build leaves off its path."""
+        folders = set(header.name.removesuffix(spelled.lstrip("./")).split("/")) - set(includer.name.split("/"))
+        return any(map(_TEST_DOUBLES.fullmatch, folders)) and header.path.is_relative_to(self._workspace.project)
+
+    def _is_shadowed(self, header: Source, includer: Source, include: Include) -> bool:
+        """Whether a script searches a folder outside the tree that has a header of this name, or is not there."""
+        if not self._outside or include.offset < 0:
+            return False
+        found = (Path(os.path.normpath(each / include.name)) for each in (includer.path.parent, *self._given))
+        return header.path not in found and any(
+            not os.path.isdir(each) or os.path.exists(each / include.name)  # noqa: PTH110, PTH112 - these never raise
+            for each in self._outside
+        )
+
+    @cached_property
+    def _outside(self) -> set[Path]:
+        scripts = (each for each in self._includes.texts if b"-I" in each.text or b"-isystem" in each.text)
+        return {
+            Path(os.path.normpath(script.path.parent / folder))
+            for script in scripts
+            for folder in map(os.fsdecode, filter(_OUTSIDE.fullmatch, _searched_by(script.text)))
+            if not self._is_known(folder)
+            and not self._is_read(folder, script)
+            and not self._workspace.dependency(script)
+        }
+
+    def _is_known(self, folder: str) -> bool:
+        return bool(_OF_THE_SYSTEM.search(folder)) or any(map(self._library.is_known_dependency, folder.split("/")))
+
+    def _is_read(self, folder: str, script: Source) -> bool:
+        """A script may be run from any depth of the tree."""
+        root, beside = self._workspace.root, Path(os.path.normpath(script.path.parent / folder))
+        top = root / folder.lstrip("./") if folder.startswith("..") else beside
+        is_inside = folder.startswith("..") and beside.is_relative_to(root) and ".." not in beside.parts
+        return is_inside or beside in self._given or any(top in each.path.parents for each in self._includes.sources)
+
+
+def _searched_by(script: bytes) -> Iterator[bytes]:
+    """The folders after `-I`, also with each value that the script gives the variable at their start."""
+    for folder in _SEARCHED.findall(script):
+        yield folder
+        if variable := _VARIABLE.match(folder):
+            values = re.findall(rb"""\b%b\s*[?:]?=\s*["']?([^\s"']+)""" % variable[1], script)
+            yield from (each + folder[variable.end() :] for each in values)
