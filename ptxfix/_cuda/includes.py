@@ -101,7 +101,8 @@ class Includes:
 
     def is_included(self, source: Source) -> bool:
         """By C++, and not only by a string or a flag."""
-        return any(self.is_cpp(includer) and include.offset >= 0 for includer, include in self.leading_to(source))
+        includes = (each for includer in filter(self.is_cpp, self._includers[source]) for each in self.of(includer))
+        return any(each.offset >= 0 and source in each.targets for each in includes)
 
     def leading_to(self, source: Source) -> Iterator[tuple[Source, Include]]:
         """The includes that name a file, each with the file that holds it."""

@@ -50,6 +50,7 @@ _PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js",
 class FileChanges:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
+        self.sign_of_writing = cache(self._sign_of_writing)
         self._as_a_writer = cache(self._with_its_programs)
         self._naming_one = cache(lambda source: list(self._scripts_that_write(source)))
 
@@ -192,7 +193,7 @@ class FileChanges:
     def writes(self, script: Source) -> bool:
         return self.sign_of_writing(script).end > 0
 
-    def sign_of_writing(self, script: Source) -> Span:
+    def _sign_of_writing(self, script: Source) -> Span:
         """For people: its first, or else the script's start."""
         patterns = _PYTHON_WRITES if self._tree.workspace.kind(script) is FileKind.PYTHON else [_WRITES]
         signs = filter(None, (each.search(script.text) for each in patterns))
