@@ -6,11 +6,11 @@ from collections.abc import Sequence, Set
 
 from ptxfix._cuda.files import Directive, File
 from ptxfix._cuda.includes import Includes
-from ptxfix._cuda.lexer import offsets_of, without_digraphs
+from ptxfix._cuda.lexer import BLANKS, offsets_of, without_digraphs
 from ptxfix._cuda.macros import Macro
 from ptxfix._source import Source
 
-_DEFINE = re.compile(rb"#[ \t]*(?:define|undef)(?:[ \t]|\\\r?\n|/\*.*?\*/)+(\w+)")
+_DEFINE = re.compile(rb"#[ \t]*(?:define|undef)\b%b(\w+)" % BLANKS)
 
 
 class Defines:

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptxfix._closure import closure
-from ptxfix._cuda.lexer import without_digraphs
+from ptxfix._cuda.lexer import BLANKS, without_digraphs
 from ptxfix._library import library_of
 from ptxfix._source import Source
 from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind, Workspace
 
 HOLE_HEADER = "ptxfix_hole.h"  # stands for the parts of a string that only a run fills
-_BLANKS = rb"(?:[ \t]|\\\r?\n|/\*(?s:.*?)\*/)*+"
 # A generator writes its includes in strings, where a quote may be escaped.
 _INCLUDE = re.compile(
-    rb"#%b(?:include(?:_next)?|import)%b" % (_BLANKS, _BLANKS) + rb'(?:\\?"([^"\n]+?)\\?"|<([^>\n]+)>|\b(\w[^\n]*))'
+    rb"#%b(?:include(?:_next)?|import)%b" % (BLANKS, BLANKS) + rb'(?:\\?"([^"\n]+?)\\?"|<([^>\n]+)>|\b(\w[^\n]*))'
 )
 _IS_COMPUTED = re.compile(rb'\w+(?:\s+[A-Z_\d]+)*\s*(?:[("<]|/[/*]|$)')
 _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")

@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from ptxfix._source import Source, Span
 
+SPLICE = rb"\\[ \t]*\r?\n"  # compilers allow blanks after the backslash
+SPLICES = re.compile(SPLICE)
+BLANKS = rb"(?:[ \t]|%b|/\*(?s:.*?)\*/)*+" % SPLICE  # between the words of a directive, in text that is not masked
 _NOT_CODE = re.compile(
-    rb"""//(?:[^\n\\]++|%b\\[ \t]*\r?\n|\\)*+
+    rb"""//(?:[^\n\\]++|%b%b|\\)*+
        | /\*.*?(?:\*/|\Z)
        | "(?<=R")(?:(?<!\wR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)
        | "(?:[^"\\\n]++|\\\r\n|\\.)*+"
        | '(?:(?<![\da-fA-F]')|(?<=\bu8')|(?<=\bcase'))(?:[^'\\\n]|\\.){1,12}'
        | '(?<![\da-fA-F]')[^\n]*/\*[^\n]*  # a quote that is never closed hides the rest of its line
     """
-    % rb"(?<![\x81-\xfe])",  # in Shift-JIS and GBK, a backslash can be half of a character
+    % (rb"(?<![\x81-\xfe])", SPLICE),  # in Shift-JIS and GBK, a backslash can be half of a character
     re.VERBOSE | re.DOTALL,
 )
 RAW_STRING = re.compile(rb'R"(?:(?<!\wR")|(?<=[uUL8]R"))[^\s()\\]{0,16}\(')  # its start
@@ -25,11 +28,10 @@ _DIGRAPHS = {b"%:%:": b" ## ", b"%:": b" #", b"<%": b" {", b"%>": b"} "}
 _DIGRAPH = re.compile(b"|".join(_DIGRAPHS))
 _HAS_DIGRAPHS = re.compile(rb"%(?::|(?<=<%))")
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
-_SPLICE = r"\\[ \t]*\r?\n"
-_SPLIT_TOKEN = re.compile(rf"\\(?<=[\w*/]\\)[ \t]*\r?\n[\w*/]+(?:{_SPLICE}[\w*/]+)*".encode())
+_SPLIT_TOKEN = re.compile(rb"\\(?<=[\w*/]\\)[ \t]*\r?\n[\w*/]+(?:%b[\w*/]+)*" % SPLICE)
 _STAR_IN_A_HEADER_NAME = re.compile(rb"(include[ (]*<[\w./-]*)/\*")
 _TOKEN = re.compile(
-    rf"""(?:\s|{_SPLICE}|\xef\xbb\xbf)*+(?:
+    rf"""(?:\s|{SPLICE.decode()}|\xef\xbb\xbf)*+(?:
         (?P<string>(?:u8|[uUL])?R?"\x01*+"?)
       | (?P<character>(?:u8|[uUL])?'\x01*+'?)
       | (?P<word>[A-Za-z_$\x80-\xff][\w$\x80-\xff]*+)
@@ -38,7 +40,7 @@ _TOKEN = re.compile(
     )""".encode("latin-1"),
     re.VERBOSE | re.DOTALL,
 )
-_ESCAPE = re.compile(rf"{_SPLICE}|\\(?:x[\da-fA-F]{{1,2}}|[0-7]{{1,3}}|.)", re.DOTALL)
+_ESCAPE = re.compile(rf"{SPLICE.decode()}|\\(?:x[\da-fA-F]{{1,2}}|[0-7]{{1,3}}|.)", re.DOTALL)
 _CHARACTER = re.compile(rf"{_ESCAPE.pattern}|.", re.DOTALL)
 _SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", "v": "\v"}
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,32}|0[bB][01]{1,64}|0[0-7]{0,32}|[1-9]\d{0,32})[uUlLzZ]*")
@@ -103,7 +105,7 @@ def mask(text: bytes) -> bytes:
 
 def _rejoined(found: re.Match[bytes]) -> bytes:
     """The rest of a word, or of a comment's mark, moves up before the line's end."""
-    return re.sub(_SPLICE.encode(), b"", found[0]) + b"".join(re.findall(_SPLICE.encode(), found[0]))
+    return SPLICES.sub(b"", found[0]) + b"".join(SPLICES.findall(found[0]))
 
 
 def without_digraphs(text: bytes) -> bytes:

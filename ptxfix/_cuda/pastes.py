@@ -10,7 +10,7 @@ from ptxfix._cuda.preprocessor import PASTES, Preprocessor
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._source import Source
 
-_SPLIT_WORD = re.compile(rb"\\(?<=\w\\)\r?\n\w")
+_SPLIT_WORD = re.compile(rb"\\(?<=\w\\)[ \t]*\r?\n\w")
 _ANY = b""
 
 

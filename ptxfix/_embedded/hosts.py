@@ -91,7 +91,7 @@ def _may_take_directives(template: Source, tree: Tree) -> bool:
 
 def _is_generated_code(text: Text, before: bytes, workspace: Workspace) -> bool:
     """Not a message, and not the text of an `asm` or a macro, which the CUDA front end reads."""
-    before = re.sub(rb"\\\r?\n", b" ", before)
+    before = lexer.SPLICES.sub(b" ", before)
     if before.rpartition(b"\n")[2].lstrip().startswith(b"#"):
         return False
     statement = re.split(rb"[;{}]|(?m:^[ \t]*#[ \t]*(?:include|define|pragma|error).*)", before)[-1]

@@ -139,7 +139,7 @@ class VirtualFile:
         """Whether the literal is adjacent strings on several lines, with no backslash to join them."""
         place = self.text.place(index)
         written = place.literal.span.text if place else b""
-        return b"\n" in written and not re.search(rb"\\\r?\n", written)
+        return b"\n" in written and not lexer.SPLICES.search(written)
 
     def _quoted(self, code: bytes, index: int) -> bytes | None:
         index = min(index, len(self.text.string) - 1)

@@ -8,7 +8,7 @@ from ptxfix._cuda.asm import KEYWORDS, asms_in
 from ptxfix._cuda.calls import calls_in
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
-from ptxfix._cuda.lexer import without_escapes, words_in_text
+from ptxfix._cuda.lexer import SPLICES, without_escapes, words_in_text
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._library.names import Names, words_with
@@ -59,7 +59,6 @@ _BLANK_ESCAPE = re.compile(rb"\\[ntrfv]")
 _COMMENT = re.compile(rb"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _BLANK_IN_AN_OPCODE = re.compile(rb"\s+(?=[.:])|(?<=[.:])\s+")
 _SEAM = re.compile(rb'"\s*"')  # between two strings of C++
-_SPLICE = re.compile(rb"\\\r?\n")
 _PASTING_MACRO = re.compile(rb"[A-Z_]*_(?:CON)?CAT(?:\d|_[A-Z\d_]*)?")
 _USES_THE_NAMESPACE = re.compile(rb"namespace\s+(?:\w+\s*=\s*)?cluster\s*;")
 _ASM_WORDS = {each.encode() for each in KEYWORDS}
@@ -176,7 +175,7 @@ def _joined(definition: Definition, start: int, end: int) -> bytes:
     text, offset = definition.source.text, definition.start
     literals = _LITERAL.finditer(definition.code, start, end)
     joined = b"".join(text[offset + each.start(1) : offset + each.end(1)] for each in literals)
-    return _BLANK_ESCAPE.sub(b"\n", _SPLICE.sub(b"", joined))
+    return _BLANK_ESCAPE.sub(b"\n", SPLICES.sub(b"", joined))
 
 
 def _search(opcodes: re.Pattern[bytes], ptx: bytes) -> re.Match[bytes] | None:

@@ -158,3 +158,10 @@ def test_a_shim_with_a_librarys_name_brings_in_its_constructs(call, verdict):
         "compat/cute/tensor.hpp": f"{INCLUDE}_next <cute/tensor.hpp>\n",
     }
     assert site_in(files).verdict == verdict
+
+
+@pytest.mark.parametrize("splice", ["\\\n", "\\ \n", "\\\t\r\n"])
+def test_blanks_after_a_backslash_hide_nothing(splice):
+    barrier = f'  asm volatile("barrier.clus{splice}ter.arrive;");\n'
+    units = (f"{INCLUDE} {splice}<vendor/meet.cuh>\n" + kernel(f"  {COPY}\n"), kernel(f"{barrier}  {COPY}\n"))
+    assert [site_in({"k.cu": each}).verdict for each in units] == ["unproven"] * 2
