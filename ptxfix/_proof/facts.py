@@ -15,6 +15,7 @@ from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.file_changes import FileChanges
+from ptxfix._proof.listings import Listings
 from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.missing_headers import MissingHeaders
 from ptxfix._proof.namesakes import Namesakes
@@ -31,6 +32,7 @@ class Facts:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.writers = Writers(tree)
+        self.listings = Listings(tree)
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
         self.missing_headers = MissingHeaders(tree, self.changes)

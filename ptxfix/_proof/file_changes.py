@@ -44,6 +44,9 @@ _ANY_FILE = re.compile(rb"%b|(?:xargs|-exec) .*\b(?:sed|perl) " % paths.COMPUTED
 _IN_PLACE = re.compile(rb"\b(?:sed|perl) .*-p?i")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
+_TEXT_OF_A_HEADER = re.compile(rb"#pragma once|#define [\w{%]|__device__|constexpr [\w: ]+ [\w{}%]+ *=")
+_COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
+_HAS_RECIPES = re.compile(r"(?i)make|\.mk$|file$")
 _PROGRAMS = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
 
 
@@ -62,6 +65,9 @@ class FileChanges:
         own = (each for each in texts if not tree.is_library(each) and each not in tree.scripts.unused_headers)
         scripts = (each for each in own if not each.name.endswith(".json"))
         return [each for each in scripts if b"__global__" not in each.text or not self._is_a_template(each)]
+
+    def _is_a_header(self, source: Source) -> bool:
+        return is_header(source) and self._tree.includes.is_cpp(source)
 
     def _is_a_template(self, text: Source) -> bool:
         return self._tree.includes.is_configured(text) or _CPP_FILE.search(os.fsencode(text.name)) is not None
@@ -85,7 +91,20 @@ class FileChanges:
     def rewriting(self, files: frozenset[Source]) -> list[Source]:
         """The scripts and patches that may change one of these files, and the programs that they run to do so."""
         unnamed = map(self._as_a_writer, paths.leading_to(self._changing_any_file, self._tree.own(files)))
-        return list(dict.fromkeys(chain(self.naming(files), *unnamed)))
+        generators = self.header_generators if any(map(self._is_a_header, files)) else ()
+        return list(dict.fromkeys(chain(self.naming(files), generators, *unnamed)))
+
+    @cached_property
+    def header_generators(self) -> list[Source]:
+        """The programs that write a header's text, to a file whose name they are given or work out."""
+        tree = self._tree
+        holders = (
+            each for word in (b"pragma", b"define", b"__device__", b"constexpr") for each in tree.scripts.spelling(word)
+        )
+        programs = (each for each in dict.fromkeys(holders) if tree.workspace.kind(each) is FileKind.PYTHON)
+        unnamed = (each for each in programs if not _CPP_FILE.search(each.text) or _COMPUTED_HEADER.search(each.text))
+        writing = (each for each in unnamed if _TEXT_OF_A_HEADER.search(each.text) and self.writes(each))
+        return [each for each in writing if not tree.workspace.dependency(each)]
 
     def checking_out(self, files: frozenset[Source]) -> Iterator[Source]:
         """The scripts that take one of them from another revision, which is not read."""
@@ -172,9 +191,10 @@ class FileChanges:
         tree, name = self._tree, os.fsencode(source.path.name)
         is_data = tree.includes.is_cpp(source) and not _CPP_FILE.search(name)  # only its writer has cause to name it
         for script in (each for each in tree.scripts.words.holding_phrase(name) if not tree.includes.is_cpp(each)):
-            yield from self._as_a_writer(script) or [script] * is_data
+            is_given = is_data or (self._is_a_header(source) and script in self.build_files and _hands_on(name, script))
+            yield from self._as_a_writer(script) or (self._and_its_programs(script) if is_given else ())
         for page in (each for each in tree.workspace.prose if name in each.text):
-            yield from [page] * any(name in line and _WRITES.search(line) for line in _commands(page))
+            yield from [page] * any(name in line and (is_data or _WRITES.search(line)) for line in _commands(page))
         yield from (
             each for each in self.applied_patches if re.search(rb"(?:\+\+\+|---) .*%b" % re.escape(name), each.text)
         )
@@ -185,6 +205,9 @@ class FileChanges:
             return [script] if self.writes(script) else []
         if not self._names_a_missing_unit(script.text) and not self.writes(script):
             return []
+        return self._and_its_programs(script)
+
+    def _and_its_programs(self, script: Source) -> list[Source]:
         names = sorted(set(paths.file_names(script.text)))
         includes = self._tree.includes
         pages = (each for each in self._tree.workspace.prose if each.path.name in names)
@@ -205,6 +228,15 @@ class FileChanges:
     def _names_a_missing_unit(self, text: bytes) -> bool:
         names = _UNIT.findall(paths.without_comments(text)) if _UNIT_SUFFIX.search(text) else ()
         return not all(self._tree.includes.named(os.fsdecode(each)) for each in names)
+
+
+def _hands_on(header: bytes, script: Source) -> bool:
+    """Whether a command may be given the header, or is there to make it. No compiler needs to be."""
+    text, name = paths.without_comments(script.text), re.escape(header)
+    if script.name.endswith(_PROGRAMS) or text.startswith(b"#!"):
+        return header in text
+    command = rb"(?m)^\t.*%b|^\S*%b\b[^:=\n]*:(?!=)|\bCOMMAND\b[^()]*%b" % ((name,) * 3)
+    return bool(_HAS_RECIPES.search(script.path.name) and re.search(command, text))
 
 
 def _commands(page: Source) -> list[bytes]:

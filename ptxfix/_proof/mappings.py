@@ -23,9 +23,7 @@ class Mappings:
         self._tree = tree
         self._writers = writers
         self._words = [each.encode() for each in tree.library.mappings]
-        self._pattern = re.compile(
-            rb"(?:%b|(?:%b)(?=\s*[(<]))" % (_INSTRUCTION, b"|".join(map(re.escape, self._words)))
-        )
+        self._pattern = re.compile(rb"%b|mapa(?=\s*[(<])|(?:%b)\b" % (_INSTRUCTION, tree.library.mapping_functions))
 
     def in_definition(self, definition: Definition) -> Step | None:
         """A mapping, or a number that may be a rank's."""

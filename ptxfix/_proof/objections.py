@@ -88,7 +88,7 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         for patch in (each for each in patches if re.search(rb"\n\+[^+\n]*\b%b\b" % re.escape(name), each.text)):
             yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which may add a caller")
             return
-        for text in facts.writers.calling_in_other_words(name, facts.construct_names(tree.includes.near(source))):
+        for text in facts.listings.calling(name, facts.construct_names(tree.includes.near(source))):
             yield Objection(Weight.DOUBT, f"{text.name} may call it from a cluster, and is not read as code")
             return
     for patch in (each for each in patches if b"bulk" in each.text and os.fsencode(source.path.name) in each.text):

@@ -173,7 +173,7 @@ def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]
     constant = _ASSIGNED if definition.kind is Kind.OBJECT or definition.head_says("enum") else _CONSTANT
     names = definition.names if is_a_macro else set(constant.findall(definition.code))
     for name in sorted(each for each in names if not definition.preprocessor.is_given(readable(each))):
-        setting = re.compile(rb"\b%b\s*=" % re.escape(name))
+        setting = re.compile(rb"""\b%b(?:\s*=|["']?:(?!:))""" % re.escape(name))
         for script in (each for each in facts.tree.scripts.spelling(name) if each is not definition.source):
             if is_a_macro or (setting.search(facts.writers.text_of(script))):
                 yield Step(definition.title, f"`{readable(name)}`, which {script.name} spells,")

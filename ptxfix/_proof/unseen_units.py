@@ -23,5 +23,5 @@ def signs(sight: Sight, kernel: Definition, files: frozenset[Source]) -> Iterato
         place = next((each.title for each in users), None) or facts.stray_use(name, name not in kernel.names)
         if place and sight.has_constructs:
             yield Step(place, strays.NOTE)
-        for page in facts.writers.calling_in_other_words(name, facts.construct_names(files)):
+        for page in facts.listings.calling(name, facts.construct_names(files)):
             yield Step(Span(page, 0, 0), "a launch that is not read as code")

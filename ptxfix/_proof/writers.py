@@ -13,13 +13,11 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import RAW_STRING, without_escapes, words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
-from ptxfix._library.names import Names
 from ptxfix._model import Step
-from ptxfix._proof.constructs import construct_in_text
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
 from ptxfix._proof.paths import file_names
 from ptxfix._source import Source, Span
-from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
+from ptxfix._workspace import FileKind
 
 _PYTHON_STRING = re.compile(
     rb"""#[^\n]*|'''(?:[^'\\]++|\\.|'(?!''))*+'''|\"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"|'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+\"""",
@@ -138,22 +136,6 @@ class Writers:
         programs.update(each for word in COMPILER_WORDS for each in self._tree.words.holding(word))
         texts = (each.text for each in programs if READS.search(each.text) and NAMES_A_COMPILER.search(each.text))
         return {name for each in texts for name in file_names(each)}
-
-    def calling_in_other_words(self, name: bytes, constructs: Names) -> Iterator[Source]:
-        """Prose, of which a script may make a unit, and Fortran, whose names have no case."""
-        call = re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
-        for source in (each for each in self._in_other_words if call.search(without_escapes(each.text))):
-            text = source.text.lower() if source.name.lower().endswith(FORTRAN_SUFFIXES) else source.text
-            own = self._tree.own(self._tree.includes.below(frozenset([source])))
-            for each in (text, *(header.text for header in own)):
-                if b"cluster_dims" in each or construct_in_text(Span(source, 0, len(each)), each, constructs):
-                    yield source
-
-    @cached_property
-    def _in_other_words(self) -> list[Source]:
-        workspace = self._tree.workspace
-        pages = (each for each in workspace.prose if b"__global__" in each.text or b"#include" in each.text)
-        return [*pages, *(each for each in workspace.sources if each.name.lower().endswith(FORTRAN_SUFFIXES))]
 
     def working_with(self, writer: Source) -> list[Source]:
         """The texts that may fill its fields: those beside it that it names, and those that name it."""

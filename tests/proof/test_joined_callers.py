@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels import CALLER, HELPER
+from tests.kernels import CALLER, HELPER, LOCAL, REMOTE_CALLER
 from tests.proof.test_build_steps import READ, site_in
 
 SOLO = {"copy.cuh": HELPER, "k.cu": CALLER}
@@ -247,3 +247,16 @@ def test_include_next_passes_over_the_header_that_holds_it():
 def test_a_specialisation_has_the_cluster_size_of_its_template(size, verdict):
     template = f"template <int N> __global__ void {size} own(const void*) {{}}\ntemplate <> __global__ void own<2>("
     assert site_in(SOLO | {"k.cu": CALLER.replace("__global__ void own(", template)}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "lead"),
+    [
+        ("notes.h", "/** @code\n%s@endcode */\n", " * "),
+        ("notes.h", "/// ```\n%s/// ```\n", "/// "),
+        ("notebook.py", "# %%%% language=bash\n%s", "# "),
+    ],
+)
+def test_an_example_in_a_comment_is_a_caller(name, form, lead):
+    examples = (form % "".join(f"{lead}{line}\n" for line in each.splitlines()[1:]) for each in (CALLER, REMOTE_CALLER))
+    assert [site_in(LOCAL | {name: each}).verdict for each in examples] == ["local", "unproven"]

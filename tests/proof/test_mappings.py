@@ -202,3 +202,11 @@ def test_a_function_of_the_programs_is_no_conversion_whatever_its_name():
     far = FAR.replace("place", "far_cast").replace("RESULT", MAPPED)
     unit = far + CALLER.replace("load_tile(tile", "load_tile(far_cast(tile)")
     assert site_in({"copy.cuh": HELPER, "k.cu": unit}).verdict == "remote"
+
+
+@pytest.mark.parametrize(("jump", "is_seen"), [("return;", False), ("goto again;", True)])
+def test_a_write_after_the_copy_reaches_it_by_a_jump(jump, is_seen):
+    body = "  char* to = tile;\nagain:\n  load_tile(to, src, &ready);\n"
+    body += f"  to = (char*)__cluster_map_shared_rank(tile, 1);\n  {jump}\n"
+    site = site_in({"copy.cuh": HELPER, "k.cu": CALLER.replace("  load_tile(tile, src, &ready);\n", body)})
+    assert ("a peer's address may reach" in site.reason) == is_seen

@@ -165,3 +165,9 @@ def test_blanks_after_a_backslash_hide_nothing(splice):
     barrier = f'  asm volatile("barrier.clus{splice}ter.arrive;");\n'
     units = (f"{INCLUDE} {splice}<vendor/meet.cuh>\n" + kernel(f"  {COPY}\n"), kernel(f"{barrier}  {COPY}\n"))
     assert [site_in({"k.cu": each}).verdict for each in units] == ["unproven"] * 2
+
+
+@pytest.mark.parametrize(("level", "verdict"), [("grid", "local"), ("cluster", "unproven")])
+def test_a_level_of_the_hierarchy_needs_no_qualifier(level, verdict):
+    head = f"{INCLUDE} <cuda/hierarchy>\nusing namespace cuda;\n"
+    assert site_in({"k.cu": head + kernel(f"  if (block.rank({level})) return;\n  {COPY}\n")}).verdict == verdict

@@ -13,6 +13,7 @@ from ptxfix._proof.trace.values import NOTHING, Base, Mark, Value
 from ptxfix._source import readable
 
 _MAY_REPEAT = ("for_statement", "while_statement", "do_statement", "for_range_loop", "lambda_expression")
+_GOTO = re.compile(rb"goto\s")
 _INDIRECTION = re.compile(rb"[*&]")
 _BY_VALUE = re.compile(rb"(?=.*(?:\*|\b(?:u?int\w*|unsigned|long|short|size_t|bool)\b))[^&]*", re.DOTALL)
 
@@ -32,10 +33,14 @@ def reaching(trace: Tracer, variable: Declaration, use: Node, context: Context, 
     loops = (
         [each for each in ancestors(use) if each.type in _MAY_REPEAT and not encloses(each, start)] if writes else []
     )
-    options = []
+    options, may_jump = [], bool(writes) and _GOTO.search(context.syntax.code) is not None
     for write in writes:
         is_between = start.start_byte <= write.name.start_byte and write.holder.end_byte <= use.start_byte
-        if is_between or any(each.type == "lambda_expression" or encloses(each, write.name) for each in loops):
+        if (
+            may_jump
+            or is_between
+            or any(each.type == "lambda_expression" or encloses(each, write.name) for each in loops)
+        ):
             value = written(trace, write, context, use)
             if value is not NOTHING:
                 options.append(_as_an_element(value) if write.depth > 0 else value)
@@ -48,7 +53,7 @@ def reaching(trace: Tracer, variable: Declaration, use: Node, context: Context, 
         writes = trace.functions.occurrences(context.syntax, name_of(view)).writes
         stored = (written(trace, each, context).uncertain() for each in writes if each.holder.type != "argument_list")
         options += filter(_may_be_a_peers, stored)
-    return options, last is not None
+    return options, last is not None and not may_jump
 
 
 def written(trace: Tracer, write: Write, context: Context, use: Node | None = None) -> Value:

@@ -1,0 +1,45 @@
+"""Kernels that are not read as code: in prose, in a comment's example, in a notebook's comments, and in Fortran."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from ptxfix._cuda.lexer import without_escapes
+from ptxfix._cuda.tree import Tree
+from ptxfix._library.names import Names
+from ptxfix._proof.constructs import construct_in_text
+from ptxfix._source import Source, Span
+from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
+
+_EXAMPLE = re.compile(rb"[@\\]code\b.*?[@\\]endcode|```.*?```|code-block::.*?\*/", re.DOTALL)
+_NOTEBOOK = re.compile(rb"^# ?(?:%%|jupyter:)", re.MULTILINE)
+
+
+class Listings:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def calling(self, name: bytes, constructs: Names) -> Iterator[Source]:
+        """Those with a construct. A script or a reader may make a unit of any. Fortran's names have no case."""
+        tree, call = self._tree, re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
+        for source in (each for each in self._whole_files if call.search(without_escapes(each.text))):
+            text = source.text.lower() if source.name.lower().endswith(FORTRAN_SUFFIXES) else source.text
+            headers = tree.own(tree.includes.below(frozenset([source])))
+            if any(_has_a_construct(source, each, constructs) for each in (text, *(it.text for it in headers))):
+                yield source
+        for source in tree.words.holding(name):
+            examples = _EXAMPLE.findall(source.text) if b"code" in source.text or b"```" in source.text else ()
+            if any(call.search(each) and _has_a_construct(source, each, constructs) for each in examples):
+                yield source
+
+    @cached_property
+    def _whole_files(self) -> list[Source]:
+        tree, workspace = self._tree, self._tree.workspace
+        pages = (each for each in workspace.prose if b"__global__" in each.text or b"#include" in each.text)
+        modules = (each for each in tree.scripts.spelling(b"__global__") if workspace.kind(each) is FileKind.PYTHON)
+        fortran = (each for each in workspace.sources if each.name.lower().endswith(FORTRAN_SUFFIXES))
+        return [*pages, *(each for each in modules if _NOTEBOOK.search(each.text)), *fortran]
+
+
+def _has_a_construct(source: Source, text: bytes, constructs: Names) -> bool:
+    return b"cluster_dims" in text or construct_in_text(Span(source, 0, len(text)), text, constructs) is not None
