@@ -1,5 +1,6 @@
 """The front end for `.ptx` files, and so for `fix_ptx`. The PTX is the whole program, so its proof is the verdict."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property, partial
 
@@ -8,26 +9,62 @@ from ptxfix._embedded.outside import any_construct
 from ptxfix._finding import Finding, Spelling
 from ptxfix._model import Chain, Language, Proof, Skipped, Step, Verdict
 from ptxfix._proof.file_changes import FileChanges
+from ptxfix._proof.loaders import edits_text
+from ptxfix._proof.paths import COMPUTED_STEM
 from ptxfix._ptx import rewrite
 from ptxfix._ptx.module import Module, ModuleCopy, Position, may_hold_cluster_copy
 from ptxfix._ptx.proof import Judgement, judge, weakest
 from ptxfix._source import Edit, Source, Span
 from ptxfix._workspace import FileKind
 
+_ANY_PTX = re.compile(rb"%b\.ptx\b" % COMPUTED_STEM)
+
 
 def find(tree: Tree) -> Iterator[Finding | Skipped]:
-    workspace, changes = tree.workspace, FileChanges(tree)
+    workspace, editors = tree.workspace, _Editors(tree)
     for source in workspace.sources:
         if workspace.kind(source) is FileKind.PTX and workspace.says_bulk(source) and workspace.is_selected(source):
             text = source.text.decode("latin-1")
             may_meet_peer = "mapa" in text or "percluster" in text or "barrier.cluster" in text
             if may_hold_cluster_copy(text) or may_meet_peer or tree.options.every_cta_copy:
-                yield from _PtxFile(source, Module(text), tree, changes).findings()
+                yield from _PtxFile(source, Module(text), editors).findings()
+
+
+class _Editors:
+    """The scripts and programs that may change a PTX file before it is assembled."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self._changes = tree, FileChanges(tree)
+
+    def of(self, source: Source) -> list[Source]:
+        """No search tells all the ways to change a text, so a program that loads it counts if there is any cluster."""
+        tree = self._tree
+        loaders = self._loaders if self._loaders and any_construct(tree.workspace, tree.options) else ()
+        return [*self._changes.naming(frozenset([source])), *self._of_any_file, *loaders]
+
+    @cached_property
+    def _of_any_file(self) -> list[Source]:
+        """They need not spell its name."""
+        workspace = self._tree.workspace
+        others = [each for each in workspace.sources if workspace.kind(each) is not FileKind.PTX]
+        holders = [each for each in others if b".ptx" in each.text]
+        editors = (each for each in others if self._loaders and b"ptx" in each.text.lower() and edits_text(each))
+        return [
+            *editors,
+            *(each for each in holders if _ANY_PTX.search(each.text) and self._changes.commands.writes(each)),
+        ]
+
+    @cached_property
+    def _loaders(self) -> list[Source]:
+        """The programs, as against build scripts, that name a PTX file."""
+        workspace = self._tree.workspace
+        holders = (each for each in workspace.sources if b".ptx" in each.text and not each.name.endswith(".sh"))
+        return [each for each in holders if workspace.kind(each) not in (FileKind.PTX, FileKind.BUILD)]
 
 
 class _PtxFile:
-    def __init__(self, source: Source, module: Module, tree: Tree, changes: FileChanges) -> None:
-        self._source, self._module, self._tree, self._changes = source, module, tree, changes
+    def __init__(self, source: Source, module: Module, editors: _Editors) -> None:
+        self._source, self._module, self._editors = source, module, editors
 
     def findings(self) -> Iterator[Finding | Skipped]:
         module = self._module
@@ -54,16 +91,9 @@ class _PtxFile:
             by_copy.setdefault(each.found.copy.space.start, []).append(each)
         return by_copy
 
-    @cached_property
-    def _editors(self) -> list[Source]:
-        """No search tells all the ways to change a text, so a program that loads it counts if there is any cluster."""
-        tree, changes = self._tree, self._changes
-        loaders = changes.loading_ptx if changes.loading_ptx and any_construct(tree.workspace, tree.options) else ()
-        return [*changes.naming(frozenset([self._source])), *changes.changing_ptx, *loaders]
-
     def _proof(self, found: ModuleCopy) -> Proof:
         judgement = weakest(self._judgements[found.copy.space.start])
-        if judgement.ground and (scripts := self._editors):
+        if judgement.ground and (scripts := self._editors.of(self._source)):
             return Proof(Verdict.UNPROVEN, f"{scripts[0].name} may change this file before it is assembled", ())
         chains = (Chain(operand, tuple(map(self._step, origins))) for operand, origins in judgement.origins)
         reason = judgement.reason

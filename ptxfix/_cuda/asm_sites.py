@@ -122,8 +122,9 @@ class AsmSites:
         """Where a macro that some `asm` uses also fills a string, which a `"C"` operand can make an instruction."""
         for written in (each for each in copies_in(macro) if each.is_cluster and each.anchor in self._found):
             for definition, statement, *_ in emissions:
-                has_asm = any(next(iter(asms_in(tokens)), None) for tokens in definition.expanded(statement))
-                if not has_asm and self._tree.workspace.is_watched(statement.source):
+                forms = [each for each in definition.expanded(statement) if _spells(each, written.anchor)]
+                has_asm = any(next(iter(asms_in(tokens)), None) for tokens in forms)
+                if forms and not has_asm and self._tree.workspace.is_watched(statement.source):
                     finding = self._finding(written, statement, self._tree.is_live(statement))
                     yield Copy(replace(finding, advice=_ALSO_TEXT), statement, doubt=_ALSO_TEXT)
 
@@ -255,6 +256,10 @@ def _form(written: Written) -> tuple[str, ...]:
     copy = written.copy
     modifiers = (each for each in copy.modifiers if not _SAME_RULE.fullmatch(each))
     return (copy.destination_space, copy.source_space, *sorted(modifiers))
+
+
+def _spells(tokens: Sequence[Token], text: Span) -> bool:
+    return any(each.span.encloses(text) or _spells(each.parts, text) for each in tokens)
 
 
 def _matches(source: Source, word: bytes, pattern: re.Pattern[bytes]) -> Iterator[int]:

@@ -102,7 +102,7 @@ class Facts:
         for use in switches.set_to_any_code(self.tree, files):
             return Step(use, f"`{readable(use.text)}`, which a build may set to any code,")
         scripts = chain(
-            (each for each in self.changes.naming(files) if each in self.changes.build_files),
+            (each for each in self.changes.naming(files) if each in self.changes.commands.build_files),
             self.writers.splicing(files),
         )
         return next((Step(Span(each, 0, 0), "a script that may change its text") for each in scripts), None)

@@ -57,7 +57,9 @@ class MissingHeaders:
 
     def _may_be_written(self, header: str) -> bool:
         """From other headers, and with no template whose includes could be read."""
-        scripts = filter(self._changes.writes, () if self._tree.library.is_known(header) else self._naming(header))
+        scripts = filter(
+            self._changes.commands.writes, () if self._tree.library.is_known(header) else self._naming(header)
+        )
         return any(map(self._names_a_header, scripts)) and not self._origins(header)
 
     def _names_a_header(self, script: Source) -> bool:

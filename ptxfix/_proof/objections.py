@@ -77,7 +77,7 @@ def from_lost_trace(kernel: Kernel, mapping: Step) -> Objection:
 
 def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Source]) -> Iterator[Objection]:
     """Callers that are not here, or that cannot be read."""
-    tree, workspace, patches = facts.tree, facts.tree.workspace, facts.changes.applied_patches
+    tree, workspace, patches = facts.tree, facts.tree.workspace, facts.changes.revisions.applied_patches
     callable_from_outside = [each for each in reach.definitions if not each.is_only_a_kernel]
     for name in sorted(
         {name for each in callable_from_outside for name in each.names} | {source.path.name.encode(errors="replace")}
@@ -93,7 +93,7 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
             return
     for patch in (each for each in patches if b"bulk" in each.text and os.fsencode(source.path.name) in each.text):
         yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which an edit here may stop from applying")
-    for script in facts.changes.checking_out(tree.includes.near(source)):
+    for script in facts.changes.revisions.checking_out(tree.includes.near(source)):
         yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")
     for file in (each for each in tree.own(tree.includes.near(source)) if tree.matches(each, _TRIGRAPH)):
         yield Objection(Weight.DOUBT, f"{file.name} holds a trigraph, which only some builds read as one")

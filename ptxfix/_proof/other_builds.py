@@ -73,13 +73,15 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         yield from _between_definitions(tree, source)
         yield from _for_a_library(tree, source, callees.files)
     for script in facts.changes.rewriting(callees.files):
-        yield Step(facts.changes.sign_of_writing(script), "a script that may write to a file of its unit")
-    for script in facts.changes.generators(callees.files):
-        yield Step(facts.changes.sign_of_writing(script), "a script that writes a unit")
+        yield Step(facts.changes.commands.sign_of_writing(script), "a script that may write to a file of its unit")
+    for script in facts.changes.generators.of_units(callees.files):
+        yield Step(facts.changes.commands.sign_of_writing(script), "a script that writes a unit")
     for script in facts.changes.naming_a_header(callees.files):
         yield Step(Span(script, 0, 0), "a program that names a header of its unit")
     for program in (
-        each for each in facts.changes.tools if tree.scripts.words.holding_phrase(os.fsencode(each.path.stem))
+        each
+        for each in facts.changes.generators.in_cpp
+        if tree.scripts.words.holding_phrase(os.fsencode(each.path.stem))
     ):
         yield Step(Span(program, 0, 0), "a program that a build may run to write a header")
     for script in tree.scripts.changing_the_language:

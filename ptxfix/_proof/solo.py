@@ -166,7 +166,7 @@ class Callees:
         for script in facts.changes.rewriting(files):
             yield from self._reach_words(script, is_whole=False)
             yield from filter(None, [self._sight.in_a_fragment(files)])
-            if script in facts.changes.header_generators:  # its settings may name any function
+            if script in facts.changes.generators.of_headers:  # its settings may name any function
                 yield from filter(None, [self._sight.callable(files)])
         for source in filter(facts.is_edited, self._tree.own(files)):
             words, construct = facts.not_compiled(source, facts.construct_names(files))

@@ -9,7 +9,8 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._errors import LimitError
 from ptxfix._proof import paths
-from ptxfix._proof.file_changes import MOVER, FileChanges
+from ptxfix._proof.commands import MOVER
+from ptxfix._proof.file_changes import FileChanges
 from ptxfix._source import Source
 from ptxfix._workspace import CPP_SUFFIX
 
@@ -39,7 +40,7 @@ class SpareFiles:
     @cached_property
     def anywhere(self) -> frozenset[Source]:
         """Those that may come into any unit: unused headers, and those that a script picks or moves."""
-        lines = (line for each in self._changes.build_files for line in _PICKS_A_FILE.findall(each.text))
+        lines = (line for each in self._changes.commands.build_files for line in _PICKS_A_FILE.findall(each.text))
         lists = (*map(paths.FILE_NAME.findall, lines), *(names for _, names in self._moves))
         picked = {os.fsdecode(name) for names in lists for name in names}
         return self._tree.scripts.unused_headers.union(each for each in self._headers if each.path.name in picked)
@@ -57,7 +58,7 @@ class SpareFiles:
         return is_forced or any(map(self._is_written_from_any, filter(is_header, own)))
 
     def _may_gain_units(self, files: frozenset[Source]) -> bool:
-        return self._has_a_unity_build or self._changes.may_join(files)
+        return self._has_a_unity_build or self._changes.generators.may_join(files)
 
     def copying(self, header: Source) -> list[Source]:
         """The scripts that may put it, or a header that includes it, in the place of one with another name."""
@@ -98,7 +99,7 @@ class SpareFiles:
 
         def commands(script: Source) -> list[bytes]:
             text = paths.without_comments(script.text)
-            return [text] if script in self._changes.build_files else text.splitlines()
+            return [text] if script in self._changes.commands.build_files else text.splitlines()
 
         name, scripts = os.fsencode(header.path.name), self._changes.naming(frozenset([header]))
         return any(name in each and paths.COMPUTED_NAME.search(each) for script in scripts for each in commands(script))
@@ -109,7 +110,7 @@ class SpareFiles:
 
     @cached_property
     def _has_a_unity_build(self) -> bool:
-        return any(_UNITY_BUILD.search(each.text) for each in self._changes.build_files)
+        return any(_UNITY_BUILD.search(each.text) for each in self._changes.commands.build_files)
 
     @cached_property
     def _moves_by_a_variable(self) -> bool:
@@ -121,12 +122,12 @@ class SpareFiles:
         """The scripts that move files, and the blocks of prose that do."""
         tree = self._tree
         programs = (each for word in _PYTHON_MOVES_WITH for each in tree.scripts.spelling(word))
-        scripts = (paths.without_comments(each.text) for each in {*self._changes.build_files, *programs})
+        scripts = (paths.without_comments(each.text) for each in {*self._changes.commands.build_files, *programs})
         blocks = (block for each in tree.workspace.prose for block in each.text.split(b"\n\n"))
         return list(filter(_MOVES.search, (*scripts, *blocks)))
 
     @cached_property
     def _moves(self) -> list[tuple[Source, list[bytes]]]:
         """The file names in each command that moves C++."""
-        scripts = (*self._changes.build_files, *self._tree.workspace.prose)
+        scripts = (*self._changes.commands.build_files, *self._tree.workspace.prose)
         return [(each, paths.FILE_NAME.findall(line)) for each in scripts for line in _MOVES_A_FILE.findall(each.text)]

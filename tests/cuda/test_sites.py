@@ -237,3 +237,9 @@ def test_a_variable_that_is_named_like_the_ctas_tag_may_hold_the_clusters():
     call = "  cuda::ptx::cp_async_bulk(space_shared, cuda::ptx::space_global, smem, src, 16, &word);\n"
     plan = plan_of(library_kernel(f"  constexpr auto space_shared = cuda::ptx::space_cluster;\n{call}"))
     assert b"(((void)space_shared, ::cuda::ptx::space_shared), " in plan.changes[0].new_data
+
+
+def test_a_macro_that_only_pastes_names_is_no_use_of_the_copy():
+    macros = f"#define LOAD {COPY}\n#define NEXT(name) name##3\n"
+    body = "  int L, L3;\n  NEXT(L) = 0;\n  LOAD\n"
+    assert [site.verdict for site in plan_of(macros + kernel(body)).sites] == ["local"]

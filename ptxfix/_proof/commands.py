@@ -1,0 +1,103 @@
+"""What the commands of a script or a page may do, by their words alone."""
+
+import os
+import re
+from functools import cache, cached_property
+
+from ptxfix._cuda.tree import Tree
+from ptxfix._proof import paths
+from ptxfix._source import Source, Span
+from ptxfix._workspace import CPP_SUFFIX, FileKind
+
+MOVER = rb"\b(?:cp|mv|ln|rsync|install(?=\ )|copy\w*|COPY_FILE)"
+_SCRIPT = rb"\.(?:py|sh|pl|rb|js|lua)\b"
+# An editor of text, a script that is inline or given a variable, a file that is opened to be written, or C++ that is
+# put out or piped in.
+_WRITES_ITSELF = re.compile(
+    rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
+       | (?<![.\w])(?:ed|ex|cpp)\ - | cc\ -E | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
+       | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
+       | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s] | nvcc\b.*\ -(?!\S)
+       | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
+    % (_SCRIPT, MOVER, CPP_SUFFIX),
+    re.VERBOSE | re.MULTILINE,
+)
+_WRITES = re.compile(rb"%b | \bOUTPUT\b | %b" % (_SCRIPT, _WRITES_ITSELF.pattern), _WRITES_ITSELF.flags)
+_PYTHON_WRITES = (  # apart, since each is then found by its first byte
+    re.compile(rb"""["'](?:[wa][bt+]*["']\s*[,)]|(?:sed|perl|patch|cp)["' ])"""),
+    re.compile(
+        rb"\.(?:write_(?:text|bytes)\(|(?<=\bshutil\.)(?:copy|move)|(?<=\bos\.)(?:replace|rename)|(?<=\bfileinput\.))"
+    ),
+)
+CPP_FILE = re.compile(CPP_SUFFIX)
+_ANY_FILE = re.compile(rb"%b|(?:xargs|-exec) .*\b(?:sed|perl) " % paths.COMPUTED_NAME.pattern)
+_IN_PLACE = re.compile(rb"\b(?:sed|perl) .*-p?i")
+_UNIT_SUFFIX = re.compile(rb"\.cu\b")
+_UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
+_HAS_RECIPES = re.compile(r"(?i)make|\.mk$|file$")
+PROGRAM_SUFFIXES = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
+
+
+class Commands:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.sign_of_writing = cache(self._sign_of_writing)
+
+    @cached_property
+    def build_files(self) -> list[Source]:
+        """The scripts that are neither Python nor templates of C++."""
+        tree = self._tree
+        texts = (each for each in tree.includes.texts if tree.workspace.kind(each) in (FileKind.BUILD, FileKind.OTHER))
+        own = (each for each in texts if not tree.is_library(each) and each not in tree.scripts.unused_headers)
+        scripts = (each for each in own if not each.name.endswith(".json"))
+        return [each for each in scripts if b"__global__" not in each.text or not self._is_a_template(each)]
+
+    def _is_a_template(self, text: Source) -> bool:
+        return self._tree.includes.is_configured(text) or CPP_FILE.search(os.fsencode(text.name)) is not None
+
+    @cached_property
+    def changing_any_file(self) -> list[Source]:
+        """Python is left to `loaders`."""
+        scripts = (
+            each for each in self.build_files if _ANY_FILE.search(each.text) and _WRITES_ITSELF.search(each.text)
+        )
+        pages = (each for each in self._tree.workspace.prose if b" -i" in each.text or b" -pi" in each.text)
+        return [*scripts, *(page for page in pages if any(map(_edits_any_file, lines_of(page))))]
+
+    def writes(self, script: Source) -> bool:
+        return self.sign_of_writing(script).end > 0
+
+    def _sign_of_writing(self, script: Source) -> Span:
+        """For people: its first, or else the script's start."""
+        patterns = _PYTHON_WRITES if self._tree.workspace.kind(script) is FileKind.PYTHON else [_WRITES]
+        signs = filter(None, (each.search(script.text) for each in patterns))
+        return next((Span(script, each.start(), each.end()) for each in signs), Span(script, 0, 0))
+
+    def writes_a_unit(self, line: bytes) -> bool:
+        return self.names_a_missing_unit(line) and may_write(line)
+
+    def names_a_missing_unit(self, text: bytes) -> bool:
+        names = _UNIT.findall(paths.without_comments(text)) if _UNIT_SUFFIX.search(text) else ()
+        return not all(self._tree.includes.named(os.fsdecode(each)) for each in names)
+
+
+def may_write(command: bytes) -> bool:
+    return _WRITES.search(command) is not None
+
+
+def hands_on(header: bytes, script: Source) -> bool:
+    """Whether a command may be given the header, or is there to make it. No compiler needs to be."""
+    text, name = paths.without_comments(script.text), re.escape(header)
+    if script.name.endswith(PROGRAM_SUFFIXES) or text.startswith(b"#!"):
+        return header in text
+    command = rb"(?m)^\t.*%b|^\S*%b\b[^:=\n]*:(?!=)|\bCOMMAND\b[^()]*%b" % ((name,) * 3)
+    return bool(_HAS_RECIPES.search(script.path.name) and re.search(command, text))
+
+
+def lines_of(page: Source) -> list[bytes]:
+    """Its lines, as a shell joins them."""
+    return page.text.replace(b"\\\r\n", b" ").replace(b"\\\n", b" ").splitlines()
+
+
+def _edits_any_file(command: bytes) -> bool:
+    return bool(_IN_PLACE.search(command) and _ANY_FILE.search(command))

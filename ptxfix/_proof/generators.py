@@ -1,0 +1,60 @@
+"""The programs that write C++ files of their own."""
+
+import re
+from functools import cached_property
+
+from ptxfix._cuda.tree import Tree
+from ptxfix._proof import paths
+from ptxfix._proof.commands import CPP_FILE, Commands, lines_of
+from ptxfix._source import Source
+from ptxfix._workspace import FileKind
+
+_CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"(?:[wa]|rb?\+)[b+]*"\s*\)')
+_MAIN = re.compile(rb"int\s+main\b")
+_GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
+_TEXT_OF_A_HEADER = re.compile(rb"#pragma once|#define [\w{%]|__device__|constexpr [\w: ]+ [\w{}%]+ *=")
+_COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
+
+
+class Generators:
+    def __init__(self, tree: Tree, commands: Commands) -> None:
+        self._tree = tree
+        self._commands = commands
+
+    @cached_property
+    def of_headers(self) -> list[Source]:
+        """The programs that write a header's text, to a file whose name they are given or work out."""
+        tree = self._tree
+        holders = (
+            each for word in (b"pragma", b"define", b"__device__", b"constexpr") for each in tree.scripts.spelling(word)
+        )
+        programs = (each for each in dict.fromkeys(holders) if tree.workspace.kind(each) is FileKind.PYTHON)
+        unnamed = (each for each in programs if not CPP_FILE.search(each.text) or _COMPUTED_HEADER.search(each.text))
+        writing = (each for each in unnamed if _TEXT_OF_A_HEADER.search(each.text) and self._commands.writes(each))
+        return [each for each in writing if not tree.workspace.dependency(each)]
+
+    @cached_property
+    def in_cpp(self) -> list[Source]:
+        """The programs in plain C++ that write files, whose names they may compute."""
+        holders = {each for word in (b"ofstream", b"fstream", b"fopen") for each in self._tree.words.holding(word)}
+        programs = (each for each in self._tree.own(frozenset(holders)) if _MAIN.search(each.text))
+        return [each for each in programs if _CPP_WRITES.search(each.text) and not each.name.endswith(".cu")]
+
+    def of_units(self, files: frozenset[Source]) -> list[Source]:
+        """The scripts that write a unit of their own, and may take these files into it."""
+        return paths.leading_to(self._writing_units, self._tree.own(files))
+
+    def may_join(self, files: frozenset[Source]) -> bool:
+        """Whether a generator may make one unit of several."""
+        return any(
+            each in self._commands.build_files or _GLOBS_UNITS.search(each.text) for each in self.of_units(files)
+        )
+
+    @cached_property
+    def _writing_units(self) -> list[Source]:
+        tree, commands = self._tree, self._commands
+        texts = (each for each in tree.scripts.spelling(b"cu") if not tree.includes.is_cpp(each))
+        scripts = (each for each in texts if not each.name.endswith(".json"))
+        pages = (each for each in tree.workspace.prose if any(map(commands.writes_a_unit, lines_of(each))))
+        writers = (each for each in scripts if commands.names_a_missing_unit(each.text) and commands.writes(each))
+        return [*writers, *pages]

@@ -1,0 +1,44 @@
+"""The other versions of its files that a build may use: by a patch, or from another commit."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from ptxfix._cuda.tree import Tree
+from ptxfix._proof import paths
+from ptxfix._source import Source
+
+_APPLIES_ANY = re.compile(rb"""(?i:git)\w*\b.*\b(?:apply|am)\b|(?:^|[\t|;&"'] *)patch(?: +[-<$]|$)""", re.MULTILINE)
+_CHECKS_OUT = re.compile(rb"git\b.*\b(?:checkout|restore|show)\b.*")
+
+
+class Revisions:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    @cached_property
+    def applied_patches(self) -> list[Source]:
+        """All, if a script applies any; else those whose name, folder or wildcard it spells. Others were only saved."""
+
+        def is_spelled(patch: Source) -> bool:
+            spellings = (patch.path.name, f"*{patch.path.suffix}", *patch.name.split("/")[-2:-1])
+            return any(os.fsencode(each) in script.text for each in spellings for script in scripts)
+
+        words = (b"patch", b"patches", b"apply", b"am")
+        scripts = [each for word in words for each in self._tree.scripts.spelling(word)]
+        scripts += self._tree.workspace.prose
+        patches = self._tree.workspace.patches
+        if patches and any(_APPLIES_ANY.search(each.text) for each in scripts):
+            return list(patches)
+        return list(filter(is_spelled, patches))
+
+    def checking_out(self, files: frozenset[Source]) -> Iterator[Source]:
+        """The scripts that take one of them from another revision, which is not read."""
+        names = {each.path.name for each in files}
+        return (script for script, taken in self._checked_out.items() if not names.isdisjoint(taken))
+
+    @cached_property
+    def _checked_out(self) -> dict[Source, list[str]]:
+        scripts = self._tree.scripts.spelling(b"git")
+        return {each: paths.file_names(b"\n".join(_CHECKS_OUT.findall(each.text))) for each in scripts}
