@@ -89,7 +89,9 @@ class Definition:
         """How the names start that it pastes together with a part that only a build knows. Raises LimitError."""
         starts = set(PASTED_BY_A_LIBRARY.findall(self.code))
         if self.directive:  # a parameter may be any start
-            return tuple(each if each in self.written_words else b"" for each in starts)
+            return tuple(each if each in self.written_words - self.macro_names else b"" for each in starts)
+        if self._pastes_to_a_macro:
+            return (b"",)
         if PASTES in self.from_macros:
             parts = self._pasted_parts
             flags = self.preprocessor.flags.values
@@ -109,8 +111,16 @@ class Definition:
         """As `name in words`, which costs more."""
         if name in self.written_words:
             return True
-        is_started = bool(self.directive) or not self._pasted_parts.isdisjoint(_starts_of(name))
+        is_started = (
+            bool(self.directive) or self._pastes_to_a_macro or not self._pasted_parts.isdisjoint(_starts_of(name))
+        )
         return is_started and (name in self.words or name.startswith(self.open_starts))
+
+    @cached_property
+    def _pastes_to_a_macro(self) -> bool:
+        """A library's macro expands its first part, so that any name may come of it."""
+        starts = PASTED_BY_A_LIBRARY.findall(self.code)
+        return bool(starts) and not self.macro_names.isdisjoint(starts)
 
     @cached_property
     def _pasted_parts(self) -> set[bytes]:

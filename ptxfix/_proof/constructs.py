@@ -185,7 +185,7 @@ def _search(opcodes: re.Pattern[bytes], ptx: bytes) -> re.Match[bytes] | None:
 
 def _in_libcudacxx_calls(tree: Tree, definition: Definition) -> Iterator[Step]:
     for call in calls_in(definition.file, libcudacxx.CALL, definition.start, definition.end):
-        is_live = definition.code[call.span.start - definition.start] != ord(" ")
+        is_live = not definition.code.startswith(b" ", call.span.start - definition.start)  # a flag has no `code`
         if is_live and not call.arguments and call.qualifier == "ptx":
             yield Step(call.span, "a copy that is handed on")
         elif is_live and call.arguments and libcudacxx.may_load(tree, call) and not libcudacxx.is_plainly_unicast(call):

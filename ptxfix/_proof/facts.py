@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import chain
 
 from ptxfix._cuda.definition import Definition
@@ -15,6 +15,7 @@ from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.file_changes import FileChanges
+from ptxfix._proof.fragments import construct_in_a_kernels_text
 from ptxfix._proof.listings import Listings
 from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.missing_headers import MissingHeaders
@@ -64,6 +65,10 @@ class Facts:
         )
         self.given_values = cache(self._given_values)
         self.holders = cache(self._holders)
+
+    @cached_property
+    def cluster_kernel_in_text(self) -> Step | None:
+        return construct_in_a_kernels_text(self.writers, self.tree.library.constructs(()))
 
     def _first_construct(self, definition: Definition) -> Step | None:
         return next(iter(self.constructs(definition, self.tree.library.constructs(()))), None)

@@ -31,7 +31,7 @@ class FileChanges:
     def rewriting(self, files: frozenset[Source]) -> list[Source]:
         """The scripts and patches that may change one of these files, and the programs that they run to do so."""
         unnamed = map(self._as_a_writer, paths.leading_to(self.commands.changing_any_file, self._tree.own(files)))
-        generators = self.generators.of_headers if any(map(self._is_a_header, files)) else ()
+        generators = self.generators.of_headers(list(filter(self._is_a_header, files)))
         return list(dict.fromkeys(chain(self.naming(files), generators, *unnamed)))
 
     def may_edit(self, files: frozenset[Source]) -> bool:

@@ -36,6 +36,12 @@ def construct_in_a_fragment(tree: Tree, writers: Writers, names: Names) -> Step 
     return step and step._replace(note=f"{step.note}, in text that a build may put in,")
 
 
+def construct_in_a_kernels_text(writers: Writers, names: Names) -> Step | None:
+    texts = ((each, writers.text_of(each)) for each in writers.holding(b"__global__"))
+    steps = (construct_in_text(Span(each, 0, len(text)), text, names) for each, text in texts if b"__global__" in text)
+    return next(filter(None, steps), None)
+
+
 def _is_only_kernels(text: bytes) -> bool:
     """Then no other code can call it."""
     return _KERNEL.search(text) is not None and b"__device__" not in text and b"#define" not in text

@@ -1,6 +1,7 @@
 """The programs that write C++ files of their own."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 from ptxfix._cuda.tree import Tree
@@ -21,8 +22,14 @@ class Generators:
         self._tree = tree
         self._commands = commands
 
+    def of_headers(self, headers: Sequence[Source]) -> list[Source]:
+        """Those that may write one of these. A test or an example does so only where it leads."""
+        is_a_sample = self._tree.workspace.is_a_sample
+        programs = self.writing_headers if headers else ()
+        return [each for each in programs if not is_a_sample(each) or paths.leading_to([each], headers)]
+
     @cached_property
-    def of_headers(self) -> list[Source]:
+    def writing_headers(self) -> list[Source]:
         """The programs that write a header's text, to a file whose name they are given or work out."""
         tree = self._tree
         holders = (

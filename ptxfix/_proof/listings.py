@@ -8,6 +8,7 @@ from ptxfix._cuda.lexer import without_escapes
 from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
 from ptxfix._proof.constructs import construct_in_text
+from ptxfix._proof.writers import AS_A_VALUE
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
 
@@ -21,7 +22,7 @@ class Listings:
 
     def calling(self, name: bytes, constructs: Names) -> Iterator[Source]:
         """Those with a construct. A script or a reader may make a unit of any. Fortran's names have no case."""
-        tree, call = self._tree, re.compile(rb"\b%b\s*[(<]" % re.escape(name), re.IGNORECASE)
+        tree, call = self._tree, re.compile(rb"\b%b(?:\s*[(<]|%b)" % (re.escape(name), AS_A_VALUE), re.IGNORECASE)
         for source in (each for each in self._whole_files if call.search(without_escapes(each.text))):
             text = source.text.lower() if source.name.lower().endswith(FORTRAN_SUFFIXES) else source.text
             headers = tree.own(tree.includes.below(frozenset([source])))

@@ -17,7 +17,7 @@ from ptxfix._source import Source
 _DEFINED = re.compile(rb"(?:__device__[^;{}()]*\b|#\s*define\s+)(\w+)\(")
 
 
-class _Namesake(NamedTuple):
+class Namesake(NamedTuple):
     source: Source
     sign: Step
 
@@ -31,18 +31,21 @@ class Namesakes:
 
     def sign_for(self, words: set[bytes], files: frozenset[Source]) -> Step | None:
         """In a header or a string outside these files, which may replace or overload what they call by these words."""
-        rivalled = (each for each in sorted(self._by_name.keys() & words) if self._tree.named(each, files))
-        named = (each for word in rivalled for each in self._by_name[word])
-        return next((each.sign for each in named if each.source not in files), None)
+        rivalled = {each for each in self._by_name.keys() & words if self._tree.named(each, files)}
+        return next((each.sign for each in self.outside(rivalled, files)), None)
+
+    def outside(self, words: set[bytes], files: frozenset[Source]) -> Iterator[Namesake]:
+        named = (each for word in sorted(self._by_name.keys() & words) for each in self._by_name[word])
+        return (each for each in named if each.source not in files)
 
     @cached_property
-    def _by_name(self) -> dict[bytes, list[_Namesake]]:
-        found: dict[bytes, list[_Namesake]] = {}
+    def _by_name(self) -> dict[bytes, list[Namesake]]:
+        found: dict[bytes, list[Namesake]] = {}
         for name, namesake in (*self._in_headers(), *self._in_strings()):
             found.setdefault(name, []).append(namesake)
         return found
 
-    def _in_headers(self) -> Iterator[tuple[bytes, _Namesake]]:
+    def _in_headers(self) -> Iterator[tuple[bytes, Namesake]]:
         """With all that calls them. A unit with no kernel may serve as a header."""
         tree, names = self._tree, self._tree.library.constructs(())
         holders = filter(_is_a_part, tree.own(likely_holders(tree.words, names)))
@@ -53,17 +56,17 @@ class Namesakes:
             is_called = not definition.is_kernel and not definition.is_host_function
             above = frozenset(filter(_is_a_part, tree.includes.above(definition.source)))
             for name in sorted(definition.names - {UNSPELLED}) if is_called else ():
-                yield name, _Namesake(definition.source, step)
+                yield name, Namesake(definition.source, step)
                 users = [each for each in tree.mentioning(name, above) if each not in seen and _calls(each, definition)]
                 seen.update(users)
                 pending += [(each, step) for each in users]
 
-    def _in_strings(self) -> Iterator[tuple[bytes, _Namesake]]:
+    def _in_strings(self) -> Iterator[tuple[bytes, Namesake]]:
         """Only mappings count. Each function or macro there stands for the text up to the next kernel."""
         for text, step in self._mappings.in_strings():
             source, start, _ = step.span
             for name in _DEFINED.findall(text, max(text.rfind(b"__global__", 0, start), 0), start):
-                yield name, _Namesake(source, step)
+                yield name, Namesake(source, step)
 
 
 def _calls(user: Definition, used: Definition) -> bool:

@@ -109,6 +109,9 @@ def _from_a_header(
     tree, workspace = facts.tree, facts.tree.workspace
     for span, _ in facts.mappings.in_open_templates:
         yield Objection(Weight.DOUBT, f"a template may include its header, and call it from {span.path}:{span.line}")
+    if facts.writers.may_include(source) and (kernel := facts.cluster_kernel_in_text):
+        where = f"{kernel.span.path}:{kernel.span.line}"
+        yield Objection(Weight.DOUBT, f"text may include its header, and call it from the cluster kernel at {where}")
     for script in facts.spare.copying(source):
         yield Objection(Weight.DOUBT, f"{script.name} may copy its header over another, whose callers are not followed")
     for folder, url in workspace.missing_submodules.items() if is_callable else ():

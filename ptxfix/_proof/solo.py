@@ -124,7 +124,9 @@ class Callees:
     def _from_text(self, source: Source, *, has_fields: bool) -> Iterator[Step]:
         """A field in code may be filled with any name."""
         self._enters_kernels = True
+        self.files |= self._tree.includes.below(frozenset([source]))
         yield from self._reach_words(source, is_whole=False)
+        yield from self._in_other_headers(source) if has_fields else ()
         if splices(source):
             yield from filter(None, [self._sight.in_a_fragment(self.files) or self._sight.callable(self.files)])
         if has_fields and FIELD.search(self._facts.writers.text_of(source)):
@@ -133,6 +135,12 @@ class Callees:
                 yield from self._from_text(other, has_fields=False)
         yield from self._walk()
         yield from filter(None, [self._sight.loose(self.files)])
+
+    def _in_other_headers(self, text: Source) -> Iterator[Step]:
+        """Those that other text may put before it."""
+        writers = self._facts.writers
+        namesakes = self._facts.namesakes_with_constructs.outside(writers.free_names(text), self.files)
+        return (sign for header, sign in namesakes if writers.names_a_way_to(header))
 
     def _reach_words(self, source: Source, *, is_whole: bool) -> Iterator[Step]:
         words, construct = self._facts.as_text(source, is_whole, self._facts.construct_names(self.files))
@@ -166,7 +174,7 @@ class Callees:
         for script in facts.changes.rewriting(files):
             yield from self._reach_words(script, is_whole=False)
             yield from filter(None, [self._sight.in_a_fragment(files)])
-            if script in facts.changes.generators.of_headers:  # its settings may name any function
+            if script in facts.changes.generators.writing_headers:  # its settings may name any function
                 yield from filter(None, [self._sight.callable(files)])
         for source in filter(facts.is_edited, self._tree.own(files)):
             words, construct = facts.not_compiled(source, facts.construct_names(files))

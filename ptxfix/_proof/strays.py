@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from ptxfix._cuda.definition import Definition
+from ptxfix._cuda.files import Region
 from ptxfix._cuda.heads import BODY_FOLLOWS, Kind
 from ptxfix._cuda.tree import Tree, few
 from ptxfix._proof import pointers
@@ -21,7 +23,7 @@ _DECLARES = re.compile(
 
 def uses(tree: Tree, name: bytes, *, is_called: bool) -> Iterator[Span]:
     """Raises LimitError."""
-    yield from _mangled(tree, name) if is_called else ()
+    yield from chain(_mangled(tree, name), _called_in_ptx(tree, name)) if is_called else ()
     holders = list(tree.holding(name, rb"\s*+[(<]" if is_called else b""))
     defining = {each for each in holders if _plainly_defines(each, name, BODY_FOLLOWS if is_called else rb"(?!\s*<)")}
     others = (each for each in holders if each not in defining and defining.isdisjoint(tree.includes.near(each)))
@@ -40,6 +42,14 @@ def _mangled(tree: Tree, name: bytes) -> Iterator[Span]:
     symbols = (each for each in tree.symbols if b"%d%b" % (len(name), name) in each)
     for symbol, source in ((each, source) for each in symbols for source in tree.words.holding(each)):
         yield Span(source, start := source.text.find(symbol), start + len(symbol))
+
+
+def _called_in_ptx(tree: Tree, name: bytes) -> Iterator[Span]:
+    call = re.compile(rb"call(?:\.uni)?\s(?:[\s\"]|\\[nt]|\([^()]*\)\s*,)*%b\b" % re.escape(name))
+    for source in tree.words.holding(name):
+        for found in call.finditer(source.text) if b"asm" in source.text else ():
+            if tree.file(source).region_at(found.start()) is Region.LITERAL:
+                yield Span(source, *found.span())
 
 
 def in_libraries(tree: Tree, name: bytes, source: Source) -> Iterator[Span]:

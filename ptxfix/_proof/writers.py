@@ -33,6 +33,13 @@ _SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);
 _FILE_OR_INSTANCE = re.compile(rb'\.cuh?"|\w<[\w ,:<>]*"')  # in a string that is handed to a JIT
 _KEPT_TEXTS = 64
 _CALLS_CPP = b"func_call call_extern call_pure_extern import_source declare_device extern_elementwise".split()
+_COMPUTED_INCLUDE = re.compile(rb"""#include *(?:\\?["<][\w./]*[{@%$'"]|["'](?![\w.])|[{%$])""")
+_IS_DEVICE_CODE = re.compile(rb"__(?:global|device)__")
+AS_A_VALUE = (
+    rb"(\s*(?:::|[;,)>{.*&])|\s+\w+\s*[;,({=\[])"  # what follows a class's name, or a function's that is not called
+)
+_SHOWS_CPP = re.compile(rb"""__(?:global|device)__|#include|\w<[\w{%$"']|\w\([^()\n]*\);""")
+_FREE_NAME = re.compile(rb"""(?<![\w.])(?<!->)(\w++)(?=\s*[(<"']|%b)""" % AS_A_VALUE)
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
 
@@ -50,6 +57,7 @@ class Writers:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self.text_of = lru_cache(_KEPT_TEXTS)(self._text_of)
+        self.free_names = lru_cache(_KEPT_TEXTS)(self._free_names)
         self.naming = cache(self._naming)
         self._may_write = cache(self._is_a_writer)
         self._loaders = cache(partial(loaders, tree))
@@ -73,6 +81,21 @@ class Writers:
             for include in tree.includes.of(source) if not tree.is_library(source) else ():
                 if not above.isdisjoint(include.targets) and self._is_written(source, include.offset):
                     yield Writer(Span(source, include.offset, include.offset + len("#include")), is_code=True)
+
+    def may_include(self, header: Source) -> bool:
+        """Whether any text may, by its name or by one that a run works out."""
+        return any(self.including(header)) or any(self.opening(header)) or self._computes_an_include
+
+    def names_a_way_to(self, header: Source) -> bool:
+        """Whether any text names it or a header that includes it, or quotes the name without its suffix."""
+        headers = [each.path for each in self._tree.includes.above(header) if is_header(each)]
+        spellings = (os.fsencode(it) for each in headers for it in (each.name, f'"{each.stem}"', f"'{each.stem}'"))
+        return any(map(self.holding, spellings))
+
+    @cached_property
+    def _computes_an_include(self) -> bool:
+        holders = (each for each in self.holding(b"include") if _COMPUTED_INCLUDE.search(each.text))
+        return any(_COMPUTED_INCLUDE.search(self.text_of(each)) for each in holders)
 
     def opening(self, header: Source) -> Iterator[Writer]:
         """Those that may read the file, or one that includes it."""
@@ -160,15 +183,22 @@ class Writers:
         return may_be_in_a_string and self._tree.file(source).region_at(offset) is Region.LITERAL
 
     def _naming(self, name: bytes) -> list[Writer]:
-        pattern = rb"%b(?<![\w$]%b)(?:(\s*[(<]|[{%%$@])|[\"'])" % ((re.escape(name),) * 2)
-        holders = (each for each in self.holding(name) if re.search(pattern, without_escapes(each.text)))
-        texts = ((each, without_escapes(self.text_of(each))) for each in holders)
-        matches = ((each, max(re.finditer(pattern, text), key=_weight, default=None)) for each, text in texts)
-        return [
-            Writer(Span(each, found.start(), found.start() + len(name)), bool(found[1]))
-            for each, found in matches
-            if found
-        ]
+        """The text of device code also uses a class, or takes a function's address."""
+        word = rb"%b(?<![\w$]%b)" % ((re.escape(name),) * 2)
+        pattern, found = rb"%b(?:(\s*[(<]|[{%%$@])|[\"'])" % word, []
+        for source in self.holding(name):
+            is_code = _IS_DEVICE_CODE.search(source.text) is not None
+            if is_code or re.search(pattern, without_escapes(source.text)):
+                text = without_escapes(self.text_of(source))
+                uses = [*re.finditer(pattern, text), *(re.finditer(word + AS_A_VALUE, text) if is_code else ())]
+                if use := max(uses, key=_weight, default=None):
+                    found.append(Writer(Span(source, use.start(), use.start() + len(name)), bool(use[1])))
+        return found
+
+    def _free_names(self, source: Source) -> set[bytes]:
+        """Those that its strings use as code would, other than as members. Most strings are no C++."""
+        text = without_escapes(self.text_of(source))
+        return {each[1] for each in _FREE_NAME.finditer(text)} if _SHOWS_CPP.search(text) else set()
 
     def strings(self, source: Source) -> Iterator[tuple[int, int]]:
         """Where a program's strings start and end. A template is one."""

@@ -53,3 +53,9 @@ def test_a_generated_header_may_call_any_function_of_its_unit():
     files = SOLO | {"k.cu": "__device__ char* far(char* p) { __cluster_barrier_wait(); return p; }\n" + KERNEL}
     programs = (files, SOLO | {"generate.py": GENERATOR}, files | {"generate.py": GENERATOR})
     assert [site_in(each).verdict for each in programs] == ["local", "local", "unproven"]
+
+
+@pytest.mark.parametrize(("folder", "is_harmless"), [("tests", True), ("tools", False)])
+def test_a_test_writes_no_header_of_another_folder(folder, is_harmless):
+    files = {f"src/{name}": text for name, text in IN_A_CLUSTER.items()}
+    assert may_be_proved(files | {f"{folder}/generate.py": GENERATOR}) == is_harmless

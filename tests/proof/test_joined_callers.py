@@ -162,9 +162,9 @@ def test_a_string_may_offer_the_copy_to_any_other_text(code, verdict):
     assert site_in(SOLO | {"prelude.py": f'CODE = """\n{INCLUDE} "copy.cuh"\n{code}\n"""'}).verdict == verdict
 
 
-def test_a_string_with_a_kernel_may_offer_a_construct_too():
+def test_any_string_with_a_kernel_may_be_joined_to_one_that_includes_the_copy():
     user = {"jit.py": f'CODE = """\n{INCLUDE} "copy.cuh"\n{PAIR.replace("CALLEE", "load_tile")}"""'}
-    others = ("__global__ void other() { __cluster_barrier_wait(); }", MEET + "__global__ void other() {}")
+    others = (f"__global__ void other() {{ {each}(); }}" for each in ("__syncthreads", "__cluster_barrier_wait"))
     verdicts = [site_in(SOLO | user | {"common.py": f'CODE = """{each}"""'}).verdict for each in others]
     assert verdicts == ["local", "unproven"]
 
@@ -260,3 +260,13 @@ def test_a_specialisation_has_the_cluster_size_of_its_template(size, verdict):
 def test_an_example_in_a_comment_is_a_caller(name, form, lead):
     examples = (form % "".join(f"{lead}{line}\n" for line in each.splitlines()[1:]) for each in (CALLER, REMOTE_CALLER))
     assert [site_in(LOCAL | {name: each}).verdict for each in examples] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["_CCCL_PP_CAT(VERB, _tile)(0, 0, 0);", 'asm volatile("call.uni load_tile, (a, b, c);");'],
+)
+def test_a_call_that_no_word_of_the_code_spells(call):
+    unit = f'{INCLUDE} "copy.cuh"\n#define VERB load\n__global__ void pair() {{ __cluster_barrier_wait(); CALL }}\n'
+    verdicts = [site_in(LOCAL | {"pair.cu": unit.replace("CALL", each)}).verdict for each in ("", call)]
+    assert verdicts == ["local", "unproven"]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.corpus import planned
-from tests.kernels import whole
+from tests.kernels import CALLER, HELPER, whole
 from tests.proof.test_build_steps import READ, site_in
 from tests.proof.test_joined_callers import INCLUDE, LINK
 
@@ -215,3 +215,10 @@ def test_a_form_that_is_hard_to_read(statement, verdict):
 @pytest.mark.parametrize(("factors", "verdict"), [("16 * 1024", "local"), ("16 * 1024 * 1024", "remote")])
 def test_small_factors_can_make_up_a_rank(factors, verdict):
     assert site_in({"k.cu": kernel(offset=f"(blockIdx.x & 1) * {factors}")}).verdict == verdict
+
+
+def test_a_flag_may_name_a_copy_of_libcudacxx():
+    flags = ("-D" + f"LOAD=cuda::ptx::{each}" for each in ("fence", "cp_async" + "_bulk"))
+    unit = CALLER.replace("  load_tile", "  LOAD(a, b, c, d, e, f, mask);\n  load_tile")
+    verdicts = [site_in({"copy.cuh": HELPER, "k.cu": unit, "Makefile": f"FLAGS = {each}"}).verdict for each in flags]
+    assert verdicts == ["local", "unproven"]

@@ -1,0 +1,56 @@
+"""Kernels that a program puts together from several texts. Each has a twin with no cluster, which is solo."""
+
+import pytest
+
+from tests.kernels import CALLER, HELPER
+from tests.proof.test_build_steps import site_in
+from tests.proof.test_joined_callers import INCLUDE
+
+LOADER = "struct Loader { static __device__ void go(void* a, void* b) { load_tile(a, a, (uint64_t*)b); } };\n"
+STAGE = (
+    "template <class Where> __global__ void run_on(void* a) { __shared__ char t[9]; Where::meet(); Loader::go(t, t); }"
+)
+SOLO = {
+    "copy.cuh": f"{HELPER}{LOADER}{STAGE}\nstruct Here {{ static __device__ void meet() {{}} }};\n",
+    "k.cu": CALLER + "template __global__ void run_on<Here>(void*);\n",
+}
+PRELUDE = f"PRELUDE = '{INCLUDE} \"copy.cuh\"'\n"
+OTHER = {
+    "pair.cuh": "struct Other { static __device__ void meet() { MEET(); } };\n",
+    "ring.cu": f'{INCLUDE} "pair.cuh"\n__global__ void ring() {{ Other::meet(); }}\n',
+}
+
+
+def with_body(statements):
+    return f'build(f"""__global__ void pair(char* a) {{{{ MEET(); {statements} }}}}""")\n'
+
+
+PROGRAMS = {
+    "a class's function": {"main.py": with_body("Loader::go(a, a);")},
+    "an object": {"main.py": with_body("Loader loader; loader.go(a, a);")},
+    "a function's address": {"main.py": with_body("auto go = load_tile; go(a, a, 0);")},
+    "a class in a listing": {"README.md": "__global__ void pair(char* a) { MEET(); Loader::go(a, a); }\n"},
+    "a computed name": {"main.py": with_body("load_{what}(a, a, 0);"), "prelude.py": PRELUDE},
+    "a computed statement": {"main.py": with_body("{load('a')};"), "prelude.py": PRELUDE},
+    "a computed include": {"main.py": with_body("load_{what}(a);"), "prelude.py": f"line = '{INCLUDE} ' + quoted\n"},
+    "an argument from a list's header": {**OTHER, "main.py": "build('run_on<Other>', ['copy.cuh', 'pair.cuh'])\n"},
+    "an argument from its own header": {**OTHER, "main.py": f"build('{INCLUDE} \"pair.cuh\"\\n run_on<Other>')\n"},
+    "a call into a header named by its stem": {
+        **OTHER,
+        "main.py": "build('__global__ void pair(char* a) { Other::meet(); load_tile(a, a, 0); }', ['pair'])\n",
+    },
+}
+
+
+@pytest.mark.parametrize("way", PROGRAMS)
+def test_it_counts_with_all_that_it_may_be_given(way):
+    def verdict(meet):
+        return site_in(SOLO | {name: text.replace("MEET", meet) for name, text in PROGRAMS[way].items()}).verdict
+
+    assert [verdict("__syncthreads"), verdict("__cluster_barrier_wait")] == ["local", "unproven"]
+
+
+def test_a_kernel_that_no_text_can_give_the_header_does_not_count():
+    assert (
+        site_in(SOLO | {"main.py": with_body("{load};").replace("MEET", "__cluster_barrier_wait")}).verdict == "local"
+    )
