@@ -15,7 +15,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.word_index import WordIndex
 from ptxfix._model import Step
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
-from ptxfix._proof.paths import file_names
+from ptxfix._proof.paths import file_names, leading_to
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -84,7 +84,8 @@ class Writers:
 
     def may_include(self, header: Source) -> bool:
         """Whether any text may, by its name or by one that a run works out."""
-        return any(self.including(header)) or any(self.opening(header)) or self._computes_an_include
+        is_named = any(self.including(header)) or any(self.opening(header)) or self.names_a_way_to(header)
+        return is_named or bool(leading_to(self._computing_an_include, [header]))
 
     def names_a_way_to(self, header: Source) -> bool:
         """Whether any text names it or a header that includes it, or quotes the name without its suffix."""
@@ -93,9 +94,9 @@ class Writers:
         return any(map(self.holding, spellings))
 
     @cached_property
-    def _computes_an_include(self) -> bool:
+    def _computing_an_include(self) -> list[Source]:
         holders = (each for each in self.holding(b"include") if _COMPUTED_INCLUDE.search(each.text))
-        return any(_COMPUTED_INCLUDE.search(self.text_of(each)) for each in holders)
+        return [each for each in holders if _COMPUTED_INCLUDE.search(self.text_of(each))]
 
     def opening(self, header: Source) -> Iterator[Writer]:
         """Those that may read the file, or one that includes it."""
