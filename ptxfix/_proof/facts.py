@@ -21,6 +21,7 @@ from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.missing_headers import MissingHeaders
 from ptxfix._proof.namesakes import Namesakes
 from ptxfix._proof.spare_files import SpareFiles
+from ptxfix._proof.texts import Texts
 from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span, readable
 
@@ -32,12 +33,13 @@ _STATEMENT = re.compile(rb"\) *;|#define \S|__cluster\w*\(")
 class Facts:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.writers = Writers(tree)
+        self.texts = Texts(tree)
+        self.writers = Writers(tree, self.texts)
         self.listings = Listings(tree)
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
         self.missing_headers = MissingHeaders(tree, self.changes)
-        self.mappings = Mappings(tree, self.writers)
+        self.mappings = Mappings(tree, self.texts)
         self.namesakes_with_constructs = Namesakes(tree, self.mappings, self._first_construct)
         self.namesakes_with_mappings = Namesakes(tree, self.mappings, self.mappings.in_definition)
         self.may_gain_code = cache(self._may_gain_code)
@@ -68,7 +70,7 @@ class Facts:
 
     @cached_property
     def cluster_kernel_in_text(self) -> Step | None:
-        return construct_in_a_kernels_text(self.writers, self.tree.library.constructs(()))
+        return construct_in_a_kernels_text(self.texts, self.tree.library.constructs(()))
 
     def _first_construct(self, definition: Definition) -> Step | None:
         return next(iter(self.constructs(definition, self.tree.library.constructs(()))), None)
@@ -115,7 +117,7 @@ class Facts:
     def _as_text(self, source: Source, is_whole: bool, names: Names) -> tuple[set[bytes], Step | None]:
         """The words of a file, or of its strings, and the first construct among them."""
         is_a_patch = not self.tree.workspace.holds(source)
-        text = source.text if is_whole or is_a_patch else self.writers.text_of(source)
+        text = source.text if is_whole or is_a_patch else self.texts.of(source)
         pieces = (Step(Span(source, *each.span()), "a piece of a construct's name") for each in _PIECE.finditer(text))
         return words_in_text(text), construct_in_text(Span(source, 0, len(text)), text, names) or next(pieces, None)
 

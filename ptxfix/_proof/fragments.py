@@ -8,7 +8,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof.constructs import construct_in_text, likely_holders, may_hold_constructs
-from ptxfix._proof.writers import Writers
+from ptxfix._proof.texts import Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
@@ -20,26 +20,28 @@ _INCLUDE = re.compile(rb"^#include", re.MULTILINE)  # as in a template, and not 
 _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
 
 
-def construct_in_a_fragment(tree: Tree, writers: Writers, names: Names) -> Step | None:
+def construct_in_a_fragment(tree: Tree, texts: Texts, names: Names) -> Step | None:
     """Those in the strings of C++ come first."""
     is_cpp = re.compile(_IS_CPP % ((tree.library.mapping_functions,) * 2))
     signs = (*_SIGNS, *map(str.encode, tree.library.mappings))
-    programs, scripts = (tree.own(likely_holders(each, names)) for each in (writers.in_strings, tree.scripts.words))
+    programs, scripts = (tree.own(likely_holders(each, names)) for each in (texts.in_strings, tree.scripts.words))
     prose = (each for each in tree.workspace.prose if may_hold_constructs(each.text, names))
-    texts = (each for each in (*scripts, *prose) if any(sign in each.text for sign in signs))
+    holders = (each for each in (*scripts, *prose) if any(sign in each.text for sign in signs))
     pieces = chain(
-        (Span(each, *piece) for each in programs for piece in writers.strings(each)),
-        (Span(each, *piece) for each in texts for piece in _pieces(tree, writers, each)),
+        (Span(each, *piece) for each in programs for piece in texts.strings(each)),
+        (Span(each, *piece) for each in holders for piece in _pieces(tree, texts, each)),
     )
     fragments = (each for each in pieces if is_cpp.search(each.text) and not _is_only_kernels(each.text))
     step = next(filter(None, (construct_in_text(each, each.text, names) for each in fragments)), None)
     return step and step._replace(note=f"{step.note}, in text that a build may put in,")
 
 
-def construct_in_a_kernels_text(writers: Writers, names: Names) -> Step | None:
-    texts = ((each, writers.text_of(each)) for each in writers.holding(b"__global__"))
-    steps = (construct_in_text(Span(each, 0, len(text)), text, names) for each, text in texts if b"__global__" in text)
-    return next(filter(None, steps), None)
+def construct_in_a_kernels_text(texts: Texts, names: Names) -> Step | None:
+    for source in texts.holding(b"__global__"):
+        text = texts.of(source)
+        if b"__global__" in text and (step := construct_in_text(Span(source, 0, len(text)), text, names)):
+            return step
+    return None
 
 
 def _is_only_kernels(text: bytes) -> bool:
@@ -47,11 +49,11 @@ def _is_only_kernels(text: bytes) -> bool:
     return _KERNEL.search(text) is not None and b"__device__" not in text and b"#define" not in text
 
 
-def _pieces(tree: Tree, writers: Writers, source: Source) -> Iterator[tuple[int, int]]:
+def _pieces(tree: Tree, texts: Texts, source: Source) -> Iterator[tuple[int, int]]:
     """The values that prose gives, Python's strings, or all of a file that is no C++ by itself."""
     if not tree.workspace.holds(source):
         yield from (each.span() for each in _VALUE.finditer(source.text))
     elif tree.workspace.kind(source) is FileKind.PYTHON:
-        yield from writers.strings(source)
+        yield from texts.strings(source)
     elif b"__device__" not in source.text and not _INCLUDE.search(source.text):
         yield 0, source.size

@@ -7,7 +7,7 @@ from functools import cached_property
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof.writers import Writers
+from ptxfix._proof.texts import Texts
 from ptxfix._source import Source, Span, readable
 
 _BLANKS = rb'(?:[\s"]|\\[nt\n])*+'
@@ -19,9 +19,9 @@ _INCLUDES_A_FIELD = re.compile(rb"""#include \\?["<][\w./]*[{@%$]""")
 
 
 class Mappings:
-    def __init__(self, tree: Tree, writers: Writers) -> None:
+    def __init__(self, tree: Tree, texts: Texts) -> None:
         self._tree = tree
-        self._writers = writers
+        self._texts = texts
         self._words = [each.encode() for each in tree.library.mappings]
         self._pattern = re.compile(rb"%b|mapa(?=\s*[(<])|(?:%b)\b" % (_INSTRUCTION, tree.library.mapping_functions))
 
@@ -34,15 +34,15 @@ class Mappings:
     def in_open_templates(self) -> list[Step]:
         """Those that may include any header, and so call anything."""
         includes = self._tree.includes
-        texts = (each for each in self._tree.scripts.spelling(b"include") if _INCLUDES_A_FIELD.search(each.text))
-        units = (self._tree.own(includes.below(frozenset([each])) | {each}) for each in texts)
+        holders = (each for each in self._tree.scripts.spelling(b"include") if _INCLUDES_A_FIELD.search(each.text))
+        units = (self._tree.own(includes.below(frozenset([each])) | {each}) for each in holders)
         parts = (each for unit in units if any(b"__global__" in each.text for each in unit) for each in unit)
         return [_step(each, 0, found) for each in parts if (found := self._pattern.search(each.text))]
 
     def in_strings(self) -> Iterator[tuple[bytes, Step]]:
         """Each with the strings of its file."""
-        for source in dict.fromkeys(each for word in self._words for each in self._writers.holding(word)):
-            text = self._writers.text_of(source)
+        for source in dict.fromkeys(each for word in self._words for each in self._texts.holding(word)):
+            text = self._texts.of(source)
             yield from ((text, _step(source, 0, found)) for found in self._pattern.finditer(text))
 
     def _mapping_in(self, definition: Definition) -> Step | None:

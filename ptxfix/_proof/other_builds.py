@@ -177,7 +177,7 @@ def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]
     for name in sorted(each for each in names if not definition.preprocessor.is_given(readable(each))):
         setting = re.compile(rb"""\b%b(?:\s*=|["']?:(?!:))""" % re.escape(name))
         for script in (each for each in facts.tree.scripts.spelling(name) if each is not definition.source):
-            if is_a_macro or (setting.search(facts.writers.text_of(script))):
+            if is_a_macro or (setting.search(facts.texts.of(script))):
                 yield Step(definition.title, f"`{readable(name)}`, which {script.name} spells,")
         for page in facts.tree.workspace.prose if definition.kind is Kind.OBJECT else ():
             if name in page.text and setting.search(page.text):

@@ -27,7 +27,7 @@ class Sight:
         self.facts = facts
         self._tree = facts.tree
         self.loose = cache(self._loose)
-        self._in_fragments = cache(partial(construct_in_a_fragment, self._tree, facts.writers))
+        self._in_fragments = cache(partial(construct_in_a_fragment, self._tree, facts.texts))
         self.forget()
 
     def forget(self) -> None:

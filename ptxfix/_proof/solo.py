@@ -129,7 +129,7 @@ class Callees:
         yield from self._in_other_headers(source) if has_fields else ()
         if splices(source):
             yield from filter(None, [self._sight.in_a_fragment(self.files) or self._sight.callable(self.files)])
-        if has_fields and FIELD.search(self._facts.writers.text_of(source)):
+        if has_fields and FIELD.search(self._facts.texts.of(source)):
             yield from filter(None, [self._sight.callable(self.files)])
             for other in self._facts.writers.working_with(source):
                 yield from self._from_text(other, has_fields=False)
@@ -139,7 +139,7 @@ class Callees:
     def _in_other_headers(self, text: Source) -> Iterator[Step]:
         """Those that other text may put before it."""
         writers = self._facts.writers
-        namesakes = self._facts.namesakes_with_constructs.outside(writers.free_names(text), self.files)
+        namesakes = self._facts.namesakes_with_constructs.outside(self._facts.texts.free_names(text), self.files)
         return (sign for header, sign in namesakes if writers.names_a_way_to(header))
 
     def _reach_words(self, source: Source, *, is_whole: bool) -> Iterator[Step]:

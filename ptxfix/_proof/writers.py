@@ -3,43 +3,27 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.files import Region
 from ptxfix._cuda.heads import UNSPELLED
 from ptxfix._cuda.includes import is_header
-from ptxfix._cuda.lexer import RAW_STRING, without_escapes, words_of
+from ptxfix._cuda.lexer import without_escapes, words_of
 from ptxfix._cuda.tree import Tree
-from ptxfix._cuda.word_index import WordIndex
 from ptxfix._model import Step
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
 from ptxfix._proof.paths import file_names, leading_to
+from ptxfix._proof.texts import AS_A_VALUE, Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
-_PYTHON_STRING = re.compile(
-    rb"""#[^\n]*|'''(?:[^'\\]++|\\.|'(?!''))*+'''|\"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"|'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+\"""",
-    re.DOTALL,
-)
-_CPP_STRING = re.compile(rb'"\x01*+"')
-_ASM_OR_INCLUDE = re.compile(rb"\b(?:asm|__asm__|__asm)\b[^;]*;|#[ \t]*(?:include|error|warning|pragma)[^\n]*")
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
 _OPENS = re.compile(rb"open|read|stream|Path\(")
-_QUOTED = re.compile(rb'''"(?<!'")(?<!'\\")(?<!#include ")(?:[^"\\\n]++|\\\r?\n|\\.)*+"''')  # quicker than the lexer
-_PLAIN_ASM = re.compile(rb'\n[ \t]*+asm(?: volatile)? ?\((?:\s*+"(?:[^"\\\n]++|\\.)*+")++')
-_SIGNS_OF_A_GENERATOR = rb"""R"|nvrtc|"#include|"__global__|__global__ void "|);"|); "|);\n|}"|" <<""".split(b"|")
-_FILE_OR_INSTANCE = re.compile(rb'\.cuh?"|\w<[\w ,:<>]*"')  # in a string that is handed to a JIT
-_KEPT_TEXTS = 64
 _CALLS_CPP = b"func_call call_extern call_pure_extern import_source declare_device extern_elementwise".split()
 _COMPUTED_INCLUDE = re.compile(rb"""#include *(?:\\?["<][\w./]*[{@%$'"]|["'](?![\w.])|[{%$])""")
 _IS_DEVICE_CODE = re.compile(rb"__(?:global|device)__")
-AS_A_VALUE = (
-    rb"(\s*(?:::|[;,)>{.*&])|\s+\w+\s*[;,({=\[])"  # what follows a class's name, or a function's that is not called
-)
-_SHOWS_CPP = re.compile(rb"""__(?:global|device)__|#include|\w<[\w{%$"']|\w\([^()\n]*\);""")
-_FREE_NAME = re.compile(rb"""(?<![\w.])(?<!->)(\w++)(?=\s*[(<"']|%b)""" % AS_A_VALUE)
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
 
@@ -54,12 +38,10 @@ class Writer(NamedTuple):
 
 
 class Writers:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, texts: Texts) -> None:
         self._tree = tree
-        self.text_of = lru_cache(_KEPT_TEXTS)(self._text_of)
-        self.free_names = lru_cache(_KEPT_TEXTS)(self._free_names)
+        self._texts = texts
         self.naming = cache(self._naming)
-        self._may_write = cache(self._is_a_writer)
         self._loaders = cache(partial(loaders, tree))
         self._by_suffix = cache(partial(opening_by_suffix, tree))
         self._holding_file_name = cache(self._with_file_name)
@@ -91,12 +73,12 @@ class Writers:
         """Whether any text names it or a header that includes it, or quotes the name without its suffix."""
         headers = [each.path for each in self._tree.includes.above(header) if is_header(each)]
         spellings = (os.fsencode(it) for each in headers for it in (each.name, f'"{each.stem}"', f"'{each.stem}'"))
-        return any(map(self.holding, spellings))
+        return any(map(self._texts.holding, spellings))
 
     @cached_property
     def _computing_an_include(self) -> list[Source]:
-        holders = (each for each in self.holding(b"include") if _COMPUTED_INCLUDE.search(each.text))
-        return [each for each in holders if _COMPUTED_INCLUDE.search(self.text_of(each))]
+        holders = (each for each in self._texts.holding(b"include") if _COMPUTED_INCLUDE.search(each.text))
+        return [each for each in holders if _COMPUTED_INCLUDE.search(self._texts.of(each))]
 
     def opening(self, header: Source) -> Iterator[Writer]:
         """Those that may read the file, or one that includes it."""
@@ -135,28 +117,28 @@ class Writers:
         """Text may offer the code under names of its own, and Python may hand it to a kernel that is no text."""
         source, names = writer.span.source, b"|".join(map(re.escape, _callable_names(definitions)))
         offer = rb"__device__|#\s*define\s+\w+(?:\(|(?:[^\n\"\\]|\\\n)*\b(?:%b)\b)" % names
-        if writer.is_code and (found := re.search(offer, self.text_of(source))):
+        if writer.is_code and (found := re.search(offer, self._texts.of(source))):
             return Step(Span(source, *found.span()), "code that any other text may call")
-        if self._kind(source) is FileKind.PYTHON and self._python_calls_cpp:
+        if self._texts.kind(source) is FileKind.PYTHON and self._python_calls_cpp:
             return Step(writer.span, "C++ that a kernel in Python may call")
         return None
 
     @cached_property
     def _python_calls_cpp(self) -> bool:
         holders = (each for word in _CALLS_CPP for each in self._tree.scripts.spelling(word))
-        return any(self._kind(each) is FileKind.PYTHON for each in holders)
+        return any(self._texts.kind(each) is FileKind.PYTHON for each in holders)
 
     def names_one_of(self, files: frozenset[Source]) -> bool:
         """Whether any script may, and so read it and change its text."""
         tree = self._tree
         names = [os.fsencode(each.path.name) for each in tree.own(files)]
-        scripts = (each for it in names for each in (*tree.scripts.words.holding_phrase(it), *self.holding(it)))
+        scripts = (each for it in names for each in (*tree.scripts.words.holding_phrase(it), *self._texts.holding(it)))
         return bool(self._loaders()) or not all(map(_runs_nothing, scripts))
 
     @cached_property
     def joined_files(self) -> set[str]:
         """The names in each program that hands text which it has read to a compiler."""
-        programs = {each for word in (*COMPILER_WORDS, b"nvcc") for each in self.holding(word)}
+        programs = {each for word in (*COMPILER_WORDS, b"nvcc") for each in self._texts.holding(word)}
         programs.update(each for word in COMPILER_WORDS for each in self._tree.words.holding(word))
         texts = (each.text for each in programs if READS.search(each.text) and NAMES_A_COMPILER.search(each.text))
         return {name for each in texts for name in file_names(each)}
@@ -164,16 +146,18 @@ class Writers:
     def working_with(self, writer: Source) -> list[Source]:
         """The texts that may fill its fields: those beside it that it names, and those that name it."""
         folder, words = writer.name.rpartition("/")[0], words_of(writer.text)
-        beside = (each for each in self._sources if each.name.rpartition("/")[0] == folder)
+        beside = (each for each in self._texts.sources if each.name.rpartition("/")[0] == folder)
         named = (each for each in beside if os.fsencode(each.path.name).partition(b".")[0] in words)
-        found = dict.fromkeys([*filter(self._may_write, named), *self.holding(os.fsencode(writer.path.name))])
+        found = dict.fromkeys(
+            [*filter(self._texts.may_write, named), *self._texts.holding(os.fsencode(writer.path.name))]
+        )
         return [each for each in found if each is not writer]
 
     def _with_file_name(self, name: bytes) -> list[Span]:
         """Where a program's string holds a file's name, as one does that reads it."""
         pattern = rb"%b(?<![\w-]%b)\b" % ((re.escape(name),) * 2)
-        programs = (each for each in self.holding(name) if self._kind(each) is not FileKind.OTHER)
-        return [Span(each, *found.span()) for each in programs for found in re.finditer(pattern, self.text_of(each))]
+        programs = (each for each in self._texts.holding(name) if self._texts.kind(each) is not FileKind.OTHER)
+        return [Span(each, *found.span()) for each in programs for found in re.finditer(pattern, self._texts.of(each))]
 
     def _is_written(self, source: Source, offset: int) -> bool:
         """Whether an `#include` stands in text, and not in the file's own code."""
@@ -187,64 +171,14 @@ class Writers:
         """The text of device code also uses a class, or takes a function's address."""
         word = rb"%b(?<![\w$]%b)" % ((re.escape(name),) * 2)
         pattern, found = rb"%b(?:(\s*[(<]|[{%%$@])|[\"'])" % word, []
-        for source in self.holding(name):
+        for source in self._texts.holding(name):
             is_code = _IS_DEVICE_CODE.search(source.text) is not None
             if is_code or re.search(pattern, without_escapes(source.text)):
-                text = without_escapes(self.text_of(source))
+                text = without_escapes(self._texts.of(source))
                 uses = [*re.finditer(pattern, text), *(re.finditer(word + AS_A_VALUE, text) if is_code else ())]
                 if use := max(uses, key=_weight, default=None):
                     found.append(Writer(Span(source, use.start(), use.start() + len(name)), bool(use[1])))
         return found
-
-    def _free_names(self, source: Source) -> set[bytes]:
-        """Those that its strings use as code would, other than as members. Most strings are no C++."""
-        text = without_escapes(self.text_of(source))
-        return {each[1] for each in _FREE_NAME.finditer(text)} if _SHOWS_CPP.search(text) else set()
-
-    def strings(self, source: Source) -> Iterator[tuple[int, int]]:
-        """Where a program's strings start and end. A template is one."""
-        kind, text = self._kind(source), source.text
-        if kind is FileKind.PYTHON:
-            return (each.span() for each in _PYTHON_STRING.finditer(text) if text[each.start()] != ord("#"))
-        if kind is FileKind.CUDA:
-            masked = _ASM_OR_INCLUDE.sub(lambda found: b" " * len(found[0]), self._tree.file(source).masked)
-            return (each.span() for each in _CPP_STRING.finditer(masked))
-        return iter([(0, len(text))])
-
-    def _text_of(self, source: Source) -> bytes:
-        """Its strings, at the same offsets."""
-        text, kept = source.text, bytearray(b" " * len(source.text))
-        for start, end in self.strings(source):
-            kept[start:end] = text[start:end]
-        return bytes(kept)
-
-    def _kind(self, source: Source) -> FileKind:
-        """A file that C++ includes as it stands is C++, whatever its name."""
-        includes = self._tree.includes
-        is_cpp = includes.is_cpp(source) and not includes.is_configured(source)
-        return FileKind.CUDA if is_cpp else self._tree.workspace.kind(source)
-
-    def _is_a_writer(self, source: Source) -> bool:
-        """C++ counts only where a string may become CUDA."""
-        if self._kind(source) is FileKind.CUDA:
-            has_a_sign = any(each in source.text for each in _SIGNS_OF_A_GENERATOR)
-            return has_a_sign or _FILE_OR_INSTANCE.search(strings_in(source)) is not None
-        return self._kind(source) is not FileKind.BUILD
-
-    def holding(self, name: bytes) -> list[Source]:
-        """The texts that may spell a word, or a file's name."""
-        holders = (each for index in (self._tree.scripts.words, self.in_strings) for each in index.holding_phrase(name))
-        return list(filter(self._may_write, dict.fromkeys(holders)))
-
-    @cached_property
-    def in_strings(self) -> WordIndex:
-        """The C++ files, by the words of their strings."""
-        return WordIndex((each for each in self._sources if self._kind(each) is FileKind.CUDA), strings_in)
-
-    @cached_property
-    def _sources(self) -> list[Source]:
-        tree = self._tree
-        return [each for each in tree.workspace.sources if not tree.is_library(each)]
 
 
 def _callable_names(definitions: Iterable[Definition]) -> list[bytes]:
@@ -255,12 +189,6 @@ def _callable_names(definitions: Iterable[Definition]) -> list[bytes]:
 def _runs_nothing(script: Source) -> bool:
     """CMake runs a program only after this word."""
     return script.name.endswith(("CMakeLists.txt", ".cmake")) and b"COMMAND" not in script.text
-
-
-def strings_in(source: Source) -> bytes:
-    """At least those of `Writers.strings`, at less cost."""
-    text = source.text
-    return text if RAW_STRING.search(text) else b" ".join(set(_QUOTED.findall(_PLAIN_ASM.sub(b"\n", text))))
 
 
 def _weight(found: re.Match[bytes]) -> tuple[bool, bool]:
