@@ -12,7 +12,7 @@ from ptxfix._cuda.asm import Asm, asms_in
 from ptxfix._cuda.copies import Copy, Emission, is_fixed
 from ptxfix._cuda.definition import word_at
 from ptxfix._cuda.files import Region
-from ptxfix._cuda.lexer import Token
+from ptxfix._cuda.lexer import Token, TokenKind
 from ptxfix._cuda.macros import Macro
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.written import Written, copies_in
@@ -39,6 +39,7 @@ _SAME_RULE = re.compile(r"\dd|tile|L2::cache_hint")
 _PROMISES_CLUSTER = "its signature promises the cluster form to callers"
 _NO_PLACE = "the way that macros put this copy together leaves no safe place for an edit"
 _ONLY_TEXT = "its macro is used in no `asm`, so it becomes code only at run time"
+_HANDED_ON = "its macro is handed to another that cannot be read"
 _ALSO_TEXT = "its macro is used here as text, which may become an instruction"
 _NOT_SPELLED = "a part of its opcode is not spelled here: it is an operand, or a macro that cannot be read"
 
@@ -151,12 +152,13 @@ class AsmSites:
         self._found.add(anchor)
         has_text = tree.workspace.holds(anchor.source)
         emissions = statements.ending_up(tree, anchor) if is_in_macro and has_text else [emission]
-        uses, expansions = list[_Use](), Counter[Span]()
+        uses, expansions, doubt = list[_Use](), Counter[Span](), ""
         for each in emissions:
             for tokens in each.definition.expanded(each.statement):
                 found = (copy for statement in asms_in(tokens) for copy in copies_in(statement))
                 uses += [_Use(copy, each) for copy in found if copy.anchor == anchor]
                 expansions.update(part.span for token in tokens for part in token.parts or (token,))
+                doubt = doubt or _HANDED_ON * (is_in_macro and any(map(self._is_left_uncalled, tokens)))
         if not has_text:
             self._found.discard(anchor)
         by_place: dict[Span, list[_Use]] = {}
@@ -166,9 +168,16 @@ class AsmSites:
         is_ours = has_text and tree.workspace.is_watched(anchor.source)
         if is_alike and is_ours:
             apart = [self._at_use(each) for each in by_place.values()] if is_in_macro and len(by_place) > 1 else []
-            yield self._copy(uses, written.place, anchor)._replace(uses=tuple(apart))
+            whole = self._copy(uses, written.place, anchor)
+            yield whole._replace(doubt=doubt) if doubt else whole._replace(uses=tuple(apart))
         else:
             yield from map(self._at_use, by_place.values())
+
+    def _is_left_uncalled(self, token: Token) -> bool:
+        """A macro with parameters, which one that cannot be read may yet call."""
+        is_free = token.kind is TokenKind.WORD and token.text not in token.hidden
+        macros = self._tree.preprocessor.definitions(token) if is_free else ()
+        return bool(macros) and all(each and each.parameters is not None for each in macros)
 
     def _copy(self, uses: Sequence[_Use], place: Span, spelled: Span, *, is_at_use: bool = False) -> Copy:
         tree, (written, emission) = self._tree, uses[0]

@@ -67,11 +67,11 @@ def _has_a_plain_head(facts: Facts, definition: Definition, files: frozenset[Sou
         return False
     if definition.is_kernel:
         return definition.is_only_a_kernel and b"__global__" in definition.head_words
-    is_implied = links.runs_unnamed(facts.tree, definition) or _may_be_a_hook(facts, definition, files)
+    is_implied = links.runs_unnamed(facts.tree, definition) or may_be_a_hook(facts, definition, files)
     return definition.head_says("__device__") and not is_implied
 
 
-def _may_be_a_hook(facts: Facts, function: Definition, files: frozenset[Source]) -> bool:
+def may_be_a_hook(facts: Facts, function: Definition, files: frozenset[Source]) -> bool:
     """A library's templates may find a function of ours by the types of its arguments."""
     types = (
         each

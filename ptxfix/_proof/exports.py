@@ -10,6 +10,7 @@ from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._cuda.includes import is_header
 from ptxfix._model import Step
 from ptxfix._proof import links
+from ptxfix._proof.constructs import likely_holders
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.solo import Callees
 from ptxfix._source import Span
@@ -39,7 +40,26 @@ class Exports:
         """In a function that these name, or whose address its own unit takes."""
         called = (each.span for each in self._exports if each.is_taken or self._is_named(each, callees))
         linked = (each for each in called if each.source not in callees.files)
-        return next(filter(None, map(self._construct_in, linked)), None)
+        return next(filter(None, map(self._construct_in, linked)), None) or self._behind_a_pointer
+
+    @cached_property
+    def _behind_a_pointer(self) -> Step | None:
+        """Where device code is linked, any kernel may be handed a pointer to a function of any linkage."""
+        tree, facts = self._tree, self._sight.facts
+        names = tree.library.constructs(())
+        holders = tree.own(likely_holders(tree.words, names)) if tree.scripts.link_device_code else ()
+        functions = (each for source in holders for each in tree.definitions(source) if _is_a_device_function(each))
+        reached = {each: steps[0] for each in functions if (steps := facts.constructs(each, names))}
+        pending = list(reached)
+        for function in pending:
+            files = frozenset(tree.includes.above(function.source))
+            for name, user in ((it, each) for it in sorted(function.names) for each in tree.mentioning(it, files)):
+                if name == function.title.text and facts.address_taken(user, function, name):
+                    return reached[function]._replace(note=f"{reached[function].note}, behind a pointer,")
+                if _is_a_device_function(user) and user not in reached:
+                    reached[user] = reached[function]
+                    pending.append(user)
+        return None
 
     def _is_named(self, export: _Export, callees: Callees) -> bool:
         """What runs with no name, or by a macro's, still has to be declared."""
@@ -85,6 +105,10 @@ class Exports:
         users = self._tree.definitions(function.source)
         named = ((user, name) for name in function.names for user in users if name in user.written_words)
         return any(self._sight.facts.address_taken(user, function, name) for user, name in named)
+
+
+def _is_a_device_function(definition: Definition) -> bool:
+    return definition.kind is Kind.FUNCTION and definition.head_says("__device__")
 
 
 def _may_export(text: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Calls through a pointer: the types that allow one, and the places where a function's address may be taken."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -24,6 +25,7 @@ _DEDUCED = re.compile(
 )
 _TEMPLATE_PARAMETERS = re.compile(rb"template\s*+" + rb"<(?:[^<>]++|" * 6 + rb"<[^<>]*+>" + rb")*+>" * 6)
 _ADDRESS_OF_A_MEMBER = rb"&(?<![\w)\]&] &)(?<![\w&]&)\s*+%b\b[^;(){}]*::"
+_STATIC_MEMBER = re.compile(rb"\bstatic\b[^;(){}=]*?(\w++)\s*+\(")
 _NOT_OURS = (b".", b"->", b"std::", b"cute::", b"cg::", b"cub::")
 _UNDER_A_MACRO = re.compile(rb"\bvirtual\s+[A-Z_]{3,}\s+\w+\W+\w|\b[A-Z_]{3,}\s+virtual\b")
 _METHOD = re.compile(rb"\)[\w\s]*+\{")
@@ -61,6 +63,23 @@ def address_taken(user: Definition, used: Definition, name: bytes) -> Span | Non
     if used.kind is Kind.CLASS and (member := re.search(_ADDRESS_OF_A_MEMBER % re.escape(name), user.code)):
         return _at(user, *member.span())
     return _as_a_value(user, name) if used.kind is Kind.FUNCTION and name not in user.names else None
+
+
+def static_members(definition: Definition) -> list[bytes]:
+    """The names of a class's functions to which a plain pointer can point."""
+    return sorted(set(_STATIC_MEMBER.findall(definition.code))) if definition.kind is Kind.CLASS else []
+
+
+def member_taken(user: Definition, name: bytes) -> Span | None:
+    """Of any class, since a template's parameter may stand for it."""
+    found = re.search(rb"::\s*+%b\s*+[;,)}]" % re.escape(name), user.code)
+    return found and _at(user, *found.span())
+
+
+def instances(user: Definition, argument: bytes) -> Iterator[tuple[bytes, Span]]:
+    """The templates that are given this argument, and not called."""
+    pattern = rb"(\w++)\s*+<[^;(){}]*\b%b\b[^;(){}]*>\s*+[;,)}]" % re.escape(argument)
+    return ((each[1], _at(user, *each.span())) for each in re.finditer(pattern, user.code))
 
 
 def local_function(definition: Definition, word: bytes) -> Span | None:

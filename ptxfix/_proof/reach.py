@@ -53,10 +53,7 @@ class Reach:
             self._kernels.append(definition)
         if definition.is_only_a_kernel or (definition.is_host_function and not self._passes_it_on(definition)):
             return
-        if way := self._unnamed_way(definition):
-            self.unnamed[Step(definition.title, way)] = roots
-        if self._may_be_linked_to(definition):
-            self.unnamed[Step(definition.title, "code that any unit may be linked to")] = frozenset()
+        self.unnamed.update(self._ways_with_no_name(definition, roots))
         for holder in () if definition.kind is Kind.MACRO else self._facts.holders(definition.source):
             self._add(holder, roots & tree.includes.roots(holder.source))
         for name in sorted(definition.names - {UNSPELLED}):
@@ -73,6 +70,30 @@ class Reach:
                     self.unnamed[Step(definition.title, "a name that a script may give it")] = frozenset()
             for macro in tree.flag_macros_with(name):
                 self._add(macro, roots)
+
+    def _ways_with_no_name(self, definition: Definition, roots: Roots) -> Iterator[tuple[Step, Roots]]:
+        """Each with the units that it holds for, or with none if it holds for any."""
+        tree = self._tree
+        if links.runs_unnamed(tree, definition):
+            yield Step(definition.title, "code that runs with no name"), roots
+        elif definition.kind is Kind.CLASS and self._may_be_virtual(definition):
+            yield Step(definition.title, "a virtual call"), roots
+        if self._may_be_linked_to(definition):
+            yield Step(definition.title, "code that any unit may be linked to"), frozenset()
+        if place := next(self._members_taken(definition, tree.includes.below(roots)), None):
+            yield Step(place, pointers.NOTE), frozenset() if tree.scripts.link_device_code else roots
+
+    def _members_taken(self, definition: Definition, files: frozenset[Source]) -> Iterator[Span]:
+        """Where a pointer is made to a class's static function, or to a template's instance for the class."""
+        tree, members = self._tree, pointers.static_members(definition)
+        for name in members:
+            yield from filter(None, (pointers.member_taken(user, name) for user in tree.mentioning(name, files)))
+        for name in sorted(definition.names) if definition.kind is Kind.CLASS else ():
+            for template, place in (
+                each for it in tree.mentioning(name, files) for each in pointers.instances(it, name)
+            ):
+                if any(it.kind is Kind.FUNCTION and it.head_says("__device__") for it in tree.named(template, files)):
+                    yield place
 
     def _users(self, definition: Definition, name: bytes, roots: Roots) -> Iterator[tuple[Definition, Roots]]:
         tree, includes = self._tree, self._tree.includes
@@ -115,13 +136,6 @@ class Reach:
             return True
         types = (each for each in self.definitions if each.kind is not Kind.FUNCTION)
         return any(not each.names.isdisjoint(function.head_words) for each in types)
-
-    def _unnamed_way(self, definition: Definition) -> str | None:
-        if links.runs_unnamed(self._tree, definition):
-            return "code that runs with no name"
-        if definition.kind is Kind.CLASS and self._may_be_virtual(definition):
-            return "a virtual call"
-        return None
 
     def _may_be_linked_to(self, definition: Definition) -> bool:
         """With no flag in sight, it takes an operator, or a header that its unit shares with another."""

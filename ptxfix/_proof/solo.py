@@ -16,6 +16,7 @@ from ptxfix._cuda.preprocessor import is_default
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers
+from ptxfix._proof.containment import may_be_a_hook
 from ptxfix._proof.launchers import Launchers
 from ptxfix._proof.loaders import splices
 from ptxfix._proof.sight import Sight
@@ -89,6 +90,7 @@ class Callees:
         known = tuple(self._reached)
         yield from known
         self._found += self._rest
+        self._found += self._within_limits(self._from_hooks(), Span(known[0].source, 0, 0)) if known else ()
         yield from tuple(self._reached)[len(known) :]
 
     def foreign_code(self) -> Step | None:
@@ -120,6 +122,13 @@ class Callees:
         for writer in writers:
             yield from self._from_text(writer.span.source, has_fields=writer.is_code)
         yield from filter(None, [self._sight.loose(self.files)])
+
+    def _from_hooks(self) -> Iterator[Step]:
+        """The functions that a library's templates may call. `Sight.loose` has counted their constructs."""
+        tree, files = self._tree, self.files
+        own = (each for source in tree.own(files) for each in tree.definitions(source) if each.kind is Kind.FUNCTION)
+        self._add(each for each in own if each.head_says("__device__") and may_be_a_hook(self._facts, each, files))
+        return self._walk()
 
     def _from_text(self, source: Source, *, has_fields: bool) -> Iterator[Step]:
         """A field in code may be filled with any name."""

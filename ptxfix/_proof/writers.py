@@ -155,9 +155,11 @@ class Writers:
 
     def _with_file_name(self, name: bytes) -> list[Span]:
         """Where a program's string holds a file's name, as one does that reads it."""
-        pattern = rb"%b(?<![\w-]%b)\b" % ((re.escape(name),) * 2)
-        programs = (each for each in self._texts.holding(name) if self._texts.kind(each) is not FileKind.OTHER)
-        return [Span(each, *found.span()) for each in programs for found in re.finditer(pattern, self._texts.of(each))]
+        pattern, found = rb"%b(?<![\w-]%b)\b" % ((re.escape(name),) * 2), []
+        for source in self._texts.holding(name):
+            quote = b'(?=")' * (self._texts.kind(source) is FileKind.OTHER)  # in a language whose strings are not known
+            found += [Span(source, *each.span()) for each in re.finditer(pattern + quote, self._texts.of(source))]
+        return found
 
     def _is_written(self, source: Source, offset: int) -> bool:
         """Whether an `#include` stands in text, and not in the file's own code."""

@@ -243,3 +243,9 @@ def test_a_macro_that_only_pastes_names_is_no_use_of_the_copy():
     macros = f"#define LOAD {COPY}\n#define NEXT(name) name##3\n"
     body = "  int L, L3;\n  NEXT(L) = 0;\n  LOAD\n"
     assert [site.verdict for site in plan_of(macros + kernel(body)).sites] == ["local"]
+
+
+@pytest.mark.parametrize(("use", "verdict"), [("PUSH(0)", "local"), ("THRUST_PP_EACH(PUSH, 2)", "unproven")])
+def test_a_macro_that_is_handed_to_an_unknown_one_may_make_any_copy(use, verdict):
+    macros = f"#define LOAD() {COPY}\n#define PUSH(i) LOAD()\n"
+    assert [site.verdict for site in plan_of(macros + kernel(f"  LOAD()\n  {use}\n")).sites] == [verdict]

@@ -224,3 +224,16 @@ def test_no_build_speaks_for_a_name_that_a_librarys_macro_pastes():
     units = (IN_A_CLUSTER["k.cu"].replace("  load_tile", f"  {each}\n  load_tile") for each in calls)
     advice = [site_in(IN_A_CLUSTER | {"k.cu": each}).advice for each in units]
     assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+def test_no_build_speaks_for_a_switch_in_a_function_that_a_library_may_call():
+    hook = "template <class T> __device__ T* find_if(Policy, T* p) {\n#ifdef FAR\n  p += 1;\n#endif\n  return p;\n}\n"
+    units = (f"#include <{each}>\n{hook}{IN_A_CLUSTER['k.cu']}" for each in ("cstdio", "thrust/find.h"))
+    advice = [site_in(IN_A_CLUSTER | {"k.cu": each}).advice for each in units]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+def test_no_build_speaks_for_a_header_that_another_language_takes_in():
+    files = {"copy.cuh": HELPER, "ring.cuh": IN_A_CLUSTER["k.cu"], "k.cu": '#include "ring.cuh"\n'}
+    modules = ({"ext.pyx": f'cdef extern from "{each}.cuh":\n    pass\n'} for each in ("other", "ring"))
+    assert ["nvcc's PTX can settle it" in site_in(files | each).advice for each in modules] == [True, False]
