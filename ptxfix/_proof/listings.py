@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from ptxfix._cuda.lexer import without_escapes
 from ptxfix._cuda.tree import Tree
@@ -19,6 +19,7 @@ _NOTEBOOK = re.compile(rb"^# ?(?:%%|jupyter:)", re.MULTILINE)
 class Listings:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
+        self._examples = cache(_examples)
 
     def calling(self, name: bytes, constructs: Names) -> Iterator[Source]:
         """Those with a construct. A script or a reader may make a unit of any. Fortran's names have no case."""
@@ -29,8 +30,7 @@ class Listings:
             if any(_has_a_construct(source, each, constructs) for each in (text, *(it.text for it in headers))):
                 yield source
         for source in tree.words.holding(name):
-            examples = _EXAMPLE.findall(source.text) if b"code" in source.text or b"```" in source.text else ()
-            if any(call.search(each) and _has_a_construct(source, each, constructs) for each in examples):
+            if any(call.search(each) and _has_a_construct(source, each, constructs) for each in self._examples(source)):
                 yield source
 
     @cached_property
@@ -40,6 +40,14 @@ class Listings:
         modules = (each for each in tree.scripts.spelling(b"__global__") if workspace.kind(each) is FileKind.PYTHON)
         fortran = (each for each in workspace.sources if each.name.lower().endswith(FORTRAN_SUFFIXES))
         return [*pages, *(each for each in modules if _NOTEBOOK.search(each.text)), *fortran]
+
+
+def _examples(source: Source) -> list[bytes]:
+    return (
+        _EXAMPLE.findall(source.text)
+        if any(each in source.text for each in (b"endcode", b"```", b"code-block"))
+        else []
+    )
 
 
 def _has_a_construct(source: Source, text: bytes, constructs: Names) -> bool:

@@ -26,6 +26,8 @@ _DEDUCED = re.compile(
 _TEMPLATE_PARAMETERS = re.compile(rb"template\s*+" + rb"<(?:[^<>]++|" * 6 + rb"<[^<>]*+>" + rb")*+>" * 6)
 _ADDRESS_OF_A_MEMBER = rb"&(?<![\w)\]&] &)(?<![\w&]&)\s*+%b\b[^;(){}]*::"
 _STATIC_MEMBER = re.compile(rb"\bstatic\b[^;(){}=]*?(\w++)\s*+\(")
+_TEMPLATE = re.compile(rb"\b(\w++)\s*+<")
+_ENDS_AN_INSTANCE = re.compile(rb"[^;(){}]*>(?=\s*+[;,)}])")
 _NOT_OURS = (b".", b"->", b"std::", b"cute::", b"cg::", b"cub::")
 _UNDER_A_MACRO = re.compile(rb"\bvirtual\s+[A-Z_]{3,}\s+\w+\W+\w|\b[A-Z_]{3,}\s+virtual\b")
 _METHOD = re.compile(rb"\)[\w\s]*+\{")
@@ -78,8 +80,11 @@ def member_taken(user: Definition, name: bytes) -> Span | None:
 
 def instances(user: Definition, argument: bytes) -> Iterator[tuple[bytes, Span]]:
     """The templates that are given this argument, and not called."""
-    pattern = rb"(\w++)\s*+<[^;(){}]*\b%b\b[^;(){}]*>\s*+[;,)}]" % re.escape(argument)
-    return ((each[1], _at(user, *each.span())) for each in re.finditer(pattern, user.code))
+    code = user.code
+    for at in user.mentions(argument):
+        if end := _ENDS_AN_INSTANCE.match(code, at):
+            start = max(code.rfind(mark, 0, at) for mark in b";(){}") + 1
+            yield from ((each[1], _at(user, each.start(), end.end())) for each in _TEMPLATE.finditer(code, start, at))
 
 
 def local_function(definition: Definition, word: bytes) -> Span | None:
