@@ -46,7 +46,8 @@ def construct_in_a_kernels_text(texts: Texts, names: Names) -> Step | None:
 
 def _is_only_kernels(text: bytes) -> bool:
     """Then no other code can call it."""
-    return _KERNEL.search(text) is not None and b"__device__" not in text and b"#define" not in text
+    is_whole = _KERNEL.search(text) is not None and text.count(b"{") == text.count(b"}")
+    return is_whole and b"__device__" not in text and b"#define" not in text
 
 
 def _pieces(tree: Tree, texts: Texts, source: Source) -> Iterator[tuple[int, int]]:
@@ -57,3 +58,6 @@ def _pieces(tree: Tree, texts: Texts, source: Source) -> Iterator[tuple[int, int
         yield from texts.strings(source)
     elif b"__device__" not in source.text and not _INCLUDE.search(source.text):
         yield 0, source.size
+    elif not tree.includes.is_cpp(source):  # a library's names are too many to tell a whole template by
+        whole = Span(source, 0, source.size)
+        yield from [(0, source.size)] * bool(construct_in_text(whole, source.text, tree.library.constructs(())))

@@ -1,5 +1,6 @@
 """Kernels that are not read as code: in prose, in a comment's example, in a notebook's comments, and in Fortran."""
 
+import os
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
@@ -27,11 +28,22 @@ class Listings:
         for source in (each for each in self._whole_files if call.search(without_escapes(each.text))):
             text = source.text.lower() if source.name.lower().endswith(FORTRAN_SUFFIXES) else source.text
             headers = tree.own(tree.includes.below(frozenset([source])))
-            if any(_has_a_construct(source, each, constructs) for each in (text, *(it.text for it in headers))):
+            others = (*headers, *(self._built if source in self._built else ()))
+            if any(_has_a_construct(source, each, constructs) for each in (text, *(it.text for it in others))):
                 yield source
         for source in tree.words.holding(name):
             if any(call.search(each) and _has_a_construct(source, each, constructs) for each in self._examples(source)):
                 yield source
+
+    @cached_property
+    def _built(self) -> list[Source]:
+        """The pages that a script names beside a compiler, and so may join."""
+        scripts = [each.text for each in self._tree.scripts.spelling(b"nvcc")]
+        pages = (
+            each for each in self._tree.workspace.prose if b"__device__" in each.text or b"__global__" in each.text
+        )
+        spellings = ((each, os.fsencode(it)) for each in pages for it in (each.path.name, f"*{each.path.suffix}"))
+        return [page for page, spelled in spellings if any(spelled in each for each in scripts)]
 
     @cached_property
     def _whole_files(self) -> list[Source]:

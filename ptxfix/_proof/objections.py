@@ -97,6 +97,9 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")
     for file in (each for each in tree.own(tree.includes.near(source)) if tree.matches(each, _TRIGRAPH)):
         yield Objection(Weight.DOUBT, f"{file.name} holds a trigraph, which only some builds read as one")
+    if facts.writers.may_include(source) and (kernel := facts.cluster_kernel_in_text):
+        where = f"{kernel.span.path}:{kernel.span.line}"
+        yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
     if is_header(source):
         yield from _from_a_header(facts, source, callers, is_callable=bool(callable_from_outside))
     elif not callers and (way := next(iter(reach.unnamed), None)):
@@ -109,9 +112,6 @@ def _from_a_header(
     tree, workspace = facts.tree, facts.tree.workspace
     for span, _ in facts.mappings.in_open_templates:
         yield Objection(Weight.DOUBT, f"a template may include its header, and call it from {span.path}:{span.line}")
-    if facts.writers.may_include(source) and (kernel := facts.cluster_kernel_in_text):
-        where = f"{kernel.span.path}:{kernel.span.line}"
-        yield Objection(Weight.DOUBT, f"text may include its header, and call it from the cluster kernel at {where}")
     for script in facts.spare.copying(source):
         yield Objection(Weight.DOUBT, f"{script.name} may copy its header over another, whose callers are not followed")
     for folder, url in workspace.missing_submodules.items() if is_callable else ():

@@ -22,7 +22,7 @@ _MOVES = re.compile(
 _PYTHON_MOVES_WITH = b"shutil symlink symlink_to subprocess system".split()
 _MOVES_A_FILE = re.compile(rb"%b[ (].*%b" % (MOVER, CPP_SUFFIX))
 _PICKS_A_FILE = re.compile(rb"= *[\w./-]+%b" % CPP_SUFFIX)
-_UNITY_BUILD = re.compile(rb"UNITY_BUILD[ =:]|unity[= ]on")
+_UNITY_BUILD = re.compile(rb"""UNITY_BUILD["' =:]|unity[= ]on""")
 _GUARD = re.compile(rb"#ifndef (\w+)\s+#define \1\s*\n")
 _KEPT_SETS = 64
 

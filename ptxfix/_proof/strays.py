@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from ptxfix._cuda import libcudacxx
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.files import Region
 from ptxfix._cuda.heads import BODY_FOLLOWS, Kind
@@ -25,7 +26,10 @@ def uses(tree: Tree, name: bytes, *, is_called: bool) -> Iterator[Span]:
     """Raises LimitError."""
     yield from chain(_mangled(tree, name), _called_in_ptx(tree, name)) if is_called else ()
     holders = list(tree.holding(name, rb"\s*+[(<]" if is_called else b""))
-    defining = {each for each in holders if _plainly_defines(each, name, BODY_FOLLOWS if is_called else rb"(?!\s*<)")}
+    defining = frozenset(
+        each for each in holders if _plainly_defines(each, name, BODY_FOLLOWS if is_called else rb"(?!\s*<)")
+    )
+    yield from (use for each in tree.own(defining) for use in _with_no_base(tree, each, name)) if is_called else ()
     others = (each for each in holders if each not in defining and defining.isdisjoint(tree.includes.near(each)))
     for user in tree.mentioning(name, few(others, name)):
         in_sight = tree.mentioning(name, tree.includes.near(user.source))
@@ -36,6 +40,20 @@ def uses(tree: Tree, name: bytes, *, is_called: bool) -> Iterator[Span]:
         )
         if is_used and not any(_may_define(each, name, user, is_called=is_called) for each in in_sight):
             yield user.mention(name) or user.title
+
+
+def _with_no_base(tree: Tree, source: Source, name: bytes) -> Iterator[Span]:
+    """Where every overload in sight only hands the call on, the one that does the work is elsewhere."""
+    word = re.escape(name)
+    if not libcudacxx.CALL.match(name) and re.search(
+        rb"%b%b(?:[^{}]|\{[^{}]*\})*?(?<![\w.>])%b\s*\(" % (word, BODY_FOLLOWS, word), source.text
+    ):
+        bodies = [
+            each for each in tree.mentioning(name, tree.includes.near(source)) if name in each.names and each.body
+        ]
+        inside = re.compile(rb"(?<![\w.>:])%b\s*\(" % word)
+        if bodies and all(each.kind is Kind.FUNCTION and inside.search(each.code, len(each.head)) for each in bodies):
+            yield bodies[0].title
 
 
 def _mangled(tree: Tree, name: bytes) -> Iterator[Span]:

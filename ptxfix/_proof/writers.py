@@ -64,10 +64,10 @@ class Writers:
                 if not above.isdisjoint(include.targets) and self._is_written(source, include.offset):
                     yield Writer(Span(source, include.offset, include.offset + len("#include")), is_code=True)
 
-    def may_include(self, header: Source) -> bool:
+    def may_include(self, file: Source) -> bool:
         """Whether any text may, by its name or by one that a run works out."""
-        is_named = any(self.including(header)) or any(self.opening(header)) or self.names_a_way_to(header)
-        return is_named or bool(leading_to(self._computing_an_include, [header]))
+        is_named = any(self.including(file)) or any(self.opening(file)) or self.names_a_way_to(file)
+        return is_named or (is_header(file) and bool(leading_to(self._computing_an_include, [file])))
 
     def names_a_way_to(self, header: Source) -> bool:
         """Whether any text names it or a header that includes it, or quotes the name without its suffix."""

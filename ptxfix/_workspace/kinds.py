@@ -88,7 +88,7 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
     if hint is Hint.NO_CODE or is_binary(text) or _QUOTED_CODE.match(text):
         return None
     if hint is Hint.AMBIGUOUS:
-        return FileKind.OTHER if b"shared::cluster" in text else None
+        return FileKind.OTHER if b"shared::cluster" in text or _KERNEL.search(text) else None
     if hint is Hint.RARELY_CODE:
         if _KERNEL.search(text) or _INSTANCE.search(text) or (_COPY.search(text) and b"[examples]" not in text):
             return FileKind.OTHER

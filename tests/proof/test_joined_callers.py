@@ -270,3 +270,10 @@ def test_a_call_that_no_word_of_the_code_spells(call):
     unit = f'{INCLUDE} "copy.cuh"\n#define VERB load\n__global__ void pair() {{ __cluster_barrier_wait(); CALL }}\n'
     verdicts = [site_in(LOCAL | {"pair.cu": unit.replace("CALL", each)}).verdict for each in ("", call)]
     assert verdicts == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("body", "verdict"), [("", "local"), ("load_tile(a, a, 0);", "unproven")])
+def test_an_overload_that_only_hands_the_call_on_is_no_definition(body, verdict):
+    other = f"__device__ void load_tile(char* a) {{ {body} }}\n"
+    other += "__global__ void pair(char* a) { __cluster_barrier_wait(); load_tile(a); }\n"
+    assert site_in(LOCAL | {"pair.cu": other}).verdict == verdict

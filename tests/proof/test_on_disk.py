@@ -20,7 +20,7 @@ def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script,
 @pytest.mark.parametrize(
     ("name", "script", "text"),
     [
-        ("pair.d", "CMakeLists.txt", "set_source_files_properties(\n  pair.d\n  PROPERTIES LANGUAGE CUDA)\n"),
+        ("pair.map", "CMakeLists.txt", "set_source_files_properties(\n  pair.map\n  PROPERTIES LANGUAGE CUDA)\n"),
         (
             "web/node_modules/addon/pair.cu",
             "web/Makefile",
@@ -40,7 +40,7 @@ def test_what_a_project_commits_is_read(project, name):
     assert project({**LOCAL, name: REMOTE_CALLER}).verdicts() != ["local"]
 
 
-@pytest.mark.parametrize("name", ["pair.lib", "pair.lock", "pair.d"])
+@pytest.mark.parametrize("name", ["pair.lib", "pair.lock", "pair.map"])
 def test_a_file_that_a_script_names_is_read_whatever_its_suffix(project, name):
     files = {**LOCAL, name: REMOTE_CALLER}
     assert project(files, name="unnamed").verdicts() == ["local"]

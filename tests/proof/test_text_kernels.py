@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels import CALLER, HELPER
+from tests.kernels import CALLER, HELPER, whole
 from tests.proof.test_build_steps import site_in
 from tests.proof.test_joined_callers import INCLUDE
 
@@ -33,6 +33,16 @@ PROGRAMS = {
     "a computed name": {"main.py": with_body("load_{what}(a, a, 0);"), "prelude.py": PRELUDE},
     "a computed statement": {"main.py": with_body("{load('a')};"), "prelude.py": PRELUDE},
     "a computed include": {"main.py": with_body("load_{what}(a);"), "prelude.py": f"line = '{INCLUDE} ' + quoted\n"},
+    "a snippet beside a helper": {
+        "k.cu.j2": f'{INCLUDE} "copy.cuh"\n__global__ void pair(char* a) {{ {{% block step %}} load_tile(a, a, 0); }}',
+        "parts/steps.txt": "__device__ int one() { return 1; }\nMEET();\n",
+    },
+    "a string in D": {"host.d": "auto code = `__global__ void pair(char* a) { MEET(); load_tile(a, a, 0); }`;"},
+    "two pages that a build joins": {
+        "one.md": "__device__ void meet() { MEET(); }\n",
+        "two.md": "__global__ void pair(char* a) { meet(); load_tile(a, a, 0); }\n",
+        "tangle.sh": "tangle *.md\nnvcc all\n",
+    },
     "an argument from a list's header": {**OTHER, "main.py": "build('run_on<Other>', ['copy.cuh', 'pair.cuh'])\n"},
     "an argument from its own header": {**OTHER, "main.py": f"build('{INCLUDE} \"pair.cuh\"\\n run_on<Other>')\n"},
     "a call into a header named by its stem": {
@@ -54,3 +64,13 @@ def test_a_kernel_that_no_text_can_give_the_header_does_not_count():
     assert (
         site_in(SOLO | {"main.py": with_body("{load};").replace("MEET", "__cluster_barrier_wait")}).verdict == "local"
     )
+
+
+@pytest.mark.parametrize(("meet", "verdict"), [("__syncthreads", "local"), ("__cluster_barrier_wait", "unproven")])
+def test_text_may_include_a_unit_too(meet, verdict):
+    files = {
+        "whole.cu": whole(),
+        "head.py": f"HEAD = '__global__ void pair(char* a) {{ {meet}();'\n",
+        "main.py": f"build('{INCLUDE} \"whole.cu\"' + HEAD + 'load_tile(a, a, 0); }}')\n",
+    }
+    assert site_in(files).verdict == verdict
