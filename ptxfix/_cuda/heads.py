@@ -18,6 +18,9 @@ _INITIALISER = re.compile(rb"=[^,]*|(?<=@) *:(?!:).*")
 _DECLARES_NOTHING = re.compile(rb" *(?:;|using namespace\b|namespace\b|static_assert\b)")
 _FURTHER_OBJECT = re.compile(rb",\s*(\w+)\s*(?:=(?!=)|[{\[])")
 _IN_PARENTHESES = re.compile(rb"\( ?(?:[\w :]*[*&][ *&]*(?:const )?)?(%b) ?(?:\[[^()]*\] ?)?\)? ?[(\[]" % _WORD)
+_FRIEND = re.compile(
+    rb"\bfriend\b(?![^;{(]*\boperator\b)[^;{}()]*\b(%b)%b" % (_WORD, BODY_FOLLOWS)
+)  # defined in the class
 _NO_ANGLE = re.compile(rb"->|<<|<=| >=")
 _NESTED = (
     (re.compile(rb"\[[^\[\]]*\]"), b" "),
@@ -94,8 +97,9 @@ def closing_brace(code: bytes, opening: int) -> int:
 def _of_class(head: re.Match[bytes], rest: bytes) -> tuple[Kind, set[bytes]]:
     own = WORD.findall(head[2])
     names = {*own, *_names_after(rest)} - KEYWORDS
+    friends = set(_FRIEND.findall(rest)) if b"friend" in rest else set()
     is_open = (head[1] == b"enum" and b"class" not in own) or not names  # its members are named without it
-    return Kind.CLASS, names.union(WORD.findall(rest)) if is_open else names
+    return Kind.CLASS, names.union(WORD.findall(rest)) if is_open else names | friends
 
 
 def _of_other(head: bytes, flat: bytes, rest: bytes) -> tuple[Kind, set[bytes]]:

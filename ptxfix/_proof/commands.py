@@ -34,8 +34,8 @@ _ANY_FILE = re.compile(rb"%b|(?:xargs|-exec) .*\b(?:sed|perl) " % paths.COMPUTED
 _IN_PLACE = re.compile(rb"\b(?:sed|perl) .*-p?i")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
-_HAS_RECIPES = re.compile(r"(?i)make|\.mk$|file$")
-PROGRAM_SUFFIXES = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
+HAS_RECIPES = re.compile(r"(?i)make|\.mk$|file$")
+_PROGRAM_SUFFIXES = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
 
 
 class Commands:
@@ -88,10 +88,10 @@ def may_write(command: bytes) -> bool:
 def hands_on(header: bytes, script: Source) -> bool:
     """Whether a command may be given the header, or is there to make it. No compiler needs to be."""
     text, name = paths.without_comments(script.text), re.escape(header)
-    if script.name.endswith(PROGRAM_SUFFIXES) or text.startswith(b"#!"):
+    if script.name.endswith(_PROGRAM_SUFFIXES) or text.startswith(b"#!"):
         return header in text
     command = rb"(?m)^\t.*%b|^\S*%b\b[^:=\n]*:(?!=)|\bCOMMAND\b[^()]*%b" % ((name,) * 3)
-    return bool(_HAS_RECIPES.search(script.path.name) and re.search(command, text))
+    return bool(HAS_RECIPES.search(script.path.name) and re.search(command, text))
 
 
 def lines_of(page: Source) -> list[bytes]:

@@ -9,7 +9,7 @@ from itertools import chain
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof import paths
-from ptxfix._proof.commands import CPP_FILE, PROGRAM_SUFFIXES, Commands, hands_on, lines_of, may_write
+from ptxfix._proof.commands import CPP_FILE, Commands, hands_on, lines_of, may_write
 from ptxfix._proof.generators import Generators
 from ptxfix._proof.revisions import Revisions
 from ptxfix._source import Source
@@ -49,14 +49,6 @@ class FileChanges:
     def naming(self, files: frozenset[Source]) -> Iterator[Source]:
         """Those that do so by its name."""
         return (script for each in self._tree.own(files) for script in self._naming_one(each))
-
-    def naming_a_header(self, files: frozenset[Source]) -> Iterator[Source]:
-        """The programs that do, with or without a sign of writing. No compiler is given a header's name."""
-        tree = self._tree
-        for name in (os.fsencode(each.path.name) for each in tree.own(files) if is_header(each)):
-            yield from (
-                each for each in tree.scripts.words.holding_phrase(name) if each.name.endswith(PROGRAM_SUFFIXES)
-            )
 
     def _scripts_that_write(self, source: Source) -> Iterator[Source]:
         """Those that name it and show a sign of writing."""

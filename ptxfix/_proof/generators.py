@@ -1,20 +1,25 @@
 """The programs that write C++ files of their own."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof import paths
-from ptxfix._proof.commands import CPP_FILE, Commands, lines_of
+from ptxfix._proof.commands import CPP_FILE, HAS_RECIPES, Commands, lines_of
+from ptxfix._proof.texts import Texts
 from ptxfix._source import Source
-from ptxfix._workspace import FileKind
+from ptxfix._workspace import FileKind, is_a_template_of_cpp
 
 _CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"(?:[wa]|rb?\+)[b+]*"\s*\)')
 _MAIN = re.compile(rb"int\s+main\b")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _TEXT_OF_A_HEADER = re.compile(rb"#pragma once|#define [\w{%]|__device__|constexpr [\w: ]+ [\w{}%]+ *=")
 _COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
+_WITH_AN_OPTION = re.compile(rb"(?:.*`|[\s$]*)(?!nvcc)[\w./-]+ --?[a-zA-Z][^`]*$")
+_OF_A_BUILD_SYSTEM = ("BUILD", "BUILD.bazel", "meson.build", "MANIFEST.in", ".ninja")
 
 
 class Generators:
@@ -40,12 +45,39 @@ class Generators:
         writing = (each for each in unnamed if _TEXT_OF_A_HEADER.search(each.text) and self._commands.writes(each))
         return [each for each in writing if not tree.workspace.dependency(each)]
 
+    def naming_a_header(self, files: frozenset[Source], texts: Texts) -> Iterator[Source]:
+        """The programs in any language that do, and the settings and commands that may tell one to.
+
+        No compiler is given a header's name, so no sign of writing is needed.
+        """
+        tree = self._tree
+        for name in (os.fsencode(each.path.name) for each in tree.own(files) if is_header(each)):
+            quoted = re.compile(rb"""["'/]%b\\?["']""" % re.escape(name))
+            for source in (*tree.scripts.words.holding_phrase(name), *texts.in_strings.holding_phrase(name)):
+                is_a_program = texts.kind(source) in (FileKind.PYTHON, FileKind.OTHER) and not is_a_template_of_cpp(
+                    source.name
+                )
+                if not _lists_sources(source) and (is_a_program or quoted.search(texts.of(source))):
+                    yield source
+            for page in (each for each in tree.workspace.prose if name in each.text):
+                yield from [page] * any(
+                    _WITH_AN_OPTION.match(it.partition(name)[0]) for it in lines_of(page) if name in it
+                )
+
     @cached_property
-    def in_cpp(self) -> list[Source]:
+    def _in_cpp(self) -> list[Source]:
         """The programs in plain C++ that write files, whose names they may compute."""
         holders = {each for word in (b"ofstream", b"fstream", b"fopen") for each in self._tree.words.holding(word)}
         programs = (each for each in self._tree.own(frozenset(holders)) if _MAIN.search(each.text))
         return [each for each in programs if _CPP_WRITES.search(each.text) and not each.name.endswith(".cu")]
+
+    def run_by_a_build(self) -> Iterator[Source]:
+        """The programs in plain C++ that write files, and that a script or a page names."""
+        tree = self._tree
+        for program in self._in_cpp:
+            stem, name = os.fsencode(program.path.stem), os.fsencode(program.path.name)
+            if tree.scripts.words.holding_phrase(stem) or any(name in each.text for each in tree.workspace.prose):
+                yield program
 
     def of_units(self, files: frozenset[Source]) -> list[Source]:
         """The scripts that write a unit of their own, and may take these files into it."""
@@ -65,3 +97,8 @@ class Generators:
         pages = (each for each in tree.workspace.prose if any(map(commands.writes_a_unit, lines_of(each))))
         writers = (each for each in scripts if commands.names_a_missing_unit(each.text) and commands.writes(each))
         return [*writers, *pages]
+
+
+def _lists_sources(script: Source) -> bool:
+    """Headers too. `hands_on` tells where such a file does more."""
+    return bool(HAS_RECIPES.search(script.path.name)) or script.name.endswith(_OF_A_BUILD_SYSTEM)

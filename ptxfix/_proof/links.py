@@ -28,6 +28,8 @@ _NO_METHOD = re.compile(rb"^[^@]*$|^(?:(?!operator)[^@])*=|= ?(?:default|delete)
 
 def needs_no_name(tree: Tree, definition: Definition) -> bool:
     """It changes what other names mean, or extends a library, whose templates may call it out of sight."""
+    if definition.code.startswith(b"using") and definition.head_says("enum"):
+        return True
     if not definition.names:
         return definition.says("namespace")
     if definition.kind is Kind.CLASS and b"enum" in definition.head:  # a list may bring in its enumerators

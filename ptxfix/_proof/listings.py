@@ -1,4 +1,4 @@
-"""Kernels that are not read as code: in prose, in a comment's example, in a notebook's comments, and in Fortran."""
+"""Kernels that are not read as code: in prose, in comments, in arrays of bytes, and in Fortran."""
 
 import os
 import re
@@ -14,6 +14,8 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
 
 _EXAMPLE = re.compile(rb"[@\\]code\b.*?[@\\]endcode|```.*?```|code-block::.*?\*/", re.DOTALL)
+_BYTE = re.compile(rb"0x([\da-fA-F]{2})\b")
+_DEVICE_CODE_IN_BYTES = re.compile(rb",\s*+".join(b"0x(?i:%02x)" % each for each in b"__global__"))
 _NOTEBOOK = re.compile(rb"^# ?(?:%%|jupyter:)", re.MULTILINE)
 
 
@@ -31,9 +33,14 @@ class Listings:
             others = (*headers, *(self._built if source in self._built else ()))
             if any(_has_a_construct(source, each, constructs) for each in (text, *(it.text for it in others))):
                 yield source
-        for source in tree.words.holding(name):
+        for source in (*tree.words.holding(name), *self._with_bytes):
             if any(call.search(each) and _has_a_construct(source, each, constructs) for each in self._examples(source)):
                 yield source
+
+    @cached_property
+    def _with_bytes(self) -> list[Source]:
+        holders = (each for word in (b"0x5f", b"0x5F") for each in self._tree.words.holding(word))
+        return [each for each in holders if _DEVICE_CODE_IN_BYTES.search(each.text)]
 
     @cached_property
     def _built(self) -> list[Source]:
@@ -55,6 +62,9 @@ class Listings:
 
 
 def _examples(source: Source) -> list[bytes]:
+    """The code in its comments, or in its arrays of bytes."""
+    if b"0x5" in source.text and _DEVICE_CODE_IN_BYTES.search(source.text):
+        return [bytes.fromhex(b"".join(_BYTE.findall(source.text)).decode())]
     return (
         _EXAMPLE.findall(source.text)
         if any(each in source.text for each in (b"endcode", b"```", b"code-block"))

@@ -1,6 +1,5 @@
 """The compiler proves only what it is given. This finds where another build would give it other code."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 
@@ -76,13 +75,9 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         yield Step(facts.changes.commands.sign_of_writing(script), "a script that may write to a file of its unit")
     for script in facts.changes.generators.of_units(callees.files):
         yield Step(facts.changes.commands.sign_of_writing(script), "a script that writes a unit")
-    for script in facts.changes.naming_a_header(callees.files):
+    for script in facts.changes.generators.naming_a_header(callees.files, facts.texts):
         yield Step(Span(script, 0, 0), "a program that names a header of its unit")
-    for program in (
-        each
-        for each in facts.changes.generators.in_cpp
-        if tree.scripts.words.holding_phrase(os.fsencode(each.path.stem))
-    ):
+    for program in facts.changes.generators.run_by_a_build():
         yield Step(Span(program, 0, 0), "a program that a build may run to write a header")
     for script in tree.scripts.changing_the_language:
         yield Step(Span(script, 0, 0), "a flag that changes the language")
@@ -140,7 +135,9 @@ def _tested_by_expansion(tree: Tree, definition: Definition) -> Iterator[Step]:
     """As in `IS_ENABLED(CONFIG_X)`: one macro expands a word, and hands it to another that pastes or quotes it."""
     preprocessor, source = tree.preprocessor, definition.source
     definers = preprocessor.defines.definers
-    quoting = (use for use in definition.uses_of("#") if definition.holds_device_code or not _ends_a_statement(use))
+    quoting = (
+        use for use in definition.uses_of("#") if definition.holds_device_code or not _is_a_statement(definition, use)
+    )
     for use in (*definition.uses_of(PASTES), *quoting):
         own = {word for word in words_of(use.text) if tree.own(frozenset(definers(word.decode("latin-1"), source)))}
         brought = {each.encode("latin-1") for each in preprocessor.brought_by(own, source)}
@@ -148,8 +145,9 @@ def _tested_by_expansion(tree: Tree, definition: Definition) -> Iterator[Step]:
             yield Step(use, "a macro that may test a switch")
 
 
-def _ends_a_statement(use: Span) -> bool:
-    return use.source.text.startswith(b";", use.end)
+def _is_a_statement(definition: Definition, use: Span) -> bool:
+    before = definition.code[: use.start - definition.start].rstrip()
+    return use.source.text.startswith(b";", use.end) and before.endswith((b";", b"{", b"}", b")", b"else"))
 
 
 def _between_definitions(tree: Tree, source: Source) -> Iterator[Step]:

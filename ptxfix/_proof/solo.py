@@ -185,6 +185,9 @@ class Callees:
             yield from filter(None, [self._sight.in_a_fragment(files)])
             if script in facts.changes.generators.writing_headers:  # its settings may name any function
                 yield from filter(None, [self._sight.callable(files)])
+        for program in facts.changes.generators.naming_a_header(files, facts.texts):
+            if b"__device__" in facts.texts.of(program) and self._tree.workspace.kind(program) is not FileKind.PYTHON:
+                yield from filter(None, [self._sight.callable(files)])
         for source in filter(facts.is_edited, self._tree.own(files)):
             words, construct = facts.not_compiled(source, facts.construct_names(files))
             yield from filter(None, [construct])

@@ -237,3 +237,21 @@ def test_no_build_speaks_for_a_header_that_another_language_takes_in():
     files = {"copy.cuh": HELPER, "ring.cuh": IN_A_CLUSTER["k.cu"], "k.cu": '#include "ring.cuh"\n'}
     modules = ({"ext.pyx": f'cdef extern from "{each}.cuh":\n    pass\n'} for each in ("other", "ring"))
     assert ["nvcc's PTX can settle it" in site_in(files | each).advice for each in modules] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("top", "value"),
+    [
+        (
+            "#ifdef FAR\nenum class Way { kFar = 1 };\n#else\nenum class Way { kFar };\n#endif\nusing enum Way;\n",
+            "kFar",
+        ),
+        ("struct Way { friend constexpr int far() {\n#ifdef FAR\nreturn 1;\n#endif\nreturn 0; } };\n", "far()"),
+        ("#define QUOTED(x) #x\n#define IS_SET(x) (QUOTED(x)[0] == '1')\n", "IS_SET(FAR)"),
+    ],
+)
+def test_no_build_speaks_for_a_switch_that_picks_a_launchs_argument(top, value):
+    launch = "constexpr bool is_far = VALUE; own<is_far>"
+    units = (top + IN_A_CLUSTER["k.cu"].replace("own<false>", launch.replace("VALUE", each)) for each in ("0", value))
+    advice = [site_in(IN_A_CLUSTER | {"k.cu": each}).advice for each in units]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == ["using enum" not in top, False]

@@ -28,6 +28,12 @@ def may_be_proved(files):
         ("CMakeLists.txt", "add_executable(k k.cu\n  knobs.h)\n", True),
         ("CMakeLists.txt", "execute_process(COMMAND generate\n  knobs.h)\n", False),
         ("configure", "#!/bin/sh\ncog -r knobs.h\n", False),
+        ("BUILD", 'cuda_library(hdrs = ["knobs.h"])\n', True),
+        ("tune.cu", 'int main() { save("knobs.h"); }\n', False),
+        ("tune.tcl", "set out [open knobs.h w]\n", False),
+        ("tune.toml", 'out = "knobs.h"\n', False),
+        ("README.md", "See `knobs.h` - it holds the sizes.\n", True),
+        ("README.md", "Run `cog -r knobs.h` first.\n", False),
         ("log.txt", "knobs.h: 3 ms\n", True),
         ("preset.json", '{"kOther": 1}', True),
         ("preset.json", '{"kHop": 1}', False),
@@ -59,3 +65,11 @@ def test_a_generated_header_may_call_any_function_of_its_unit():
 def test_a_test_writes_no_header_of_another_folder(folder, is_harmless):
     files = {f"src/{name}": text for name, text in IN_A_CLUSTER.items()}
     assert may_be_proved(files | {f"{folder}/generate.py": GENERATOR}) == is_harmless
+
+
+def test_a_header_that_cpp_writes_may_call_any_function_of_its_unit():
+    files = SOLO | {"k.cu": "__device__ char* far(char* p) { __cluster_barrier_wait(); return p; }\n" + KERNEL}
+    tools = (
+        {"tune.cu": f'int main() {{ save("{each}.h", "__device__ int f() {{ %s }}"); }}'} for each in ("a", "knobs")
+    )
+    assert [site_in(files | each).verdict for each in tools] == ["local", "unproven"]

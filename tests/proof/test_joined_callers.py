@@ -277,3 +277,9 @@ def test_an_overload_that_only_hands_the_call_on_is_no_definition(body, verdict)
     other = f"__device__ void load_tile(char* a) {{ {body} }}\n"
     other += "__global__ void pair(char* a) { __cluster_barrier_wait(); load_tile(a); }\n"
     assert site_in(LOCAL | {"pair.cu": other}).verdict == verdict
+
+
+def test_a_kernel_in_an_array_of_bytes_is_a_caller():
+    arrays = (", ".join(f"0x{byte:02x}" for byte in each.encode()) for each in (CALLER, REMOTE_CALLER))
+    verdicts = [site_in(LOCAL | {"source.h": f"char source[] = {{{each}}};\n"}).verdict for each in arrays]
+    assert verdicts == ["local", "unproven"]
