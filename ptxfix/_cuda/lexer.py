@@ -131,6 +131,11 @@ def words_in_text(text: bytes) -> set[bytes]:
     return words_of(text).union(_AFTER_AN_ESCAPE.findall(text))
 
 
+def as_an_array(text: bytes) -> re.Pattern[bytes]:
+    """Finds the text as `bin2c` and `xxd` write it."""
+    return re.compile(rb",\s*+".join(b"0x(?i:%02x)" % each for each in text))
+
+
 def offsets_of(word: bytes, code: bytes) -> Iterator[int]:
     at = code.find(word) if word else -1
     while at >= 0:

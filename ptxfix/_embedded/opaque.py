@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ptxfix._cuda.lexer import as_an_array
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Skipped
 from ptxfix._source import Source, readable
@@ -17,7 +18,7 @@ _OF_TVM = re.compile(rb"ptx_cp_async_bulk(?![\w`])"), re.compile(rb"bulk\.tensor
 _OF_NVGPU = re.compile(rb"nvgpu\.(?:tma[._]async[._]load|TmaAsyncLoadOp)(?![\w`])")
 _OF_FORTRAN = re.compile(rb"tma_bulk_(?:load|g2s|ld[cir]\d)\b", re.IGNORECASE)
 _OTHER_SEPARATORS = re.compile(rb"async[^\w.]bulk\W(?:\w+\W){0,3}shared\W{1,2}cluster[^\w.]global\W")
-_IN_BYTES = re.compile(rb",\s*+".join(b"0x(?i:%02x)" % each for each in b"shared::cluster.global"))
+_IN_BYTES = as_an_array(b"shared::cluster.global")
 _COMMENT_START = re.compile(rb"(?:^|\s)(?:#|//)|^\s*[!;*]")
 
 

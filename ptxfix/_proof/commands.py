@@ -34,7 +34,7 @@ _ANY_FILE = re.compile(rb"%b|(?:xargs|-exec) .*\b(?:sed|perl) " % paths.COMPUTED
 _IN_PLACE = re.compile(rb"\b(?:sed|perl) .*-p?i")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
-HAS_RECIPES = re.compile(r"(?i)make|\.mk$|file$")
+HAS_RECIPES = re.compile(r"(?i)(?:file|^makefile\.\w+|^cmakelists\.txt|\.(?:cmake|mk|make))$")
 _PROGRAM_SUFFIXES = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
 
 

@@ -52,17 +52,9 @@ class Generators:
         """
         tree = self._tree
         for name in (os.fsencode(each.path.name) for each in tree.own(files) if is_header(each)):
-            quoted = re.compile(rb"""["'/]%b\\?["']""" % re.escape(name))
-            for source in (*tree.scripts.words.holding_phrase(name), *texts.in_strings.holding_phrase(name)):
-                is_a_program = texts.kind(source) in (FileKind.PYTHON, FileKind.OTHER) and not is_a_template_of_cpp(
-                    source.name
-                )
-                if not _lists_sources(source) and (is_a_program or quoted.search(texts.of(source))):
-                    yield source
-            for page in (each for each in tree.workspace.prose if name in each.text):
-                yield from [page] * any(
-                    _WITH_AN_OPTION.match(it.partition(name)[0]) for it in lines_of(page) if name in it
-                )
+            holders = (*tree.scripts.words.holding_phrase(name), *texts.in_strings.holding_phrase(name))
+            yield from (each for each in holders if not _lists_sources(each) and _may_open(each, name, texts))
+            yield from (each for each in tree.workspace.prose if name in each.text and _gives_to_a_tool(each, name))
 
     @cached_property
     def _in_cpp(self) -> list[Source]:
@@ -102,3 +94,13 @@ class Generators:
 def _lists_sources(script: Source) -> bool:
     """Headers too. `hands_on` tells where such a file does more."""
     return bool(HAS_RECIPES.search(script.path.name)) or script.name.endswith(_OF_A_BUILD_SYSTEM)
+
+
+def _may_open(source: Source, name: bytes, texts: Texts) -> bool:
+    """C++ and settings have to quote the name."""
+    is_a_script = texts.kind(source) in (FileKind.PYTHON, FileKind.OTHER) and not is_a_template_of_cpp(source.name)
+    return is_a_script or re.search(rb"""["'/]%b\\?["']""" % re.escape(name), texts.of(source)) is not None
+
+
+def _gives_to_a_tool(page: Source, name: bytes) -> bool:
+    return any(_WITH_AN_OPTION.match(line.partition(name)[0]) for line in lines_of(page) if name in line)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cache, cached_property
 
-from ptxfix._cuda.lexer import without_escapes
+from ptxfix._cuda.lexer import as_an_array, without_escapes
 from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
 from ptxfix._proof.constructs import construct_in_text
@@ -15,7 +15,7 @@ from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
 
 _EXAMPLE = re.compile(rb"[@\\]code\b.*?[@\\]endcode|```.*?```|code-block::.*?\*/", re.DOTALL)
 _BYTE = re.compile(rb"0x([\da-fA-F]{2})\b")
-_DEVICE_CODE_IN_BYTES = re.compile(rb",\s*+".join(b"0x(?i:%02x)" % each for each in b"__global__"))
+_DEVICE_CODE_IN_BYTES = as_an_array(b"__global__")
 _NOTEBOOK = re.compile(rb"^# ?(?:%%|jupyter:)", re.MULTILINE)
 
 
@@ -63,13 +63,10 @@ class Listings:
 
 def _examples(source: Source) -> list[bytes]:
     """The code in its comments, or in its arrays of bytes."""
-    if b"0x5" in source.text and _DEVICE_CODE_IN_BYTES.search(source.text):
-        return [bytes.fromhex(b"".join(_BYTE.findall(source.text)).decode())]
-    return (
-        _EXAMPLE.findall(source.text)
-        if any(each in source.text for each in (b"endcode", b"```", b"code-block"))
-        else []
-    )
+    text = source.text
+    if _DEVICE_CODE_IN_BYTES.search(text):
+        return [bytes.fromhex(b"".join(_BYTE.findall(text)).decode())]
+    return _EXAMPLE.findall(text) if any(each in text for each in (b"endcode", b"```", b"code-block")) else []
 
 
 def _has_a_construct(source: Source, text: bytes, constructs: Names) -> bool:

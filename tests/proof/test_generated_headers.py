@@ -30,6 +30,7 @@ def may_be_proved(files):
         ("configure", "#!/bin/sh\ncog -r knobs.h\n", False),
         ("BUILD", 'cuda_library(hdrs = ["knobs.h"])\n', True),
         ("tune.cu", 'int main() { save("knobs.h"); }\n', False),
+        ("make_knobs.py", "save('knobs.h')\n", False),
         ("tune.tcl", "set out [open knobs.h w]\n", False),
         ("tune.toml", 'out = "knobs.h"\n', False),
         ("README.md", "See `knobs.h` - it holds the sizes.\n", True),
