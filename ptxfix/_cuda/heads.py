@@ -52,6 +52,8 @@ class UnevenError(Exception):
 def declared(head: bytes, rest: bytes) -> tuple[Kind, set[bytes]]:
     """`rest` starts at the declaration's first brace, if it has one. Raises UnevenError for a statement."""
     head = b" ".join(head.split())
+    if rest and not head:  # an `#include` brings it
+        raise UnevenError
     flat = flattened(head)
     if (
         b"operator" in head

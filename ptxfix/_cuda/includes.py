@@ -12,7 +12,7 @@ from ptxfix._closure import closure
 from ptxfix._cuda.lexer import BLANKS, without_digraphs
 from ptxfix._library import library_of
 from ptxfix._source import Source
-from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind, Workspace
+from ptxfix._workspace import TEMPLATE_SUFFIXES, UNIT_SUFFIXES, FileKind, Workspace
 
 HOLE_HEADER = "ptxfix_hole.h"  # stands for the parts of a string that only a run fills
 # A generator writes its includes in strings, where a quote may be escaped.
@@ -22,7 +22,6 @@ _INCLUDE = re.compile(
 _IS_COMPUTED = re.compile(rb'\w+(?:\s+[A-Z_\d]+)*\s*(?:[("<]|/[/*]|$)')
 _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
 _FILE_MACRO = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+["<]([^">\n]+)')
-_UNIT_SUFFIXES = (".cu", ".cpp", ".cc", ".c", ".cxx")
 _CONFIGURED = (".in", ".cmake", *TEMPLATE_SUFFIXES)
 _KEPT_SETS = 128  # each can hold thousands of files
 
@@ -35,7 +34,7 @@ class Include(NamedTuple):
 
 
 def is_header(source: Source) -> bool:
-    return not source.name.lower().endswith(_UNIT_SUFFIXES)
+    return not source.name.lower().endswith(UNIT_SUFFIXES)
 
 
 class Includes:

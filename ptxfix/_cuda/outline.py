@@ -11,6 +11,7 @@ _STRUCTURE = re.compile(rb"\((?:[^(){};]++|\([^(){};]*+\))*+\)|[{}();]")
 _NEXT = re.compile(rb"\s*+(\S?)")
 _NAMESPACE = re.compile(rb"(?:\binline\s+)?\bnamespace\b([^;(){}=]*+(?:\([^;{}]*\)\s*)?)$|\bextern\s*\"\x01*\"\s*$")
 _IN_TEMPLATE_HEAD = re.compile(rb"template\s*+<(?:<<|[^<>]++|<[^<>]*+>)*+\Z")
+_TAKES_MORE_BRACES = re.compile(rb"(?<!:):(?!:)|\brequires\b|=")  # a constructor, a constraint or an initialiser
 _HOLDS_A_BLOCK = re.compile(rb"\{[^{}]*+\}")
 
 
@@ -84,7 +85,9 @@ def _namespace(code: bytes, floor: int, brace: int) -> re.Match[bytes] | None:
 def _goes_on(code: bytes, floor: int, body: int, end: int) -> bool:
     """Whether a declaration goes on after a closing brace, as a class or an initialiser does."""
     following = _first_mark(code, end)
-    if following < len(code) and code[following] in b",;{.(=<>&|^?:+-*/%":
+    if code.startswith(b"{", following):
+        return _TAKES_MORE_BRACES.search(code, floor, body) is not None
+    if following < len(code) and code[following] in b",;.(=<>&|^?:+-*/%":
         return not code.startswith(b"::", following)
     return is_class(code[floor:body])
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import holes, outside
-from ptxfix._embedded.constructs import construct_in, is_whole_cpp
+from ptxfix._embedded.constructs import HEADER, construct_in, is_whole_cpp
 from ptxfix._embedded.opcodes import text_findings, without_holes
 from ptxfix._embedded.text import Text
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._finding import Finding, Objection, Reading, Weight
+from ptxfix._library import library_of
 from ptxfix._model import Chain, Kernel, Language, Options, Skipped, Step
 from ptxfix._proof import cuda
 from ptxfix._source import Source, Span
@@ -207,6 +208,9 @@ def _chosen_construct(variant: _Variant, workspace: Workspace, options: Options)
     _, code, virtual = variant
     if found := construct_in(virtual.text.string, options.library_files):
         return Step(virtual.text.span(*found) or virtual.near(found[0]), f"`{virtual.text.string[slice(*found)]}`")
+    headers = tuple(f"/{each}" for each in HEADER.findall(virtual.text.string) if library_of().has_device_code(each))
+    for fork in (each for each in workspace.sources if headers and f"/{each.name}".endswith(headers)):
+        return Step(Span(fork, 0, 0), "a library that the tree may have changed")
     if code.call and is_whole_cpp(virtual.text.string):  # the graph of the calling kernels covers the rest
         return None
     return outside.construct_of(virtual.host, options) or outside.any_construct(workspace, options)

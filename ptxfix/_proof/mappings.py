@@ -28,7 +28,7 @@ class Mappings:
     def in_definition(self, definition: Definition) -> Step | None:
         """A mapping, or a number that may be a rank's."""
         found = _RANK.search(definition.code) if definition.holds_device_code else None
-        return self._mapping_in(definition) or (found and _step(definition.source, definition.start, found))
+        return self.mapping_in(definition) or (found and _step(definition.source, definition.start, found))
 
     @cached_property
     def in_open_templates(self) -> list[Step]:
@@ -45,7 +45,7 @@ class Mappings:
             text = self._texts.of(source)
             yield from ((text, _step(source, 0, found)) for found in self._pattern.finditer(text))
 
-    def _mapping_in(self, definition: Definition) -> Step | None:
+    def mapping_in(self, definition: Definition) -> Step | None:
         if definition.written_words.isdisjoint(self._words) and b'"' not in definition.code:
             return None
         matches = self._pattern.finditer(definition.span.text)

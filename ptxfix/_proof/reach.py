@@ -54,6 +54,7 @@ class Reach:
         if definition.is_only_a_kernel or (definition.is_host_function and not self._passes_it_on(definition)):
             return
         self.unnamed.update(self._ways_with_no_name(definition, roots))
+        self.library_calls += strays.included_by_libraries(tree, definition.source)
         for holder in () if definition.kind is Kind.MACRO else self._facts.holders(definition.source):
             self._add(holder, roots & tree.includes.roots(holder.source))
         for name in sorted(definition.names - {UNSPELLED}):

@@ -98,9 +98,12 @@ class Sight:
     def _added_to_a_library(self, files: frozenset[Source]) -> Step | None:
         """A fork or a later release of a library has names that `library.toml` lacks."""
         tree, names = self._tree, self._tree.library.constructs(())
-        headers = (each for each in files if tree.is_library(each) and _TEMPLATES.search(each.name))
-        for header in sorted(headers, key=lambda each: each.name):
-            reached = list(self._in_file(header, names))
+        for header in sorted(filter(tree.is_library, files), key=lambda each: each.name):
+            if _TEMPLATES.search(header.name):
+                reached = list(self._in_file(header, names))
+            else:  # libcu++ holds constructs in much that solo kernels use, but no mapping
+                holders = self._in_file(header, names) if b"mapa" in header.text or b"map_shared" in header.text else ()
+                reached = [each for each in holders if self.facts.mappings.mapping_in(each[0])]
             for definition, step in reached:
                 if any(not files.isdisjoint(tree.words.holding(name)) for name in definition.names):
                     return step

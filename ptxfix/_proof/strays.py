@@ -80,6 +80,13 @@ def in_libraries(tree: Tree, name: bytes, source: Source) -> Iterator[Span]:
             yield Span(header, found.start(), found.start() + len(name))
 
 
+def included_by_libraries(tree: Tree, source: Source) -> Iterator[Span]:
+    """Only a fork includes a file of the project's, and it may use all that is in it."""
+    for header, include in tree.includes.leading_to(source):
+        if tree.is_library(header) and not any(map(tree.is_library, include.targets)):
+            yield Span(header, include.offset, include.offset + len("#include"))
+
+
 def _plainly_defines(source: Source, name: bytes, following: bytes) -> bool:
     """This spares most files the lexer."""
     text = source.text

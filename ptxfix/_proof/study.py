@@ -108,7 +108,7 @@ class Study:
             kernel = Kernel(step.span.path, step.span, step, units)
             yield from ((step, kernel, self._of_unit(unit)) for unit in units) if units else [(step, kernel, None)]
         for call in reach.library_calls:
-            yield call, Kernel(call.path, call, Step(call, "a library's call of that name")), None
+            yield call, Kernel(call.path, call, Step(call, "a library's use of that code")), None
         yield from self._whole_units(next(iter(reach.definitions)))
         for writer in self._facts.writers.of(source, reach.definitions):
             construct = self._construct(self._of_text(writer, source))

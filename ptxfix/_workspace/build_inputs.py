@@ -68,7 +68,7 @@ def backups(files: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
-    """Each with why it cannot be read. `stems` are those of the sources, whose own objects do not count."""
+    """Each with why it cannot be read. `stems` are those of the units, whose own objects do not count."""
     linking = (each.text for each in scripts if spells_a_device_link(each))
     objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
     for seen, _ in files:

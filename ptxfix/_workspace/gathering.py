@@ -9,7 +9,7 @@ from ptxfix._git.location import git_dir, submodules
 from ptxfix._git.process import GitError
 from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, compile_from, named_by, units_named
 from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
-from ptxfix._workspace.kinds import FileKind, Hint, by_name
+from ptxfix._workspace.kinds import UNIT_SUFFIXES, FileKind, Hint, by_name
 from ptxfix._workspace.reading import Unread
 from ptxfix._workspace.scope import Scope
 from ptxfix._workspace.walk import NPM_FOLDER, Walk
@@ -66,7 +66,8 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched, *installed):
         if real not in inventory.by_path:
             inventory.read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
-    for seen, reason in binaries(walk.files, texts, {each.path.stem for each in inventory.kinds}):
+    stems = {each.path.stem for each in inventory.kinds if each.name.endswith((*UNIT_SUFFIXES, ".ptx"))}
+    for seen, reason in binaries(walk.files, texts, stems):
         inventory.unread[inventory.name(seen)] = Unread(reason)
 
 

@@ -46,6 +46,7 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
 }
 CPP_SUFFIX = rb"\.(?:%b)(?![\w+-])" % "|".join(map(re.escape, _SUFFIXES[FileKind.CUDA].split())).encode()
 PATCH_SUFFIXES = (".patch", ".diff")
+UNIT_SUFFIXES = (".cu", ".cpp", ".cc", ".c", ".cxx")
 FORTRAN_SUFFIXES = (".cuf", ".f90", ".f95", ".f03", ".f08", ".f")
 TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".mako", ".tmpl", ".tpl", ".template")
 _TEMPLATE_OF_CPP = re.compile(rf"{CPP_SUFFIX.decode()}\.\w+$")

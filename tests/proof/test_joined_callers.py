@@ -106,6 +106,7 @@ def test_another_unit_may_define_a_method_under_an_alias(body, verdict):
         ("snippet.txt.gz", "python -c 'Raw" + 'Kernel(gzip.open("snippet.txt.gz"))\'', True),
         ("digits.gz", "python -c 'gzip.open(\"digits.gz\")'; nvcc k.cu", False),
         ("pair.o", "nvcc -dlink k.o pair.o", True),
+        ("copy.cubin", "nvcc -dlink k.o copy.cubin", True),
         ("k.o", "nvcc -dlink k.o pair.o", False),
         ("all.o", "nvcc -dlink k.o -o all.o", False),
     ],

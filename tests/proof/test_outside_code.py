@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels import LOCAL
+from tests.kernels import CALLER, HELPER, LOCAL
 from tests.proof.test_build_steps import site_in
 from tests.proof.test_joined_callers import INCLUDE
 from tests.statements import COPY, OWN, kernel, plan_of
@@ -171,3 +171,35 @@ def test_blanks_after_a_backslash_hide_nothing(splice):
 def test_a_level_of_the_hierarchy_needs_no_qualifier(level, verdict):
     head = f"{INCLUDE} <cuda/hierarchy>\nusing namespace cuda;\n"
     assert site_in({"k.cu": head + kernel(f"  if (block.rank({level})) return;\n  {COPY}\n")}).verdict == verdict
+
+
+@pytest.mark.parametrize(("header", "verdict"), [("cstdio", "local"), ("copy.cuh", "unproven")])
+def test_a_library_that_includes_the_projects_header_may_use_all_of_it(header, verdict):
+    assert site_in(LOCAL | {"lib/cutlass/cutlass.h": f'// NVIDIA\n{INCLUDE} "{header}"\n'}).verdict == verdict
+
+
+@pytest.mark.parametrize(("body", "verdict"), [("p", "local"), ("__cluster_map_shared_rank(p, 1)", "unproven")])
+def test_a_fork_of_libcudacxx_may_add_a_mapping(body, verdict):
+    files = {
+        "k.cu": f"{INCLUDE} <cuda/far>\n" + kernel(f"  cuda::far(smem);\n  {COPY}\n"),
+        "lib/cuda/std/version": "// NVIDIA\n#pragma once\n",
+        "lib/cuda/far": f"// NVIDIA\n#pragma once\n__device__ void* far(void* p) {{ return {body}; }}\n",
+    }
+    assert site_in(files).verdict == verdict
+
+
+def test_a_string_that_includes_a_library_of_the_tree_may_get_any_construct():
+    code = {"jit.py": f"CODE = r'''{INCLUDE} <cute/config.hpp>\n" + kernel(f"  {COPY}\n") + "'''\nbuild(CODE)\n"}
+    assert [site_in(code | each).verdict for each in ({}, {"lib/cute/config.hpp": "// NVIDIA\n"})] == [
+        "local",
+        "unproven",
+    ]
+
+
+def test_an_include_may_bring_a_kernels_head():
+    head, brace, body = CALLER.partition("\n\n")[2].partition("{")
+    unit = f'{HELPER}{INCLUDE} "head.inc"\n{brace}{body}'
+    assert (
+        site_in({"k.cu": unit, "head.inc": head.replace("void own", "void __cluster_dims__(2) own")}).verdict
+        == "unproven"
+    )
