@@ -111,6 +111,7 @@ OPAQUE = {
     "bytes on lines of their own": ("k.inc", in_bytes(COPY, "0x%02X", ",\n  ")),
     "dashes in Python": ("k.py", f"run(dotted('{COPY.replace('.', '-').replace(':', '-')}'))\n"),
     "dashes in C++": ("k.cc", f'auto text = dotted("{COPY.replace(".", "-")}");\n'),
+    "one blank in Python": ("k.py", f"run('{OPCODE.replace('.global', ' global')}'.replace(' ', '.'))\n"),
     "blanks in a script": ("k.sh", f"echo '{OPCODE.replace('.', ' ')}' | tr ' ' .\n"),
 }
 
