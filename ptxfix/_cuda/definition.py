@@ -144,6 +144,10 @@ class Definition:
         """No device code can call it."""
         return self.kind is Kind.FUNCTION and self.is_kernel and not self.head_says("__device__")
 
+    @property
+    def is_device_function(self) -> bool:
+        return self.kind is Kind.FUNCTION and self.head_says("__device__")
+
     @cached_property
     def is_template(self) -> bool:
         """Whether its users choose some of the code that it runs."""

@@ -18,9 +18,8 @@ _INITIALISER = re.compile(rb"=[^,]*|(?<=@) *:(?!:).*")
 _DECLARES_NOTHING = re.compile(rb" *(?:;|using namespace\b|namespace\b|static_assert\b)")
 _FURTHER_OBJECT = re.compile(rb",\s*(\w+)\s*(?:=(?!=)|[{\[])")
 _IN_PARENTHESES = re.compile(rb"\( ?(?:[\w :]*[*&][ *&]*(?:const )?)?(%b) ?(?:\[[^()]*\] ?)?\)? ?[(\[]" % _WORD)
-_FRIEND = re.compile(
-    rb"\bfriend\b(?![^;{(]*\boperator\b)[^;{}()]*\b(%b)%b" % (_WORD, BODY_FOLLOWS)
-)  # defined in the class
+# A friend that is defined in its class.
+_FRIEND = re.compile(rb"\bfriend\b(?![^;{(]*\boperator\b)[^;{}()]*\b(%b)%b" % (_WORD, BODY_FOLLOWS))
 _NO_ANGLE = re.compile(rb"->|<<|<=| >=")
 _NESTED = (
     (re.compile(rb"\[[^\[\]]*\]"), b" "),

@@ -209,7 +209,7 @@ def _chosen_construct(variant: _Variant, workspace: Workspace, options: Options)
     if found := construct_in(virtual.text.string, options.library_files):
         return Step(virtual.text.span(*found) or virtual.near(found[0]), f"`{virtual.text.string[slice(*found)]}`")
     headers = tuple(f"/{each}" for each in HEADER.findall(virtual.text.string) if library_of().has_device_code(each))
-    for fork in (each for each in workspace.sources if headers and f"/{each.name}".endswith(headers)):
+    if headers and (fork := next((each for each in workspace.sources if f"/{each.name}".endswith(headers)), None)):
         return Step(Span(fork, 0, 0), "a library that the tree may have changed")
     if code.call and is_whole_cpp(virtual.text.string):  # the graph of the calling kernels covers the rest
         return None

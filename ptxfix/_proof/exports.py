@@ -48,7 +48,7 @@ class Exports:
         tree, facts = self._tree, self._sight.facts
         names = tree.library.constructs(())
         holders = tree.own(likely_holders(tree.words, names)) if tree.scripts.link_device_code else ()
-        functions = (each for source in holders for each in tree.definitions(source) if _is_a_device_function(each))
+        functions = (each for source in holders for each in tree.definitions(source) if each.is_device_function)
         reached = {each: steps[0] for each in functions if (steps := facts.constructs(each, names))}
         pending = list(reached)
         for function in pending:
@@ -56,7 +56,7 @@ class Exports:
             for name, user in ((it, each) for it in sorted(function.names) for each in tree.mentioning(it, files)):
                 if name == function.title.text and facts.address_taken(user, function, name):
                     return reached[function]._replace(note=f"{reached[function].note}, behind a pointer,")
-                if _is_a_device_function(user) and user not in reached:
+                if user.is_device_function and user not in reached:
                     reached[user] = reached[function]
                     pending.append(user)
         return None
@@ -105,10 +105,6 @@ class Exports:
         users = self._tree.definitions(function.source)
         named = ((user, name) for name in function.names for user in users if name in user.written_words)
         return any(self._sight.facts.address_taken(user, function, name) for user, name in named)
-
-
-def _is_a_device_function(definition: Definition) -> bool:
-    return definition.kind is Kind.FUNCTION and definition.head_says("__device__")
 
 
 def _may_export(text: bytes) -> bool:

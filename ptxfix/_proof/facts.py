@@ -46,6 +46,7 @@ class Facts:
         self.construct_names = cache(self._construct_names)
         self.open_text = cache(self._open_text)
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
+        self.included_by_libraries = cache(lambda source: list(strays.included_by_libraries(tree, source)))
         self.open_name = lru_cache(_KEPT_TEXTS)(lambda files: next(switches.open_names(tree, files), None))
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
         self.is_edited = cache(self._is_edited)

@@ -60,4 +60,5 @@ def _pieces(tree: Tree, texts: Texts, source: Source) -> Iterator[tuple[int, int
         yield 0, source.size
     elif not tree.includes.is_cpp(source):  # a library's names are too many to tell a whole template by
         whole = Span(source, 0, source.size)
-        yield from [(0, source.size)] * bool(construct_in_text(whole, source.text, tree.library.constructs(())))
+        if construct_in_text(whole, source.text, tree.library.constructs(())):
+            yield 0, source.size

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
@@ -26,6 +26,7 @@ class Generators:
     def __init__(self, tree: Tree, commands: Commands) -> None:
         self._tree = tree
         self._commands = commands
+        self._naming = cache(self._naming_one)
 
     def of_headers(self, headers: Sequence[Source]) -> list[Source]:
         """Those that may write one of these. A test or an example does so only where it leads."""
@@ -50,11 +51,15 @@ class Generators:
 
         No compiler is given a header's name, so no sign of writing is needed.
         """
+        headers = filter(is_header, self._tree.own(files))
+        return (each for header in headers for each in self._naming(os.fsencode(header.path.name), texts))
+
+    def _naming_one(self, name: bytes, texts: Texts) -> list[Source]:
         tree = self._tree
-        for name in (os.fsencode(each.path.name) for each in tree.own(files) if is_header(each)):
-            holders = (*tree.scripts.words.holding_phrase(name), *texts.in_strings.holding_phrase(name))
-            yield from (each for each in holders if not _lists_sources(each) and _may_open(each, name, texts))
-            yield from (each for each in tree.workspace.prose if name in each.text and _gives_to_a_tool(each, name))
+        holders = (*tree.scripts.words.holding_phrase(name), *texts.in_strings.holding_phrase(name))
+        programs = (each for each in holders if not _lists_sources(each) and _may_open(each, name, texts))
+        pages = (each for each in tree.workspace.prose if name in each.text and _gives_to_a_tool(each, name))
+        return [*programs, *pages]
 
     @cached_property
     def _in_cpp(self) -> list[Source]:

@@ -97,7 +97,7 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")
     for file in (each for each in tree.own(tree.includes.near(source)) if tree.matches(each, _TRIGRAPH)):
         yield Objection(Weight.DOUBT, f"{file.name} holds a trigraph, which only some builds read as one")
-    if facts.writers.may_include(source) and (kernel := facts.cluster_kernel_in_text):
+    if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
         where = f"{kernel.span.path}:{kernel.span.line}"
         yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
     if is_header(source):

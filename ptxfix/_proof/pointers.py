@@ -69,7 +69,7 @@ def address_taken(user: Definition, used: Definition, name: bytes) -> Span | Non
 
 def static_members(definition: Definition) -> list[bytes]:
     """The names of a class's functions to which a plain pointer can point."""
-    return sorted(set(_STATIC_MEMBER.findall(definition.code))) if definition.kind is Kind.CLASS else []
+    return sorted(set(_STATIC_MEMBER.findall(definition.code)))
 
 
 def member_taken(user: Definition, name: bytes) -> Span | None:

@@ -54,7 +54,7 @@ class Reach:
         if definition.is_only_a_kernel or (definition.is_host_function and not self._passes_it_on(definition)):
             return
         self.unnamed.update(self._ways_with_no_name(definition, roots))
-        self.library_calls += strays.included_by_libraries(tree, definition.source)
+        self.library_calls += self._facts.included_by_libraries(definition.source)
         for holder in () if definition.kind is Kind.MACRO else self._facts.holders(definition.source):
             self._add(holder, roots & tree.includes.roots(holder.source))
         for name in sorted(definition.names - {UNSPELLED}):
@@ -86,14 +86,15 @@ class Reach:
 
     def _members_taken(self, definition: Definition, files: frozenset[Source]) -> Iterator[Span]:
         """Where a pointer is made to a class's static function, or to a template's instance for the class."""
-        tree, members = self._tree, pointers.static_members(definition)
-        for name in members:
+        tree = self._tree
+        if definition.kind is not Kind.CLASS:
+            return
+        for name in pointers.static_members(definition):
             yield from filter(None, (pointers.member_taken(user, name) for user in tree.mentioning(name, files)))
-        for name in sorted(definition.names) if definition.kind is Kind.CLASS else ():
-            for template, place in (
-                each for it in tree.mentioning(name, files) for each in pointers.instances(it, name)
-            ):
-                if any(it.kind is Kind.FUNCTION and it.head_says("__device__") for it in tree.named(template, files)):
+        for name in sorted(definition.names):
+            instances = (each for user in tree.mentioning(name, files) for each in pointers.instances(user, name))
+            for template, place in instances:
+                if any(each.is_device_function for each in tree.named(template, files)):
                     yield place
 
     def _users(self, definition: Definition, name: bytes, roots: Roots) -> Iterator[tuple[Definition, Roots]]:

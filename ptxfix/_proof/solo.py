@@ -126,8 +126,8 @@ class Callees:
     def _from_hooks(self) -> Iterator[Step]:
         """The functions that a library's templates may call. `Sight.loose` has counted their constructs."""
         tree, files = self._tree, self.files
-        own = (each for source in tree.own(files) for each in tree.definitions(source) if each.kind is Kind.FUNCTION)
-        self._add(each for each in own if each.head_says("__device__") and may_be_a_hook(self._facts, each, files))
+        own = (each for source in tree.own(files) for each in tree.definitions(source))
+        self._add(each for each in own if each.is_device_function and may_be_a_hook(self._facts, each, files))
         return self._walk()
 
     def _from_text(self, source: Source, *, has_fields: bool) -> Iterator[Step]:
