@@ -210,3 +210,10 @@ def test_a_write_after_the_copy_reaches_it_by_a_jump(jump, is_seen):
     body += f"  to = (char*)__cluster_map_shared_rank(tile, 1);\n  {jump}\n"
     site = site_in({"copy.cuh": HELPER, "k.cu": CALLER.replace("  load_tile(tile, src, &ready);\n", body)})
     assert ("a peer's address may reach" in site.reason) == is_seen
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_a_mapping_is_traced_to_a_call_behind_any_number_of_macros(depth):
+    macros = "#define LOAD0 load_tile\n" + "".join(f"#define LOAD{n + 1} LOAD{n}\n" for n in range(depth - 1))
+    far = REMOTE_CALLER.replace("load_tile(", f"LOAD{depth - 1}(")
+    assert site_in({"copy.cuh": HELPER + macros, "near.cu": CALLER, "far.cu": far}).verdict == "remote"

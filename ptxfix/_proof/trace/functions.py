@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ptxfix import _limits
+from ptxfix._closure import closure
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import BODY_FOLLOWS, Kind
 from ptxfix._cuda.occurrences import Declaration, Occurrences, ancestors, encloses, last_name, parameters_of, parts
@@ -158,10 +159,13 @@ class Functions:
 
 
 def _holders(tree: Tree, files: frozenset[Source], name: bytes, pattern: bytes) -> list[Definition]:
+    def macros_spelling(word: bytes) -> set[bytes]:
+        macros = (each for each in tree.mentioning(word, files) if each.kind is Kind.MACRO)
+        return {macro for each in macros if word in each.written_words for macro in each.names}
+
     follows, word = re.compile(pattern), name.decode("latin-1")
-    users = list(tree.mentioning(name, files))
-    macros = sorted({macro for each in users if each.kind is Kind.MACRO for macro in each.names})
-    users += [each for macro in macros for each in tree.mentioning(macro, files)]
+    spellings = [name, *sorted(closure([name], macros_spelling) - {name})]
+    users = (each for spelling in spellings for each in tree.mentioning(spelling, files))
     return [
         each
         for each in dict.fromkeys(users)
