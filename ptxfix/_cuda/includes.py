@@ -82,7 +82,7 @@ class Includes:
             folder = os.path.dirname(source.path)  # noqa: PTH120
             folders = (folder, *(each.rpartition("/")[0] for each in self._workspace.links.get(str(source.path), ())))
             forced = () if is_header(source) else self._forced
-            found = self._of[source] = [Include(-1, name, self._resolve(name, folder)) for name in forced]
+            found = self._of[source] = [Include(-1, *self._look_up(os.fsencode(name), (folder,))) for name in forced]
             for each in _INCLUDE.finditer(without_digraphs(source.text)):
                 if not each[3]:
                     is_near = each[1] and b"include_next" not in each[0]

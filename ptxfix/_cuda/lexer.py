@@ -240,12 +240,11 @@ def closing(tokens: Sequence[Token], opening: int) -> int | None:
 
 def split(tokens: Sequence[Token], separator: str = ",", brackets: str = "([{") -> list[list[Token]]:
     """Split at the separators that no bracket encloses."""
-    closers = {OPENERS[each] for each in brackets}
+    changes = {mark: DEPTH_CHANGE[mark] for each in brackets for mark in (each, OPENERS[each])}
     pieces: list[list[Token]] = [[]]
     depth = 0
     for token in tokens:
-        if token.kind is TokenKind.MARK:
-            depth += (token.text in brackets) - (token.text in closers)
+        depth += changes.get(token.text, 0)
         if depth == 0 and token.text == separator:
             pieces.append([])
         else:

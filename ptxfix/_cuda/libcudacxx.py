@@ -36,7 +36,7 @@ _NO_EDIT = "pass `space_cluster` by name, and ptxfix can edit the call"
 
 
 def pasted(tree: Tree, source: Source) -> Iterator[Skipped]:
-    may_paste = (b"##" in source.text or b"CAT" in source.text) and not tree.is_library(source)
+    may_paste = not tree.is_library(source) and (b"##" in source.text or b"CAT" in source.text)
     for found in _PASTED.finditer(source.text) if may_paste else ():
         if tree.workspace.is_watched(source) and tree.file(source).region_at(found.start()) is Region.CODE:
             line = source.line_of(found.start())

@@ -57,12 +57,14 @@ class LibraryCalls:
             return True
         if call.qualifier:
             return False
-        includes = self._tree.includes
-        headers = {each.name for file in includes.near(call.file.source) for each in includes.of(file)}
-        if namespaces and not any(each.startswith(f"{namespaces[0]}/") for each in headers):
+        if namespaces and not any(each.startswith(f"{namespaces[0]}/") for each in self._headers_near(call)):
             return False
-        takes_a_barrier = last.startswith("memcpy_async") and "cuda/barrier" in headers
+        takes_a_barrier = last.startswith("memcpy_async") and "cuda/barrier" in self._headers_near(call)
         return takes_a_barrier or not lookup.is_the_programs_own(self._tree, call)
+
+    def _headers_near(self, call: Call) -> Iterator[str]:
+        includes = self._tree.includes
+        return (each.name for file in includes.near(call.file.source) for each in includes.of(file))
 
     def _is_fixed(self, source: Source, holder: bytes) -> bool:
         """Whether the library is here, and gives sm_12x the cta form."""

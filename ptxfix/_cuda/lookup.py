@@ -1,6 +1,7 @@
 """Whether a name, as a call spells it, may be a library's."""
 
 import re
+from itertools import filterfalse
 
 from ptxfix._cuda.calls import Call
 from ptxfix._cuda.heads import Kind
@@ -17,7 +18,7 @@ def is_in_namespace(tree: Tree, call: Call, namespace: str) -> bool:
         alias = re.escape(call.qualifier.encode("latin-1"))
         renamed = rb"(?:namespace\s+%b\s*=|define\s+%b)[\w:\s]*\b%b\b" % (alias, alias, space)
         pattern = rb"%b|namespace\s+(?:\w+::)*%b\s*\{(?s:.*?)%b" % (renamed, alias, pattern)
-    files = tree.own(tree.includes.near(call.file.source))
+    files = filterfalse(tree.is_library, tree.includes.near(call.file.source))
     return any(tree.matches(each, pattern) for each in files if namespace.encode() in each.text)
 
 

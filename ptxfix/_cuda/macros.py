@@ -10,6 +10,8 @@ from ptxfix._cuda.lexer import Token, TokenKind, closing, covering, split
 from ptxfix._errors import LimitError
 from ptxfix._source import Span
 
+_PARENTHESES = {"(": 1, ")": -1}
+
 
 @dataclass(eq=False)
 class Macro:
@@ -35,6 +37,12 @@ class Macro:
     @cached_property
     def spelling(self) -> tuple[object, ...]:
         return (self.parameters, *(token.text for token in self.body))
+
+    @cached_property
+    def replacement(self) -> list[Token]:
+        """Its body, in which each token knows this definition."""
+        definition = self.directive.span
+        return [Token(each.text, each.kind, each.span, each.follows_space, definition) for each in self.body]
 
 
 # Gives the definitions that a word may have where it stands. None among them is "it may be no macro".
@@ -80,8 +88,6 @@ class Expander:
         use = covering(name.extent, call[-1].extent) if is_called else name.extent
         arguments = _arguments(macro, call[1:-1]) if is_called else {}
         hidden = (name.hidden & call[-1].hidden if is_called else name.hidden) | {macro.name}
-        definition = macro.directive.span
-        body = [Token(each.text, each.kind, each.span, each.follows_space, definition) for each in macro.body]
         unions = _Unions(hidden)
         result = [
             Token(
@@ -94,7 +100,7 @@ class Expander:
                 unions[each.hidden],
                 each.parts,
             )
-            for each in self._with_arguments(body, arguments)
+            for each in self._with_arguments(macro.replacement, arguments)
         ]
         if result:
             result[0].follows_space = name.follows_space
@@ -149,7 +155,7 @@ def _take_call(pending: list[Token]) -> list[Token]:
         return []
     depth = 0
     for index in range(len(pending) - 1, -1, -1):
-        depth += (pending[index].text == "(") - (pending[index].text == ")")
+        depth += _PARENTHESES.get(pending[index].text, 0)
         if depth == 0:
             call = pending[index:][::-1]
             del pending[index:]

@@ -41,7 +41,12 @@ class Pastes:
 
     def _macros_with(self, text: bytes, source: Source) -> Iterator[Macro]:
         file = self._preprocessor.file(source)
-        directives = (each for each in file.directives if file.masked.find(text, each.start, each.end) >= 0)
+        may_define = b"define" in source.text or source in self._by_piece[_ANY]  # most users need no lexing
+        directives = (
+            each
+            for each in (file.directives if may_define else ())
+            if file.masked.find(text, each.start, each.end) >= 0
+        )
         return filter(None, map(self._preprocessor.defines.macro, directives))
 
 

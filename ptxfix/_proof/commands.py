@@ -73,8 +73,8 @@ class Commands:
         signs = filter(None, (each.search(script.text) for each in patterns))
         return next((Span(script, each.start(), each.end()) for each in signs), Span(script, 0, 0))
 
-    def writes_a_unit(self, line: bytes) -> bool:
-        return self.names_a_missing_unit(line) and may_write(line)
+    def page_writes_a_unit(self, page: Source) -> bool:
+        return any(self.names_a_missing_unit(line) and may_write(line) for line in lines_of(page) if b".cu" in line)
 
     def names_a_missing_unit(self, text: bytes) -> bool:
         names = _UNIT.findall(paths.without_comments(text)) if _UNIT_SUFFIX.search(text) else ()

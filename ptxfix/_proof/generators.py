@@ -91,7 +91,7 @@ class Generators:
         tree, commands = self._tree, self._commands
         texts = (each for each in tree.scripts.spelling(b"cu") if not tree.includes.is_cpp(each))
         scripts = (each for each in texts if not each.name.endswith(".json"))
-        pages = (each for each in tree.workspace.prose if any(map(commands.writes_a_unit, lines_of(each))))
+        pages = filter(commands.page_writes_a_unit, tree.workspace.prose)
         writers = (each for each in scripts if commands.names_a_missing_unit(each.text) and commands.writes(each))
         return [*writers, *pages]
 

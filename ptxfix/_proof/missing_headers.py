@@ -45,7 +45,7 @@ class MissingHeaders:
             (source, each)
             for source in includes.sources
             for each in includes.of(source)
-            if each.is_computed or not each.targets
+            if each.offset >= 0 and (each.is_computed or not each.targets)
         )
         holders = (source for source, include in unsure if self._may_bring_any(source, include))
         return includes.below(frozenset().union(*map(includes.roots, holders)))

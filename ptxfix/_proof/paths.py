@@ -11,7 +11,7 @@ from ptxfix._workspace import CPP_SUFFIX
 
 Folder = tuple[str, ...]
 
-FILE_NAME = re.compile(rb"[\w-]+\.\w+")
+FILE_NAME = re.compile(rb"[\w-]++\.\w+")
 COMPUTED_STEM = rb"""(?:[*?%})"']|\$\w+)"""  # it ends in a wildcard or a variable
 COMPUTED_NAME = re.compile(COMPUTED_STEM + CPP_SUFFIX)
 COMPUTED_FILE = re.compile(rb"%b|%%s%b|\b(?:listdir|scandir|iterdir|os\.walk)\(" % (COMPUTED_NAME.pattern, CPP_SUFFIX))
