@@ -136,6 +136,11 @@ def as_an_array(text: bytes) -> re.Pattern[bytes]:
     return re.compile(rb",\s*+".join(b"0x(?i:%02x)" % each for each in text))
 
 
+def starting_word(*spellings: bytes, not_after: bytes = rb"\w") -> bytes:
+    """A pattern for one of these where a word starts. It is found many times faster than one that opens with `\\b`."""
+    return b"(?:%b)" % b"|".join(rb"%b(?<![%b]%b)" % (each, not_after, each) for each in map(re.escape, spellings))
+
+
 def offsets_of(word: bytes, code: bytes) -> Iterator[int]:
     at = code.find(word) if word else -1
     while at >= 0:

@@ -12,6 +12,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.definitions import definitions_in, flag_macro, whole_file
 from ptxfix._cuda.files import File
 from ptxfix._cuda.includes import Include, Includes
+from ptxfix._cuda.lexer import starting_word
 from ptxfix._cuda.pastes import Pastes
 from ptxfix._cuda.preprocessor import Preprocessor
 from ptxfix._cuda.scripts import Scripts
@@ -196,7 +197,7 @@ class Tree:
 
     def holding(self, name: bytes, following: bytes) -> Iterator[Source]:
         """Of all the program's C++ files, those in which this pattern follows the name."""
-        pattern = re.compile(rb"%b(?<!\w%b)\b%b" % (re.escape(name), re.escape(name), following))
+        pattern = re.compile(starting_word(name) + rb"\b" + following)
         return (each for each in self.words.holding(name) if pattern.search(each.text))
 
     @cached_property

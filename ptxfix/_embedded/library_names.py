@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ptxfix._cuda.files import Region
+from ptxfix._cuda.lexer import starting_word
 from ptxfix._cuda.library_calls import COPY
 from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Finding
@@ -35,5 +36,4 @@ class LibraryNames:
 def _use_of(name: str) -> re.Pattern[bytes]:
     """A name in capitals needs no namespace to tell it from others."""
     last = name.rpartition("::")[2]
-    word = re.escape((last if last.isupper() else name).encode())
-    return re.compile(rb"%b(?<!\w%b)(?=\s*(?:[(<>{,;]|::))" % (word, word))
+    return re.compile(starting_word((last if last.isupper() else name).encode()) + rb"(?=\s*(?:[(<>{,;]|::))")

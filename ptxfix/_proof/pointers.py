@@ -7,7 +7,7 @@ from itertools import chain
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind, UnevenError, closing_brace
-from ptxfix._cuda.lexer import mask, offsets_of, printed
+from ptxfix._cuda.lexer import mask, offsets_of, printed, starting_word
 from ptxfix._source import Span
 
 NOTE = "a call through a pointer"
@@ -32,7 +32,7 @@ _NOT_OURS = (b".", b"->", b"std::", b"cute::", b"cg::", b"cub::")
 _UNDER_A_MACRO = re.compile(rb"\bvirtual\s+[A-Z_]{3,}\s+\w+\W+\w|\b[A-Z_]{3,}\s+virtual\b")
 _METHOD = re.compile(rb"\)[\w\s]*+\{")
 _LAMBDA = re.compile(rb"\[\s*+\](?<![\w\]]\[\])\s*+(?:\w++\s*+)*+[(<{]")
-_CLASS = re.compile(rb"\b(?:struct|class|union)\b(?=[^;{}()]*+\{)")
+_CLASS = re.compile(starting_word(b"struct", b"class", b"union") + rb"\b(?=[^;{}()]*+\{)")
 _AFTER_CALLEE = re.compile(rb"\s*+(?:<[^;{}]*?>\s*+)?(?:\(|::)")
 _BEFORE_A_NEW_NAME = re.compile(rb"(?:\b(?!return|else|case)\w++(?: [*&]*+|[*&]++ )|> |auto ?&* ?\[[\w ,]*|\.|->)$")
 

@@ -7,7 +7,7 @@ from itertools import tee
 from ptxfix._cuda.asm import KEYWORDS
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind
-from ptxfix._cuda.lexer import without_escapes, words_of
+from ptxfix._cuda.lexer import starting_word, without_escapes, words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._library.names import Names
 from ptxfix._model import Step
@@ -75,7 +75,7 @@ class Sight:
         """In a function of these files, by a statement that may end up in any of their kernels."""
         for holder, step in self._holders(files, self.facts.construct_names(files)).items():
             for name in sorted(holder.names) if holder.kind is Kind.FUNCTION and not holder.is_kernel else ():
-                call = re.compile(rb"\b%b\([^\n]*\);" % re.escape(name))
+                call = re.compile(starting_word(name) + rb"\([^\n]*\);")
                 scripts = (each for each in self._tree.scripts.spelling(name) if not self._tree.includes.is_cpp(each))
                 for script in (each for each in scripts if call.search(without_escapes(each.text))):
                     return step._replace(note=f"{step.note}, which {script.name} may call,")

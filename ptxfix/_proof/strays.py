@@ -8,6 +8,7 @@ from ptxfix._cuda import libcudacxx
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.files import Region
 from ptxfix._cuda.heads import BODY_FOLLOWS, Kind
+from ptxfix._cuda.lexer import starting_word
 from ptxfix._cuda.tree import Tree, few
 from ptxfix._proof import pointers
 from ptxfix._source import Source, Span
@@ -72,11 +73,11 @@ def _called_in_ptx(tree: Tree, name: bytes) -> Iterator[Span]:
 
 def in_libraries(tree: Tree, name: bytes, source: Source) -> Iterator[Span]:
     """A fork may call a function of this file."""
-    call = re.compile(rb"%b(?<![\w.>:]%b)\s*[(<]" % ((re.escape(name),) * 2))
+    call = re.compile(starting_word(name, not_after=rb"\w.>:") + rb"\s*[(<]")
     headers = (each for each in tree.includes.near(source) if tree.is_library(each) and call.search(each.text))
     for header in sorted(headers, key=lambda each: each.name):
         code = tree.file(header).masked
-        if (found := call.search(code)) and not re.search(rb"\b%b%b" % (re.escape(name), BODY_FOLLOWS), code):
+        if (found := call.search(code)) and not re.search(starting_word(name) + BODY_FOLLOWS, code):
             yield Span(header, found.start(), found.start() + len(name))
 
 

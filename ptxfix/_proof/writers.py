@@ -10,7 +10,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.files import Region
 from ptxfix._cuda.heads import UNSPELLED
 from ptxfix._cuda.includes import is_header
-from ptxfix._cuda.lexer import without_escapes, words_of
+from ptxfix._cuda.lexer import starting_word, without_escapes, words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
@@ -155,7 +155,7 @@ class Writers:
 
     def _with_file_name(self, name: bytes) -> list[Span]:
         """Where a program's string holds a file's name, as one does that reads it."""
-        pattern, found = rb"%b(?<![\w-]%b)\b" % ((re.escape(name),) * 2), []
+        pattern, found = starting_word(name, not_after=rb"\w-") + rb"\b", []
         for source in self._texts.holding(name):
             quote = b'(?=")' * (self._texts.kind(source) is FileKind.OTHER)  # in a language whose strings are not known
             found += [Span(source, *each.span()) for each in re.finditer(pattern + quote, self._texts.of(source))]
@@ -171,7 +171,7 @@ class Writers:
 
     def _naming(self, name: bytes) -> list[Writer]:
         """The text of device code also uses a class, or takes a function's address."""
-        word = rb"%b(?<![\w$]%b)" % ((re.escape(name),) * 2)
+        word = starting_word(name, not_after=rb"\w$")
         pattern, found = rb"%b(?:(\s*[(<]|[{%%$@])|[\"'])" % word, []
         for source in self._texts.holding(name):
             is_code = _IS_DEVICE_CODE.search(source.text) is not None
