@@ -65,8 +65,13 @@ class Scripts:
         return self.words.holding(word)
 
     def lists_feature(self, name: str) -> bool:
-        """Whether a script holds a chip's macro, and no C++ that would test it."""
-        return "_FEAT_" in name and any(b"#if" not in each.text for each in self.spelling(name.encode("latin-1")))
+        """Whether a script holds a chip's macro, or the start of any, and no C++ that would test it."""
+        spellings = (name.encode("latin-1"), *self._unfinished_features) if "_FEAT_" in name else ()
+        return any(b"#if" not in each.text for word in spellings for each in self.spelling(word))
+
+    @cached_property
+    def _unfinished_features(self) -> list[bytes]:
+        return [each for each in self.words if each.startswith(b"__CUDA_ARCH_FEAT_") and not each.endswith(b"_ALL")]
 
     def may_change(self, name: bytes, source: Source) -> bool:
         """What a macro means in this file. A library's own configuration is taken as it stands."""

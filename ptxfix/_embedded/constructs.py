@@ -16,6 +16,8 @@ _PTX = re.compile(
 )
 HEADER = re.compile(r'#\s*include\s*[<"]([^>"\n]+)')
 _INSTRUCTION_SCOPE = re.compile(r"cluster\b(?:(?<=\.shared::cluster)|(?<=\w\.cluster)|(?<=multicast::cluster))")
+# A pasted name, or an `asm` whose text is more than literals.
+_MADE_BY_A_MACRO = re.compile(r'##|(?<!\w)_*asm_*\b[\s\w]*\((?:[\s\\]|//.*|"(?:[^"\\]|\\.)*")*+(?![:)])')
 _SEAM = re.compile(r'"\s*"')  # between two strings of C++
 
 
@@ -34,5 +36,9 @@ def construct_in(string: str, library_files: Sequence[Path] = ()) -> tuple[int, 
 
 
 def is_whole_cpp(string: str) -> bool:
-    """Whether all that the code can run is in it, or in a known library."""
-    return HOLE not in string and all(map(library_of().is_known, HEADER.findall(string)))
+    """Whether all that the code can run is spelled in it, or is in a known library."""
+    return (
+        HOLE not in string
+        and not _MADE_BY_A_MACRO.search(string)
+        and all(map(library_of().is_known, HEADER.findall(string)))
+    )

@@ -31,7 +31,8 @@ _PYTHON_WRITES = (  # apart, since each is then found by its first byte
 )
 CPP_FILE = re.compile(CPP_SUFFIX)
 _ANY_FILE = re.compile(rb"%b|(?:xargs|-exec) .*\b(?:sed|perl) " % paths.COMPUTED_NAME.pattern)
-_IN_PLACE = re.compile(rb"\b(?:sed|perl) .*-p?i")
+_EDITOR = re.compile(rb"\b(?:sed|perl) ")
+_IN_PLACE = re.compile(_EDITOR.pattern + rb".*-p?i")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
 HAS_RECIPES = re.compile(r"(?i)(?:file|^makefile\.\w+|^cmakelists\.txt|\.(?:cmake|mk|make))$")
@@ -83,6 +84,10 @@ class Commands:
 
 def may_write(command: bytes) -> bool:
     return _WRITES.search(command) is not None
+
+
+def runs_an_editor(script: Source) -> bool:
+    return _EDITOR.search(paths.without_comments(script.text)) is not None
 
 
 def hands_on(header: bytes, script: Source) -> bool:

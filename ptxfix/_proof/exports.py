@@ -9,11 +9,11 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._cuda.includes import is_header
 from ptxfix._model import Step
-from ptxfix._proof import links
-from ptxfix._proof.constructs import likely_holders
+from ptxfix._proof import links, pointers
+from ptxfix._proof.namesakes import leading_to
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.solo import Callees
-from ptxfix._source import Span
+from ptxfix._source import Source, Span
 
 _INTERNAL = rb"\b(?:static|inline|__forceinline__|__inline__)\b"
 _SHARED_HEADERS = (".h", ".hpp", ".cuh")
@@ -26,7 +26,7 @@ class _Export(NamedTuple):
 
     span: Span
     names: frozenset[bytes]
-    is_taken: bool  # its own unit may take its address
+    is_taken: bool  # its address may be taken
 
 
 class Exports:
@@ -37,29 +37,40 @@ class Exports:
         self._construct_in = cache(self._first_construct)
 
     def construct_for(self, callees: Callees) -> Step | None:
-        """In a function that these name, or whose address its own unit takes."""
+        """In a function that these name, or whose address is taken."""
         called = (each.span for each in self._exports if each.is_taken or self._is_named(each, callees))
         linked = (each for each in called if each.source not in callees.files)
-        return next(filter(None, map(self._construct_in, linked)), None) or self._behind_a_pointer
+        return next(filter(None, map(self._construct_in, linked)), None) or self._of_any_linkage(callees)
+
+    def _of_any_linkage(self, callees: Callees) -> Step | None:
+        """The linker merges inline functions and instances of one name, and a pointer may lead to any function."""
+        for (span, names, is_taken), step in self._leading_to_constructs:
+            if is_taken:
+                return step._replace(note=f"{step.note}, behind a pointer,")
+            if span.source not in callees.files and self._may_merge(span, names & callees.words, callees.files):
+                return step._replace(note=f"{step.note}, which the linker may bring in,")
+        return None
+
+    def _may_merge(self, place: Span, names: frozenset[bytes], files: frozenset[Source]) -> bool:
+        """With a twin in these files, or into a template that they leave to its unit."""
+        tree = self._tree
+        if not names or (definition := tree.definition_at(place)) is None or not definition.holds_device_code:
+            return False
+        twins = (each for name in names for each in tree.named(name, files) if each.kind is definition.kind)
+        if any(each.namespaces == definition.namespaces for each in twins):
+            return True
+        shared = tree.own(files & tree.includes.near(place.source))
+        return any(tree.matches(each, rb"extern\s+template") for each in shared)
 
     @cached_property
-    def _behind_a_pointer(self) -> Step | None:
-        """Where device code is linked, any kernel may be handed a pointer to a function of any linkage."""
-        tree, facts = self._tree, self._sight.facts
-        names = tree.library.constructs(())
-        holders = tree.own(likely_holders(tree.words, names)) if tree.scripts.link_device_code else ()
-        functions = (each for source in holders for each in tree.definitions(source) if each.is_device_function)
-        reached = {each: steps[0] for each in functions if (steps := facts.constructs(each, names))}
-        pending = list(reached)
-        for function in pending:
-            files = frozenset(tree.includes.above(function.source))
-            for name, user in ((it, each) for it in sorted(function.names) for each in tree.mentioning(it, files)):
-                if name == function.title.text and facts.address_taken(user, function, name):
-                    return reached[function]._replace(note=f"{reached[function].note}, behind a pointer,")
-                if user.is_device_function and user not in reached:
-                    reached[user] = reached[function]
-                    pending.append(user)
-        return None
+    def _leading_to_constructs(self) -> list[tuple[_Export, Step]]:
+        """Where a text speaks of linking device code."""
+        tree, found = self._tree, []
+        sign = self._sight.facts.first_construct
+        for definition, step in leading_to(tree, sign, lambda _: True) if tree.scripts.link_device_code else ():
+            is_taken = self._is_taken(definition, frozenset(tree.includes.above(definition.source)))
+            found.append((_Export(definition.span, frozenset(definition.names - {UNSPELLED}), is_taken), step))
+        return found
 
     def _is_named(self, export: _Export, callees: Callees) -> bool:
         """What runs with no name, or by a macro's, still has to be declared."""
@@ -82,7 +93,10 @@ class Exports:
     @cached_property
     def _exports(self) -> list[_Export]:
         functions = self._functions() if self._sight.has_constructs else ()
-        return [_Export(each.span, frozenset(each.names), self._is_taken(each)) for each in functions]
+        return [
+            _Export(each.span, frozenset(each.names), self._is_taken(each, frozenset([each.source])))
+            for each in functions
+        ]
 
     def _functions(self) -> Iterator[Definition]:
         tree = self._tree
@@ -101,10 +115,13 @@ class Exports:
                 ):
                     yield each
 
-    def _is_taken(self, function: Definition) -> bool:
-        users = self._tree.definitions(function.source)
-        named = ((user, name) for name in function.names for user in users if name in user.written_words)
-        return any(self._sight.facts.address_taken(user, function, name) for user, name in named)
+    def _is_taken(self, code: Definition, files: frozenset[Source]) -> bool:
+        tree, address_taken = self._tree, self._sight.facts.address_taken
+        names = code.names & {code.title.text} or code.names  # a method also answers to its class's name
+        users = ((user, name) for name in names for user in tree.mentioning(name, files))
+        return any(address_taken(user, code, name) for user, name in users) or any(
+            pointers.members_taken(tree, code, files)
+        )
 
 
 def _may_export(text: bytes) -> bool:

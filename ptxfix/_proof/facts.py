@@ -40,7 +40,7 @@ class Facts:
         self.spare = SpareFiles(tree, self.changes)
         self.missing_headers = MissingHeaders(tree, self.changes)
         self.mappings = Mappings(tree, self.texts)
-        self.namesakes_with_constructs = Namesakes(tree, self.mappings, self._first_construct)
+        self.namesakes_with_constructs = Namesakes(tree, self.mappings, self.first_construct)
         self.namesakes_with_mappings = Namesakes(tree, self.mappings, self.mappings.in_definition)
         self.may_gain_code = cache(self._may_gain_code)
         self.construct_names = cache(self._construct_names)
@@ -73,7 +73,7 @@ class Facts:
     def cluster_kernel_in_text(self) -> Step | None:
         return construct_in_a_kernels_text(self.texts, self.tree.library.constructs(()))
 
-    def _first_construct(self, definition: Definition) -> Step | None:
+    def first_construct(self, definition: Definition) -> Step | None:
         return next(iter(self.constructs(definition, self.tree.library.constructs(()))), None)
 
     def _may_gain_code(self, source: Source) -> bool:

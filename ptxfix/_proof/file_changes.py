@@ -9,7 +9,7 @@ from itertools import chain
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof import paths
-from ptxfix._proof.commands import CPP_FILE, Commands, hands_on, lines_of, may_write
+from ptxfix._proof.commands import CPP_FILE, Commands, hands_on, lines_of, may_write, runs_an_editor
 from ptxfix._proof.generators import Generators
 from ptxfix._proof.revisions import Revisions
 from ptxfix._source import Source
@@ -40,6 +40,11 @@ class FileChanges:
         return any(each.path.name in self._edited for each in own) or bool(
             paths.leading_to(self.commands.changing_any_file, own)
         )
+
+    def may_rename_in(self, files: frozenset[Source]) -> bool:
+        """Whether a build file edits one of them or writes a unit, and so can make any name out of parts."""
+        scripts = (each for each in self.rewriting(files) if each in self.commands.build_files)
+        return self.generators.may_join(files) or any(map(runs_an_editor, scripts))
 
     @cached_property
     def _edited(self) -> set[str]:

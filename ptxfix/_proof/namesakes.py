@@ -46,20 +46,8 @@ class Namesakes:
         return found
 
     def _in_headers(self) -> Iterator[tuple[bytes, Namesake]]:
-        """With all that calls them. A unit with no kernel may serve as a header."""
-        tree, names = self._tree, self._tree.library.constructs(())
-        holders = filter(_is_a_part, tree.own(likely_holders(tree.words, names)))
-        definitions = (each for source in holders for each in tree.definitions(source))
-        pending = [(each, step) for each in definitions if (step := self._sign(each))]
-        seen = {each for each, _ in pending}
-        for definition, step in pending:
-            is_called = not definition.is_kernel and not definition.is_host_function
-            above = frozenset(filter(_is_a_part, tree.includes.above(definition.source)))
-            for name in sorted(definition.names - {UNSPELLED}) if is_called else ():
-                yield name, Namesake(definition.source, step)
-                users = [each for each in tree.mentioning(name, above) if each not in seen and _calls(each, definition)]
-                seen.update(users)
-                pending += [(each, step) for each in users]
+        for definition, step in leading_to(self._tree, self._sign, _is_a_part):
+            yield from ((name, Namesake(definition.source, step)) for name in sorted(definition.names - {UNSPELLED}))
 
     def _in_strings(self) -> Iterator[tuple[bytes, Namesake]]:
         """Only mappings count. Each function or macro there stands for the text up to the next kernel."""
@@ -69,10 +57,28 @@ class Namesakes:
                 yield name, Namesake(source, step)
 
 
+def leading_to(
+    tree: Tree, sign: Callable[[Definition], Step | None], is_searched: Callable[[Source], bool]
+) -> Iterator[tuple[Definition, Step]]:
+    """The device code that holds a sign, with all that calls it, short of kernels."""
+    holders = filter(is_searched, tree.own(likely_holders(tree.words, tree.library.constructs(()))))
+    definitions = (each for source in holders for each in tree.definitions(source))
+    pending = [(each, step) for each in definitions if (step := sign(each))]
+    seen = {each for each, _ in pending}
+    for definition, step in (each for each in pending if not each[0].is_kernel and not each[0].is_host_function):
+        yield definition, step
+        above = frozenset(filter(is_searched, tree.includes.above(definition.source)))
+        for name in sorted(definition.names - {UNSPELLED}):
+            users = [each for each in tree.mentioning(name, above) if each not in seen and _calls(each, definition)]
+            seen.update(users)
+            pending += [(each, step) for each in users]
+
+
 def _calls(user: Definition, used: Definition) -> bool:
     """A type that only names another makes no address."""
     return used.kind is not Kind.CLASS or user.kind not in (Kind.CLASS, Kind.OBJECT)
 
 
 def _is_a_part(source: Source) -> bool:
+    """A unit with no kernel may serve as a header."""
     return is_header(source) or b"__global__" not in source.text

@@ -8,7 +8,8 @@ from itertools import chain
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind, UnevenError, closing_brace
 from ptxfix._cuda.lexer import mask, offsets_of, printed, starting_word
-from ptxfix._source import Span
+from ptxfix._cuda.tree import Tree
+from ptxfix._source import Source, Span
 
 NOTE = "a call through a pointer"
 _POINTER_TYPE = re.compile(  # first of all, `R (*name)(`
@@ -67,18 +68,25 @@ def address_taken(user: Definition, used: Definition, name: bytes) -> Span | Non
     return _as_a_value(user, name) if used.kind is Kind.FUNCTION and name not in user.names else None
 
 
-def static_members(definition: Definition) -> list[bytes]:
-    """The names of a class's functions to which a plain pointer can point."""
-    return sorted(set(_STATIC_MEMBER.findall(definition.code)))
+def members_taken(tree: Tree, definition: Definition, files: frozenset[Source]) -> Iterator[Span]:
+    """Where a pointer is made to a class's static function, or to a template's instance for the class."""
+    if definition.kind is not Kind.CLASS:
+        return
+    for name in sorted(set(_STATIC_MEMBER.findall(definition.code))):
+        yield from filter(None, (_member_taken(user, name) for user in tree.mentioning(name, files)))
+    for name in sorted(definition.names):
+        for template, place in (each for user in tree.mentioning(name, files) for each in _instances(user, name)):
+            if any(each.is_device_function for each in tree.named(template, files)):
+                yield place
 
 
-def member_taken(user: Definition, name: bytes) -> Span | None:
+def _member_taken(user: Definition, name: bytes) -> Span | None:
     """Of any class, since a template's parameter may stand for it."""
     found = re.search(rb"::\s*+%b\s*+[;,)}]" % re.escape(name), user.code)
     return found and _at(user, *found.span())
 
 
-def instances(user: Definition, argument: bytes) -> Iterator[tuple[bytes, Span]]:
+def _instances(user: Definition, argument: bytes) -> Iterator[tuple[bytes, Span]]:
     """The templates that are given this argument, and not called."""
     code = user.code
     for at in user.mentions(argument):

@@ -81,21 +81,8 @@ class Reach:
             yield Step(definition.title, "a virtual call"), roots
         if self._may_be_linked_to(definition):
             yield Step(definition.title, "code that any unit may be linked to"), frozenset()
-        if place := next(self._members_taken(definition, tree.includes.below(roots)), None):
+        if place := next(pointers.members_taken(tree, definition, tree.includes.below(roots)), None):
             yield Step(place, pointers.NOTE), frozenset() if tree.scripts.link_device_code else roots
-
-    def _members_taken(self, definition: Definition, files: frozenset[Source]) -> Iterator[Span]:
-        """Where a pointer is made to a class's static function, or to a template's instance for the class."""
-        tree = self._tree
-        if definition.kind is not Kind.CLASS:
-            return
-        for name in pointers.static_members(definition):
-            yield from filter(None, (pointers.member_taken(user, name) for user in tree.mentioning(name, files)))
-        for name in sorted(definition.names):
-            instances = (each for user in tree.mentioning(name, files) for each in pointers.instances(user, name))
-            for template, place in instances:
-                if any(each.is_device_function for each in tree.named(template, files)):
-                    yield place
 
     def _users(self, definition: Definition, name: bytes, roots: Roots) -> Iterator[tuple[Definition, Roots]]:
         tree, includes = self._tree, self._tree.includes

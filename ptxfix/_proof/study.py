@@ -124,12 +124,14 @@ class Study:
         )
 
     def _whole_units(self, start: Definition) -> Iterator[tuple[object, Kernel, Callees | None]]:
-        """Those with a construct, in which names do not show every kernel that reaches the copy."""
+        """Those with a construct, in which names do not show every kernel that reaches the copy, or may be changed."""
         includes = self._tree.includes
         for root in sorted(includes.roots(start.source), key=lambda each: each.name):
             files = includes.below(frozenset([root]))
             construct = self._is_in_this_project(root, start.source) and self._sight.in_some_kernel(files)
-            if construct and (leak := containment.callers(self._facts, start, files).leak):
+            if construct and self._facts.changes.may_rename_in(files):
+                yield root, Kernel(root.name, Span(root, 0, 0), construct), None
+            elif construct and (leak := containment.callers(self._facts, start, files).leak):
                 units = self._units(frozenset([root]), start.source)
                 yield root, Kernel(root.name, leak, construct, units), self._of_unit(root) if units else None
 

@@ -4,17 +4,18 @@ import os
 import re
 from functools import cache, cached_property
 
+from ptxfix._embedded.constructs import construct_in
 from ptxfix._python.imports import Imports, module_path
 from ptxfix._python.module import UnreadableError
 from ptxfix._python.peer_texts import PeerTexts
-from ptxfix._source import Source
+from ptxfix._source import Source, readable
 from ptxfix._workspace import FileKind
 
 _NUM_CTAS = re.compile(rb"""num_ctas["']?\s*[:=]\s*+(?!1\b)""")
 _LANGUAGE = rb"(?:tl|gl|triton|cute|cutlass|T|tvm)\b"
+_TVM_HOOK = b"callback_cuda_postproc"
 _EXTENDS_A_LANGUAGE = re.compile(
-    rb"(?:setattr|vars)\(%b|[\n;] *+%b(?:\.\w+)*(?:\.__dict__|\.\w+ *=(?!=))|callback_cuda_postproc"
-    % (_LANGUAGE, _LANGUAGE)
+    rb"(?:setattr|vars)\(%b|[\n;] *+%b(?:\.\w+)*(?:\.__dict__|\.\w+ *=(?!=))|%b" % (_LANGUAGE, _LANGUAGE, _TVM_HOOK)
 )
 _DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
 
@@ -35,7 +36,7 @@ class UnseenChanges:
     def refuse_clusters(self, module: Source) -> None:
         """Those that no name in a kernel or its launchers leads to."""
         for text in self._extending_a_language:
-            raise UnreadableError(f"a peer's address is made in {text.name}, which adds to a kernel language")
+            raise UnreadableError(f"{text.name} holds a cluster construct, and adds to a kernel language")
         for data in self._sizes_in_data if b"triton" in module.text else ():
             raise UnreadableError(f"{data.name} gives `num_ctas`, which any launch may take")
 
@@ -50,7 +51,9 @@ class UnseenChanges:
 
     @cached_property
     def _extending_a_language(self) -> list[Source]:
-        return [each for each in self._texts.with_mappings if _EXTENDS_A_LANGUAGE.search(each.text)]
+        """A hook of TVM's edits the text of every kernel, so any construct in it counts."""
+        hooks = (each for each in self._texts.all if _TVM_HOOK in each.text and construct_in(readable(each.text)))
+        return [each for each in (*self._texts.with_mappings, *hooks) if _EXTENDS_A_LANGUAGE.search(each.text)]
 
     @cached_property
     def _sizes_in_data(self) -> list[Source]:

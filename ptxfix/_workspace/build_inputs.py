@@ -10,6 +10,7 @@ from ptxfix._workspace.kinds import FileKind, by_name
 from ptxfix._workspace.walk import Entry
 
 _NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else ord(" ") for each in range(256))
+_REMOVAL = re.compile(rb"rm (?<!\wrm )[^\n;&|]*")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip", ".b64", ".base64", ".gpg")
 _UNPACKS = (
     rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b|[*$])"
@@ -19,7 +20,8 @@ _JITS = (b"nvrtc", b"RawKernel", b"RawModule", b"SourceModule", b"load_inline")
 _DEVICE_LINK_FLAGS = (b"-rdc", b"-dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
-_PATH = re.compile(rb"[\w.~/-]+")
+_PATH = re.compile(rb"[\w.~/*-]+")
+_EVERY_UNIT = re.compile(rb"(?:GLOB_RECURSE[^()]*|rglob\(.|find .*|\*\*/)\*\.cu\b")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w-]+\.(?:o|obj|a|cubin|fatbin))\b")
 _ENTERED = re.compile(rb"(?:cd|pushd|-C) +([\w./-]*\w)")
 _UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
@@ -45,21 +47,24 @@ def units_named(script: bytes) -> Iterator[str]:
 
 
 def compile_from(folder: str, scripts: Iterable[Source]) -> bool:
-    """Whether one names both a folder and a compiler."""
-    naming = (each.text for each in scripts if os.fsencode(folder) in each.text)
-    return any(word in each for each in naming for word in (b"nvcc", *_JITS))
+    """Whether one names both a folder and a compiler, or gathers the units of all folders."""
+    return any(
+        _EVERY_UNIT.search(text) or (os.fsencode(folder) in text and any(word in text for word in (b"nvcc", *_JITS)))
+        for text in (each.text for each in scripts)
+    )
 
 
 def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entry]:
-    """A script may take any file that it names for code or for flags: a backup, a log or a list."""
+    """A script may take any file that it names, or whose suffix it does, for code or for flags."""
     paths = {each: Path(each.seen) for each in files}
     paths = {each: path for each, path in paths.items() if path.suffix}  # a licence or a list of owners names any file
     suffixes = {re.escape(os.fsencode(each.suffix[1:])) for each in paths.values()}
     has_a_suffix = re.compile(rb"\.(?:%b)(?!\w)" % b"|".join(sorted(suffixes))).search
     names = set[bytes]()
     for script in (each for each in scripts if has_a_suffix(each.text)):
-        names.update(script.text.translate(_NAMES_ALONE).split())
-    return (each for each, path in paths.items() if os.fsencode(path.name) in names)
+        text = _REMOVAL.sub(b"", script.text)
+        names.update(text.translate(_NAMES_ALONE).split())
+    return (each for each, path in paths.items() if not names.isdisjoint(map(os.fsencode, (path.name, path.suffix))))
 
 
 def backups(files: Iterable[Entry]) -> Iterator[Entry]:

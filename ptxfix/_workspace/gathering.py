@@ -62,10 +62,13 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     taken = named_by(scripts, unread) if unread else ()
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
     paths = built.union(*(units_named(each.text) for each in texts))
-    installed = walk.installed_cpp() if compile_from(NPM_FOLDER, scripts) else ()
+    installed = walk.installed_cpp() if walk.leaves_out(NPM_FOLDER) and compile_from(NPM_FOLDER, scripts) else ()
     for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched, *installed):
         if real not in inventory.by_path:
             inventory.read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
+    for seen, real in (each for each in units if not inventory.has_tried(*each)):
+        if (binary := Unread("is compiled as CUDA, but holds a NUL", Path(real))).may_mention(b"#include"):
+            inventory.unread[inventory.name(seen)] = binary
     stems = {each.path.stem for each in inventory.kinds if each.name.endswith((*UNIT_SUFFIXES, ".ptx"))}
     for seen, reason in binaries(walk.files, texts, stems):
         inventory.unread[inventory.name(seen)] = Unread(reason)

@@ -1,5 +1,6 @@
 """List the files under some folders, each once, whatever links lead to it."""
 
+import glob
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -34,9 +35,11 @@ def is_an_environment(folder: Path) -> bool:
 
 
 def not_the_projects(entries: Iterable[str]) -> set[str]:
-    """Of a folder's entries. A venv may have been made among the project's files."""
+    """Of a folder's entries. An environment may have been made among the project's files."""
     names = set(entries)
-    return names if "conda-meta" in names else TOOL_FOLDERS | (_OF_A_VENV if "pyvenv.cfg" in names else set())
+    if "conda-meta" in names:
+        return {each for each in names if not isinstance(by_name(each), FileKind)}
+    return TOOL_FOLDERS | (_OF_A_VENV if "pyvenv.cfg" in names else set())
 
 
 class Entry(NamedTuple):
@@ -63,11 +66,15 @@ class Walk:
             self._follow(link)
 
     def left_out_files(self, paths: Iterable[str]) -> Iterator[Entry]:
-        """Those of these paths that lead through a folder which was not walked. Each may start anywhere."""
+        """Those of these globs that lead through a folder which was not walked. Each may start anywhere."""
         for parts in (each.split("/") for each in sorted(paths) if ".." not in each.lstrip("./")):
             for depth, name in enumerate(parts[:-1], 1):
-                files = (os.sep.join([folder, *parts[depth:]]) for folder in self._left_out.get(name, ()))  # noqa: PTH118
+                patterns = (os.sep.join([glob.escape(each), *parts[depth:]]) for each in self._left_out.get(name, ()))  # noqa: PTH118
+                files = (each for pattern in patterns for each in sorted(glob.glob(pattern)))  # noqa: PTH207
                 yield from (Entry(each, os.path.realpath(each)) for each in files if os.path.isfile(each))  # noqa: PTH113
+
+    def leaves_out(self, name: str) -> bool:
+        return name in self._left_out
 
     def installed_cpp(self) -> Iterator[Entry]:
         """The C++ files of npm's packages."""

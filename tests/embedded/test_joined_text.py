@@ -137,8 +137,9 @@ def test_a_variant_shares_the_verdict_whatever_its_replacement_covers():
 
 def test_a_hook_of_tvms_may_change_any_kernel():
     hook = "@tvm.register_global_func('tvm_callback_cuda_postproc')\ndef hook(code):\n    return 'STEP' + code\n"
-    programs = ({"k.py": SOLO, "hook.py": hook.replace("STEP", each)} for each in ("//", "mapa.u32 %0, %0, 1;"))
-    assert list(map(verdicts, programs)) == [["local"], ["unproven"]]
+    steps = ("//", "mapa.u32 %0, %0, 1;", "__cluster_dims__(2)")
+    programs = ({"k.py": SOLO, "hook.py": hook.replace("STEP", each)} for each in steps)
+    assert list(map(verdicts, programs)) == [["local"], ["unproven"], ["unproven"]]
 
 
 def test_a_template_with_a_positional_field_in_its_statement_is_not_edited():

@@ -51,3 +51,16 @@ def test_a_fragment_counts_beside_an_include_in_a_string():
 def test_nvcc_calls_a_function_of_the_runtime_with_no_name(name, verdict):
     own = f"__device__ int {name}(const char*, void*) {{ __cluster_barrier_wait(); return 0; }}\n"
     assert site_in({"copy.cuh": HELPER, f"k{SUFFIX}": CALLER + own}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        {"build.sh": f"sed -i s/store_/load_/ pair{SUFFIX}"},
+        {"CMakeLists.txt": f"file(READ pair{SUFFIX} TEXT)\nfile(WRITE made{SUFFIX} ${{CHANGED}})"},
+    ],
+)
+def test_an_editor_may_make_the_name_of_the_copy_out_of_parts(script):
+    pair = CALLER.replace("own(", "pair(").replace("load_tile(", "__cluster_barrier_wait(); store_tile(")
+    files = {"copy.cuh": HELPER, "own.cu": CALLER, f"pair{SUFFIX}": pair}
+    assert [site_in(each).verdict for each in (files, files | script)] == ["local", "unproven"]

@@ -27,12 +27,25 @@ def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script,
             "all:\n\tnvcc -I.. -c $(CURDIR)/node_modules/addon/pair.cu\n",
         ),
         ("node_modules/addon/pair.cuh", "jit.js", "nvrtc.compile(read(join('node_modules', name, header)));\n"),
+        ("node_modules/addon/pair.cu", "CMakeLists.txt", "file(GLOB_RECURSE UNITS *.cu)\n"),
+        ("__pycache__/pair.cu", "build.sh", "nvcc -I. __pycache__/*.cu\n"),
+        ("doc/pair.po", "build.sh", "cat doc/*.po > pair.cu\n"),
         ("__pycache__/pair.cc", "build.sh", "nvcc -I. -x cu ./__pycache__/pair.cc\n"),
     ],
 )
 def test_a_unit_that_a_build_names_is_read_wherever_it_lies(project, name, script, text):
     assert project({**LOCAL, name: REMOTE_CALLER}, name="unbuilt", git=False).verdicts() == ["local"]
     assert project({**LOCAL, name: REMOTE_CALLER, script: text}, git=False).verdicts() == ["remote"]
+
+
+def test_a_unit_beside_a_conda_environment_is_read(project):
+    files = {**LOCAL, "gpu/conda-meta/history": "", "gpu/pair.cu": REMOTE_CALLER}
+    assert project(files, git=False).verdicts() == ["remote"]
+
+
+def test_a_unit_with_a_nul_is_not_passed_over(project):
+    files = {**LOCAL, "pair.src": "// \0\n" + REMOTE_CALLER, "build.sh": "nvcc -x cu pair.src\n"}
+    assert project(files).verdicts() == ["unproven"]
 
 
 @pytest.mark.parametrize("name", ["node_modules/addon/pair.cu", "RECORDS.kernel"])

@@ -222,3 +222,10 @@ def test_a_flag_may_name_a_copy_of_libcudacxx():
     unit = CALLER.replace("  load_tile", "  LOAD(a, b, c, d, e, f, mask);\n  load_tile")
     verdicts = [site_in({"copy.cuh": HELPER, "k.cu": unit, "Makefile": f"FLAGS = {each}"}).verdict for each in flags]
     assert verdicts == ["local", "unproven"]
+
+
+def test_a_script_may_work_out_the_name_of_a_chips_macro():
+    start = "__CUDA_ARCH_" + "FEAT_SM"  # in pieces, or the proof of `samples/` would take this file for such a script
+    files = {"k.cu": kernel(statement=f"\n#ifdef {start}90_ALL\n__cluster_barrier_wait();\n#endif\n")}
+    script = {"build.sh": f"nvcc -D{start}${{CHIP}}_ALL k.cu"}
+    assert [site_in(each).verdict for each in (files, files | script)] == ["local", "unproven"]

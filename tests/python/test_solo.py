@@ -241,6 +241,8 @@ def test_a_hidden_barrier(project, way):
         "T.cuda.func_call('f', '__device__ void f() { cooperative_groups::this_cluster().sync(); }')",
         "T.cuda.func_call('f', '__device__ void f() { asm(\"barrier.cluster.arrive;\"); }')",
         "T.cuda.func_call('f', '__device__ void f() { asm(\"barrier.\" \"cluster.arrive;\"); }')",
+        "T.cuda.func_call('f', '#define WAIT(s) asm(\"barrier.\" #s \".wait;\")')",
+        "T.cuda.func_call('f', '#define WAIT(s) __ ## s ## _barrier_wait()')",
         "T.cuda.func_call('f', '#include \"pair.cuh\"')",
         "T.cuda.func_call('f', '#include <pair/sync.cuh>')",
         "T.cuda.func_call('f', open('pair.cuh').read())",
