@@ -203,8 +203,12 @@ class Includes:
 
     def _templates_of(self, name: str) -> tuple[Source, ...]:
         """What the build may write a missing header from."""
-        file = name.rpartition("/")[2]
-        return tuple(each for suffix in _CONFIGURED for each in self._by_name.get(file + suffix, ()))
+        return self._templates.get(name.rpartition("/")[2], ())
+
+    @cached_property
+    def _templates(self) -> dict[str, tuple[Source, ...]]:
+        files = {name.rpartition(".")[0] for name in self._by_name if name.endswith(_CONFIGURED)}
+        return {file: tuple(each for suffix in _CONFIGURED for each in self.named(file + suffix)) for file in files}
 
     def _at(self, folder: str, name: str) -> Source | None:
         path = name if name.startswith("/") else f"{folder}/{name}" if folder else name

@@ -99,7 +99,8 @@ class Character(NamedTuple):
 def mask(text: bytes) -> bytes:
     """The text, at the same offsets, with comments blanked and with `\\x01` inside literals."""
     text = _LONE_RETURN.sub(b"\n", text) if b"\r" in text else text
-    text = _STAR_IN_A_HEADER_NAME.sub(rb"\1/_", _SPLIT_TOKEN.sub(_rejoined, text))
+    text = _SPLIT_TOKEN.sub(_rejoined, text) if b"\\" in text else text
+    text = _STAR_IN_A_HEADER_NAME.sub(rb"\1/_", text)
     return without_digraphs(_NOT_CODE.sub(_masked, text))
 
 
@@ -109,7 +110,9 @@ def _rejoined(found: re.Match[bytes]) -> bytes:
 
 
 def without_digraphs(text: bytes) -> bytes:
-    return _DIGRAPH.sub(lambda found: _DIGRAPHS[found[0]], text) if _HAS_DIGRAPHS.search(text) else text
+    return (
+        _DIGRAPH.sub(lambda found: _DIGRAPHS[found[0]], text) if b"%" in text and _HAS_DIGRAPHS.search(text) else text
+    )
 
 
 def _masked(found: re.Match[bytes]) -> bytes:
@@ -128,7 +131,9 @@ def without_escapes(text: bytes) -> bytes:
 
 def words_in_text(text: bytes) -> set[bytes]:
     """With both readings of `\\tile`, which may be a path's."""
-    return words_of(text).union(_AFTER_AN_ESCAPE.findall(text))
+    words = words_of(text)
+    words.update(_AFTER_AN_ESCAPE.findall(text) if b"\\" in text else ())
+    return words
 
 
 def as_an_array(text: bytes) -> re.Pattern[bytes]:

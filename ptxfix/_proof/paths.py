@@ -23,7 +23,7 @@ def without_comments(script: bytes) -> bytes:
 
 
 def file_names(text: bytes) -> list[str]:
-    return list(map(os.fsdecode, FILE_NAME.findall(text)))
+    return list(map(os.fsdecode, FILE_NAME.findall(b" ".join(each for each in text.split() if b"." in each))))
 
 
 def leading_to(scripts: Iterable[Source], files: Iterable[Source]) -> list[Source]:
