@@ -19,7 +19,9 @@ _IN_BUILD_FILES = {
     b"COMPILE_DEFINITIONS": _ASSIGNMENT,
     b"defines = [": re.compile(rb'"(?P<name>[A-Za-z_]\w*)=%b' % _VALUE),
 }
+_HAS_A_BODY = re.compile(rb"\([^()]*\)=[\w(]")
 _FORCED = re.compile(rb"""-include(?<![\w-]-include)(?![\w-]++(?!\.\w))["', =\\\r\n\t]*+([^\s"']*)""")
+_SYNONYM = re.compile(rb"--pre-include|--?imacros")
 _MAKES_OWN = re.compile(rb"^-include .*(?:[$%]|\.(?:d|mk)\b).*", re.MULTILINE)  # a directive, and no flag
 _PATH = re.compile(rb"(?:\$[({]?\w+[)}]?/|(?<![\w$./-]))([\w/.-]*[\w-]\.\w+)")
 _PLAIN = re.compile(rb'[\w:.<>+-]+|"[^"$%{]*"')
@@ -34,11 +36,17 @@ class BuildFlags:
             is_cpp = workspace.holds(source) and workspace.kind(source) is FileKind.CUDA and bool(source.path.suffix)
             for name, value in _settings(source, is_cpp=is_cpp):
                 self.values.setdefault(name, []).append(value)
-            if b"-include" in source.text:
-                lists = _FORCED.findall(_MAKES_OWN.sub(b"", source.text).replace(b"--pre-include", b" -include"))
+            if b"-include" in source.text or b"-imacros" in source.text:
+                lists = _FORCED.findall(_SYNONYM.sub(b" -include", _MAKES_OWN.sub(b"", source.text)))
                 for path in (path for each in lists for path in _PATH.findall(each)):
                     self.forced.setdefault(os.fsdecode(path), []).append(source)
                 self.forcing += [source] * (not is_cpp and not all(map(_PATH.search, lists)))
+
+    @property
+    def with_parameters(self) -> set[str]:
+        """The macros that take arguments, and make something of them."""
+        values = ((name, each) for name, spans in self.values.items() for each in spans)
+        return {name for name, each in values if _HAS_A_BODY.match(each.source.text, each.start)}
 
     def definitions(self, name: str) -> str:
         """As directives, for the values that can be read."""

@@ -6,11 +6,11 @@ from collections.abc import Sequence, Set
 
 from ptxfix._cuda.files import Directive, File
 from ptxfix._cuda.includes import Includes
-from ptxfix._cuda.lexer import BLANKS, offsets_of, without_digraphs
+from ptxfix._cuda.lexer import BLANKS, offsets_of, respelled
 from ptxfix._cuda.macros import Macro
 from ptxfix._source import Source
 
-_DEFINE = re.compile(rb"#[ \t]*(?:define|undef)\b%b(\w+)" % BLANKS)
+_DEFINE = re.compile(rb"#%b(?:define|undef)\b%b(\w+)" % (BLANKS, BLANKS))
 
 
 class Defines:
@@ -48,7 +48,7 @@ class Defines:
         if source not in self._near_searched:
             self._near_searched.add(source)
             for each in near - self._searched:
-                for name in _DEFINE.findall(without_digraphs(each.text)):
+                for name in _DEFINE.findall(respelled(each.text)):
                     self._definers.setdefault(name, set()).add(each)
             self._searched |= near
         return near
@@ -95,7 +95,7 @@ class Defines:
     def of(self, name: str, source: Source) -> list[Directive]:
         if (name, source) not in self._directives:
             file = self.file(source)
-            starts = offsets_of(name.encode("latin-1"), source.text)
+            starts = offsets_of(name.encode("latin-1"), file.masked)
             directives = dict.fromkeys(filter(None, map(file.directive_at, starts)))
             _ = file.groups  # gives each directive its arm
             self._directives[name, source] = [

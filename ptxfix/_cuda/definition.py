@@ -10,11 +10,13 @@ from ptxfix._cuda.files import Arm, Directive, File
 from ptxfix._cuda.heads import WORD, Kind, flattened
 from ptxfix._cuda.lexer import Token, TokenKind, offsets_of, words_of
 from ptxfix._cuda.preprocessor import PASTES, Preprocessor
+from ptxfix._errors import LimitError
 from ptxfix._source import Source, Span, readable
 
 PASTED_BY_A_LIBRARY = re.compile(rb"C(?:AT[A-Z\d_]*|(?<=\d_C))\(\s*([A-Za-z_]\w*)")  # or by `UINT32_C`
 _PARENTHESIS = re.compile(rb"[()]")
 _OPENS_ARGUMENTS = re.compile(rb"[\s\\]*+\(")
+_KERNEL_MARKS = ("__global__", "global")
 _MAY_BE_DEVICE_CODE = ("__device__", "__global__", "constexpr", "consteval", "device", "global")
 _ATTRIBUTE_MACRO = re.compile(rb"\b_*[A-Z][A-Z\d_]{2,}\b")
 
@@ -88,6 +90,8 @@ class Definition:
     def open_starts(self) -> tuple[bytes, ...]:
         """How the names start that it pastes together with a part that only a build knows. Raises LimitError."""
         starts = set(PASTED_BY_A_LIBRARY.findall(self.code))
+        if self.unread_splices:
+            return (b"",)
         if self.directive:  # a parameter may be any start
             return tuple(each if each in self.written_words - self.macro_names else b"" for each in starts)
         if self._pastes_to_a_macro:
@@ -120,7 +124,12 @@ class Definition:
     def _pastes_to_a_macro(self) -> bool:
         """A library's macro expands its first part, so that any name may come of it."""
         starts = PASTED_BY_A_LIBRARY.findall(self.code)
-        return bool(starts) and not self.macro_names.isdisjoint(starts)
+        return bool(self.unread_splices) or (bool(starts) and not self.macro_names.isdisjoint(starts))
+
+    @property
+    def unread_splices(self) -> set[bytes]:
+        """The macros in it that cannot be expanded, and that may join any words."""
+        return self.written_words & self.preprocessor.unread_splices
 
     @cached_property
     def _pasted_parts(self) -> set[bytes]:
@@ -141,8 +150,18 @@ class Definition:
 
     @cached_property
     def is_only_a_kernel(self) -> bool:
-        """No device code can call it."""
-        return self.kind is Kind.FUNCTION and self.is_kernel and not self.head_says("__device__")
+        """No device code can call it, in any build."""
+        if self.kind is not Kind.FUNCTION or not self.is_kernel or self.head_says("__device__"):
+            return False
+        head = self.span._replace(end=self.start + len(self.head))
+        if b"__global__" in self.head_words and b"#" not in self.file.masked[head.start : head.end]:
+            return True
+        if self.file.arm_at(head.start) is not self.file.arm_at(head.end):
+            return False
+        try:
+            return all(any(each.text in _KERNEL_MARKS for each in tokens) for tokens in self.expanded(head))
+        except LimitError:
+            return False
 
     @property
     def is_device_function(self) -> bool:

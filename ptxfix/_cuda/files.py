@@ -13,7 +13,7 @@ from ptxfix._caching import cached_within
 from ptxfix._cuda.lexer import SPLICE, Token, mask, tokenize
 from ptxfix._source import Source, Span, readable
 
-_DIRECTIVE = re.compile(rb"#(?:[ \t]|%b)*(\w*)((?:[^\n\\]++|%b|\\)*+)" % (SPLICE, SPLICE))
+_DIRECTIVE = re.compile(rb"#(?:[ \t\f\v]|%b)*(\w*)((?:[^\n\\]++|%b|\\)*+)" % (SPLICE, SPLICE))
 _QUOTED_WORD = re.compile(rb'"([\w$\x80-\xff]+)')
 _MASKED_BYTES = 12 * 2**20  # that are kept, of all files together
 _IN_LITERAL = 1

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptxfix._closure import closure
-from ptxfix._cuda.lexer import BLANKS, without_digraphs
+from ptxfix._cuda.lexer import BLANKS, SPLICE, SPLICES, respelled
 from ptxfix._library import library_of
 from ptxfix._source import Source
 from ptxfix._workspace import TEMPLATE_SUFFIXES, UNIT_SUFFIXES, FileKind, Workspace
@@ -17,11 +17,12 @@ from ptxfix._workspace import TEMPLATE_SUFFIXES, UNIT_SUFFIXES, FileKind, Worksp
 HOLE_HEADER = "ptxfix_hole.h"  # stands for the parts of a string that only a run fills
 # A generator writes its includes in strings, where a quote may be escaped.
 _INCLUDE = re.compile(
-    rb"#%b(?:include(?:_next)?|import)%b" % (BLANKS, BLANKS) + rb'(?:\\?"([^"\n]+?)\\?"|<([^>\n]+)>|\b(\w[^\n]*))'
+    rb"#%b(?:include(?:_next)?|import)%b" % (BLANKS, BLANKS)
+    + rb'(?:\\?"((?:%b|[^"\n])+?)\\?"|<((?:%b|[^>\n])+)>|\b(\w[^\n]*))' % (SPLICE, SPLICE)
 )
 _IS_COMPUTED = re.compile(rb'\w+(?:\s+[A-Z_\d]+)*\s*(?:[("<]|/[/*]|$)')
 _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
-_FILE_MACRO = re.compile(rb'#[ \t]*define[ \t]+(\w+)[ \t]+["<]([^">\n]+)')
+_FILE_MACRO = re.compile(rb'#%bdefine\b%b(\w+)%b["<]([^">\n]+)' % (BLANKS, BLANKS, BLANKS))
 _CONFIGURED = (".in", ".cmake", *TEMPLATE_SUFFIXES)
 _KEPT_SETS = 128  # each can hold thousands of files
 
@@ -83,7 +84,7 @@ class Includes:
             folders = (folder, *(each.rpartition("/")[0] for each in self._workspace.links.get(str(source.path), ())))
             forced = () if is_header(source) else self._forced
             found = self._of[source] = [Include(-1, *self._look_up(os.fsencode(name), (folder,))) for name in forced]
-            for each in _INCLUDE.finditer(without_digraphs(source.text)):
+            for each in _INCLUDE.finditer(respelled(source.text)):
                 if not each[3]:
                     is_near = each[1] and b"include_next" not in each[0]
                     name, targets = (
@@ -177,12 +178,12 @@ class Includes:
     def _file_macros(self) -> dict[bytes, set[bytes]]:
         found: dict[bytes, set[bytes]] = {}
         for source in self._workspace.sources:
-            for macro, name in _FILE_MACRO.findall(source.text):
+            for macro, name in _FILE_MACRO.findall(respelled(source.text)):
                 found.setdefault(macro, set()).add(name)
         return found
 
     def _name_and_targets(self, spelled: bytes, folders: tuple[str | None, ...]) -> tuple[str, tuple[Source, ...]]:
-        name = os.fsdecode(spelled)
+        name = os.fsdecode(SPLICES.sub(b"", spelled))
         return name, tuple(dict.fromkeys(target for each in folders for target in self._resolve(name, each)))
 
     def _resolve(self, name: str, folder: str | None) -> tuple[Source, ...]:

@@ -11,18 +11,26 @@ from ptxfix._source import Source, Span
 
 SPLICE = rb"\\[ \t]*\r?\n"  # compilers allow blanks after the backslash
 SPLICES = re.compile(SPLICE)
-BLANKS = rb"(?:[ \t]|%b|/\*(?s:.*?)\*/)*+" % SPLICE  # between the words of a directive, in text that is not masked
+BLANKS = rb"(?:[ \t\f\v]|%b|/\*(?s:.*?)\*/)*+" % SPLICE  # between the words of a directive, in text that is not masked
+# In Shift-JIS and GBK, a backslash can be half of a character. After a whole one of UTF-8 it is not.
+_NO_LEAD_BYTE = rb"(?:(?<![\x81-\xfe])|(?<=[\xc2-\xdf][\x80-\xbf])|(?<=[\x80-\xbf\xe0-\xef][\x80-\xbf]{2}))"
+_OPENER_FOLLOWS = rb'(?=(?:[^\n\\]|\\\r\n|\\.)*?(?:/\*|R"))'  # of a comment or a raw string, in this line
 _NOT_CODE = re.compile(
     rb"""//(?:[^\n\\]++|%b%b|\\)*+
        | /\*.*?(?:\*/|\Z)
        | "(?<=R")(?:(?<!\wR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)
        | "(?:[^"\\\n]++|\\\r\n|\\.)*+"
-       | '(?:(?<![\da-fA-F]')|(?<=\bu8')|(?<=\bcase'))(?:[^'\\\n]|\\.){1,12}'
-       | '(?<![\da-fA-F]')[^\n]*/\*[^\n]*  # a quote that is never closed hides the rest of its line
+       | '(?:[^'\\\n]|\\.){0,12}'
+       # In prose, a quote that is never closed hides the rest of its line.
+       | '%b(?:[^'\\\n]++|\\\r\n|\\.)*+'?
+       | "%b(?:[^\\\n]++|\\\r\n|\\.)*+
     """
-    % (rb"(?<![\x81-\xfe])", SPLICE),  # in Shift-JIS and GBK, a backslash can be half of a character
+    % (_NO_LEAD_BYTE, SPLICE, _OPENER_FOLLOWS, _OPENER_FOLLOWS),
     re.VERBOSE | re.DOTALL,
 )
+_MAY_SEPARATE_DIGITS = re.compile(rb"'(?<=[\da-fA-F]')\w")
+_SEPARATED_DIGITS = re.compile(rb"\d(?<![\w']\d)[\w.]*+(?:'\w[\w.]*+)++")
+_SEPARATOR = b"\x02"  # stands for the `'` in a number while literals are masked
 RAW_STRING = re.compile(rb'R"(?:(?<!\wR")|(?<=[uUL8]R"))[^\s()\\]{0,16}\(')  # its start
 _DIGRAPHS = {b"%:%:": b" ## ", b"%:": b" #", b"<%": b" {", b"%>": b"} "}
 _DIGRAPH = re.compile(b"|".join(_DIGRAPHS))
@@ -99,9 +107,10 @@ class Character(NamedTuple):
 def mask(text: bytes) -> bytes:
     """The text, at the same offsets, with comments blanked and with `\\x01` inside literals."""
     text = _LONE_RETURN.sub(b"\n", text) if b"\r" in text else text
-    text = _SPLIT_TOKEN.sub(_rejoined, text) if b"\\" in text else text
-    text = _STAR_IN_A_HEADER_NAME.sub(rb"\1/_", text)
-    return without_digraphs(_NOT_CODE.sub(_masked, text))
+    text = _STAR_IN_A_HEADER_NAME.sub(rb"\1/_", _with_whole_words(text))
+    if _MAY_SEPARATE_DIGITS.search(text):
+        text = _SEPARATED_DIGITS.sub(lambda found: found[0].replace(b"'", _SEPARATOR), text)
+    return _without_digraphs(_NOT_CODE.sub(_masked, text).replace(_SEPARATOR, b"'"))
 
 
 def _rejoined(found: re.Match[bytes]) -> bytes:
@@ -109,7 +118,16 @@ def _rejoined(found: re.Match[bytes]) -> bytes:
     return SPLICES.sub(b"", found[0]) + b"".join(SPLICES.findall(found[0]))
 
 
-def without_digraphs(text: bytes) -> bytes:
+def respelled(text: bytes) -> bytes:
+    """For a search of text that is not masked: with no digraphs and no split words, at the same offsets."""
+    return _without_digraphs(_with_whole_words(text))
+
+
+def _with_whole_words(text: bytes) -> bytes:
+    return _SPLIT_TOKEN.sub(_rejoined, text) if b"\\" in text else text
+
+
+def _without_digraphs(text: bytes) -> bytes:
     return (
         _DIGRAPH.sub(lambda found: _DIGRAPHS[found[0]], text) if b"%" in text and _HAS_DIGRAPHS.search(text) else text
     )

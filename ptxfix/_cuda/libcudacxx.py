@@ -60,7 +60,7 @@ def find(tree: Tree, source: Source) -> Iterator[Copy | Skipped]:
 def may_load(tree: Tree, call: Call) -> bool:
     """Whether it can be libcu++'s copy into shared memory, and not a store or a function of the same name."""
     if call.is_experimental:
-        return lookup.is_in_namespace(tree, call, "experimental") or not lookup.is_the_programs_own(tree, call)
+        return is_theirs(tree, call)
     to, origin = _spaces(call)
     if to or origin:
         is_declaration = bool(call.arguments[0]) and _SPACE_TYPE.fullmatch(call.arguments[0][-1].text)
@@ -71,7 +71,13 @@ def may_load(tree: Tree, call: Call) -> bool:
     )
     if len(call.arguments) < _LOAD_ARGUMENTS and not may_expand:
         return False
-    return lookup.is_in_namespace(tree, call, "ptx") or not lookup.is_the_programs_own(tree, call)
+    return is_theirs(tree, call)
+
+
+def is_theirs(tree: Tree, call: Call) -> bool:
+    """Whether the name may be libcu++'s."""
+    namespace = "experimental" if call.is_experimental else "ptx"
+    return lookup.is_in_namespace(tree, call, namespace) or not lookup.is_the_programs_own(tree, call)
 
 
 def is_plainly_unicast(call: Call) -> bool:
@@ -121,9 +127,7 @@ def _copy(tree: Tree, call: Call) -> Copy:
 def _uncalled(tree: Tree, call: Call) -> Iterator[Skipped]:
     """The name alone, for a macro to call."""
     source = call.file.source
-    is_theirs = lookup.is_in_namespace(tree, call, "experimental" if call.is_experimental else "ptx")
-    is_theirs |= bool(call.file.directive_at(call.span.start)) and not lookup.is_the_programs_own(tree, call)
-    if is_theirs and _is_live(tree, call) and not _is_libcudacxx(source):
+    if is_theirs(tree, call) and _is_live(tree, call) and not _is_libcudacxx(source):
         yield Skipped(source.name, f"line {call.span.line} hands `{call.name.text}` on, which is not followed")
 
 

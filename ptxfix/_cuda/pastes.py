@@ -20,7 +20,7 @@ class Pastes:
     def __init__(self, sources: Sequence[Source], words: WordIndex, preprocessor: Preprocessor) -> None:
         self._preprocessor = preprocessor
         self._by_piece: dict[bytes, set[Source]] = defaultdict(set)  # a name that is made there holds the piece
-        pending = []
+        pending = [(each.decode(), _ANY) for each in sorted(preprocessor.unread_splices)]
         for source in sources:
             text = source.text
             if PASTED_BY_A_LIBRARY.search(text) or _SPLIT_WORD.search(text):

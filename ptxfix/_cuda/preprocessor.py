@@ -19,6 +19,7 @@ from ptxfix._cuda.macros import Definitions, Expander, Macro
 from ptxfix._cuda.scripts import Scripts
 from ptxfix._cuda.targets import Target
 from ptxfix._errors import LimitError
+from ptxfix._library import Library
 from ptxfix._source import Source, Span
 
 BUILT_IN = "<built in>"
@@ -39,14 +40,15 @@ class Preprocessor:
         scripts: Scripts,
         targets: Sequence[Target],
         given: Iterable[str],
-        fallbacks: str,
+        library: Library,
     ) -> None:
-        """`given` are the user's `-D`, and `fallbacks` the directives of the library's macros."""
+        """`given` are the user's `-D`."""
         self.flags = flags
         settings = (each.partition("=") for each in given)
         lines = (f"#define {name} {value if is_set else 1}\n" for name, is_set, value in settings)
         self._given = {macro.name: macro for macro in _macros_in("".join(lines))}
-        self._fallbacks = {macro.name: macro for macro in _macros_in(fallbacks)}
+        self._fallbacks = {macro.name: macro for macro in _macros_in(library.macros)}
+        self.unread_splices = {each.encode() for each in (*library.pasting_macros, *flags.with_parameters)}
         self.defines = Defines(includes)
         self.arms = Arms(self.defines, targets, self._given, scripts, flags)
         self._from_flags = cache(lambda name: _macros_in(flags.definitions(name)))

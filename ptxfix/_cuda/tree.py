@@ -71,7 +71,7 @@ class Tree:
     def preprocessor(self) -> Preprocessor:
         options = self.options
         targets = SM_12X + LATER + (() if options.guard is Guard.ARCH else BEFORE_SM_12X)
-        return Preprocessor(self.includes, self.flags, self.scripts, targets, options.defines, self.library.macros)
+        return Preprocessor(self.includes, self.flags, self.scripts, targets, options.defines, self.library)
 
     def file(self, source: Source) -> File:
         return self.preprocessor.file(source)

@@ -1,7 +1,7 @@
 """What is known of outside code: its cluster constructs, functions, macros and headers. It is data."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from fnmatch import translate
 from functools import cache, cached_property, lru_cache
@@ -63,6 +63,10 @@ class Library:
     def macros(self) -> str:
         """As directives."""
         return "".join(self._macros.values())
+
+    @property
+    def pasting_macros(self) -> Sequence[str]:
+        return self._shipped.table("pasting").strings("macros")
 
     def fact(self, name: str, qualifier: str = "") -> Fact | None:
         """`name` starts with a dot for a method. A mapping counts under any qualifier, which may be an alias."""

@@ -61,6 +61,8 @@ _BLANK_IN_AN_OPCODE = re.compile(rb"\s+(?=[.:])|(?<=[.:])\s+")
 _SEAM = re.compile(rb'"\s*"')  # between two strings of C++
 _PASTING_MACRO = re.compile(rb"[A-Z_]*_(?:CON)?CAT(?:\d|_[A-Z\d_]*)?")
 _USES_THE_NAMESPACE = re.compile(rb"namespace\s+(?:\w+\s*=\s*)?cluster\s*;")
+_ENDS_A_PIECE = re.compile(rb"[\s\\]*+(?:[,)]|\Z)")
+_MAY_MULTICAST = (b"cp_async_bulk", b"cp_async_bulk_tensor", b"cp_async_bulk_tensor_tile_gather4")
 _ASM_WORDS = {each.encode() for each in KEYWORDS}
 
 
@@ -90,12 +92,11 @@ def constructs_in(tree: Tree, definition: Definition, names: Names) -> Iterator[
     """`names` finds a library's names for constructs. Raises LimitError."""
     yield from _named(tree, definition, names)
     yield from _handed_on(tree, definition, names)
+    yield from _placed_by_a_macro(definition, names)
     yield from pasted_by_a_library(definition)
     yield from _in_asm(definition) if definition.kind is not Kind.MACRO else ()
     yield from _in_literals(definition) if definition.holds_device_code else ()
-    if not definition.words.isdisjoint(
-        (b"cp_async_bulk", b"cp_async_bulk_tensor", b"cp_async_bulk_tensor_tile_gather4")
-    ):
+    if not definition.words.isdisjoint(_MAY_MULTICAST):
         yield from _in_libcudacxx_calls(tree, definition)
 
 
@@ -132,11 +133,23 @@ def _handed_on(tree: Tree, definition: Definition, names: Names) -> Iterator[Ste
             yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`")
 
 
+def _placed_by_a_macro(definition: Definition, names: Names) -> Iterator[Step]:
+    """A name that counts only beside certain tokens, which a macro may put there."""
+
+    def is_loose(at: int, word: bytes) -> bool:
+        is_in_a_macro = definition.directive or definition.use_around(definition.start + at)
+        return bool(is_in_a_macro and _ENDS_A_PIECE.match(definition.code, at + len(word)))
+
+    for word in sorted(names.among(definition.words)) if definition.holds_device_code else ():
+        if word not in definition.written_words or any(is_loose(at, word) for at in definition.mentions(word)):
+            yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`, by way of a macro,")
+
+
 def pasted_by_a_library(definition: Definition) -> Iterator[Step]:
     """Its macro cannot be expanded, and may make any name."""
-    if b"CAT" not in definition.code or not definition.holds_device_code:
-        return
-    for word in sorted(filter(_PASTING_MACRO.fullmatch, definition.written_words - definition.macro_names)):
+    unknown = definition.written_words - definition.macro_names if b"CAT" in definition.code else ()
+    pasting = definition.unread_splices.union(filter(_PASTING_MACRO.fullmatch, unknown))
+    for word in sorted(pasting) if pasting and definition.holds_device_code else ():
         yield Step(definition.mention(word) or definition.title, f"a name that `{readable(word)}` puts together")
 
 
@@ -184,9 +197,11 @@ def _search(opcodes: re.Pattern[bytes], ptx: bytes) -> re.Match[bytes] | None:
 
 
 def _in_libcudacxx_calls(tree: Tree, definition: Definition) -> Iterator[Step]:
+    if not (definition.words - definition.written_words).isdisjoint(_MAY_MULTICAST):
+        yield Step(definition.title, "a copy whose name a macro puts together")
     for call in calls_in(definition.file, libcudacxx.CALL, definition.start, definition.end):
         is_live = not definition.code.startswith(b" ", call.span.start - definition.start)  # a flag has no `code`
-        if is_live and not call.arguments and call.qualifier == "ptx":
+        if is_live and not call.arguments and libcudacxx.is_theirs(tree, call):
             yield Step(call.span, "a copy that is handed on")
         elif is_live and call.arguments and libcudacxx.may_load(tree, call) and not libcudacxx.is_plainly_unicast(call):
             yield Step(call.span, "a copy to a peer")

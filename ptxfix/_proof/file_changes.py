@@ -1,7 +1,6 @@
 """The scripts and patches that may change a unit's files."""
 
 import os
-import re
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import chain
@@ -66,11 +65,7 @@ class FileChanges:
             yield from self._as_a_writer(script) or (self._and_its_programs(script) if is_given else ())
         for page in (each for each in tree.workspace.prose if name in each.text):
             yield from [page] * any(name in line and (is_data or may_write(line)) for line in lines_of(page))
-        yield from (
-            each
-            for each in self.revisions.applied_patches
-            if re.search(rb"(?:\+\+\+|---) .*%b" % re.escape(name), each.text)
-        )
+        yield from self.revisions.patching(name)
 
     def _with_its_programs(self, script: Source) -> list[Source]:
         """Nothing, if it writes no file."""

@@ -85,7 +85,9 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         for unread in workspace.unread_mentioning(name):
             yield Objection(Weight.DOUBT, f"{unread.path} may call it, and {unread.reason}")
             return
-        for patch in (each for each in patches if re.search(rb"\n\+[^+\n]*\b%b\b" % re.escape(name), each.text)):
+        for patch in (
+            each for each in patches if re.search(rb"\n[+>!](?!\+\+ )[^\n]*\b%b\b" % re.escape(name), each.text)
+        ):
             yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which may add a caller")
             return
         for text in facts.listings.calling(name, facts.construct_names(tree.includes.near(source))):

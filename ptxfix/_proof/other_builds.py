@@ -162,9 +162,19 @@ def _between_definitions(tree: Tree, source: Source) -> Iterator[Step]:
             yield _decided_by_a_build(arm)
     for definition in tree.definitions(source):
         macros = definition.macro_names if definition.kind is Kind.LOOSE or not definition.names else set()
+        for name in (each for each in definition.namespaces if _may_be_merged(tree, each)):
+            yield Step(definition.title, f"the namespace `{readable(name)}`, which a build may rename,")
         for name in sorted({*macros, *definition.namespaces}):
             for macro in (each for each in tree.named(name, tree.includes.near(source)) if each.kind is Kind.MACRO):
                 yield from _deciding(macro, macro.arms)
+
+
+def _may_be_merged(tree: Tree, namespace: bytes) -> bool:
+    flags = tree.flags.values.get(readable(namespace), ())
+    others = tree.scripts.assignments.get(namespace, set()).union(*(words_of(each.text) for each in flags)) - {
+        namespace
+    }
+    return any(tree.matches(each, rb"namespace\s+%b\b" % name) for name in others for each in tree.words.holding(name))
 
 
 def _spelled_by_a_script(facts: Facts, definition: Definition) -> Iterator[Step]:

@@ -10,6 +10,8 @@ from ptxfix._proof import paths
 from ptxfix._source import Source
 
 _APPLIES_ANY = re.compile(rb"""(?i:git)\w*\b.*\b(?:apply|am)\b|(?:^|[\t|;&"'] *)patch(?: +[-<$]|$)""", re.MULTILINE)
+_RUNS_PATCH = re.compile(rb"(?<![\w.-])patch[ \"']")
+_PATCHED_FILE = re.compile(rb"(?:\+\+\+|---) \S.*")
 _CHECKS_OUT = re.compile(rb"git\b.*\b(?:checkout|restore|show)\b.*")
 
 
@@ -32,6 +34,20 @@ class Revisions:
         if patches and any(_APPLIES_ANY.search(each.text) for each in scripts):
             return list(patches)
         return list(filter(is_spelled, patches))
+
+    def patching(self, name: bytes) -> Iterator[Source]:
+        """Those that name the file, and those that name none; all, if a command gives the file to `patch`."""
+        names_it = re.compile(rb"(?:\+\+\+|---) .*" + re.escape(name))
+        patches = self.applied_patches
+        is_given = bool(patches) and any(name in line for line in self._command_lines)
+        return (
+            each for each in patches if is_given or names_it.search(each.text) or not _PATCHED_FILE.search(each.text)
+        )
+
+    @cached_property
+    def _command_lines(self) -> list[bytes]:
+        scripts = (*self._tree.scripts.spelling(b"patch"), *self._tree.workspace.prose)
+        return [line for each in scripts for line in each.text.splitlines() if _RUNS_PATCH.search(line)]
 
     def checking_out(self, files: frozenset[Source]) -> Iterator[Source]:
         """The scripts that take one of them from another revision, which is not read."""

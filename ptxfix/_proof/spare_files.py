@@ -39,11 +39,15 @@ class SpareFiles:
 
     @cached_property
     def anywhere(self) -> frozenset[Source]:
-        """Those that may come into any unit: unused headers, and those that a script picks or moves."""
+        """Those that may come into any unit: headers that are unused, that a script picks or moves, or that have a
+        name which the toolkit's own headers may include.
+        """
         lines = (line for each in self._changes.commands.build_files for line in _PICKS_A_FILE.findall(each.text))
         lists = (*map(paths.FILE_NAME.findall, lines), *(names for _, names in self._moves))
+        is_implied = self._tree.library.is_toolkit
         picked = {os.fsdecode(name) for names in lists for name in names}
-        return self._tree.scripts.unused_headers.union(each for each in self._headers if each.path.name in picked)
+        named = (each for each in self._headers if each.path.name in picked or is_implied(each.path.name))
+        return self._tree.scripts.unused_headers.union(named)
 
     def may_force(self, files: frozenset[Source]) -> bool:
         """Whether a header may come in where none stood, so that its macros need no rivals."""

@@ -20,6 +20,7 @@ _JITS = (b"nvrtc", b"RawKernel", b"RawModule", b"SourceModule", b"load_inline")
 _DEVICE_LINK_FLAGS = (b"-rdc", b"-dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
+_VARIABLE = re.compile(rb"[$%]")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _EVERY_UNIT = re.compile(rb"(?:GLOB_RECURSE[^()]*|rglob\(.|find .*|\*\*/)\*\.cu\b")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w-]+\.(?:o|obj|a|cubin|fatbin))\b")
@@ -32,10 +33,14 @@ def spells_a_device_link(script: Source) -> bool:
 
 
 def built_as_cuda(script: bytes) -> Iterator[str]:
-    """The paths beside each `-x cu` or `LANGUAGE CUDA`. Such a file holds code, whatever its name says."""
+    """The paths beside each `-x cu` or `LANGUAGE CUDA`; all of the script's, if a variable stands there.
+
+    Such a file holds code, whatever its name says.
+    """
     lines = filter(_AS_CUDA.search, script.splitlines() if _AS_CUDA.search(script) else ())
-    commands = _CMAKE_LANGUAGE.findall(script) if b"LANGUAGE" in script else ()
-    return (os.fsdecode(path) for each in (*lines, *commands) for path in _PATH.findall(each))
+    commands = [*lines, *(_CMAKE_LANGUAGE.findall(script) if b"LANGUAGE" in script else ())]
+    is_indirect = any(map(_VARIABLE.search, commands))
+    return (os.fsdecode(path) for each in ([script] if is_indirect else commands) for path in _PATH.findall(each))
 
 
 def units_named(script: bytes) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Read all that a run's paths lead to: the walk, what scripts compile, and what the checkout lacks."""
 
 import os
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ptxfix._errors import PtxfixError
@@ -55,6 +56,8 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     built = {path for each in texts for path in built_as_cuda(each.text)}
     names = {path.rpartition("/")[2] for path in built}
     units = [each for each in walk.files if each.seen.rpartition(os.sep)[2] in names]
+    for pattern in sorted(each for each in built if "*" in each and each.strip("*/.")):
+        units += [each for each in walk.files if fnmatchcase(each.seen, "*/" + pattern.lstrip("./"))]
     inventory.built = {each.real for each in (*units, *(each for each in walk.files if each.seen.endswith(".cu")))}
     unread = [
         each for each in walk.files if each.real not in inventory.by_path and not each.seen.endswith(PATCHES_AND_PROSE)
@@ -63,7 +66,8 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
     paths = built.union(*(units_named(each.text) for each in texts))
     installed = walk.installed_cpp() if walk.leaves_out(NPM_FOLDER) and compile_from(NPM_FOLDER, scripts) else ()
-    for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched, *installed):
+    globbed = walk.units_in_environments() if any(b"*.cu" in each.text for each in scripts) else ()
+    for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched, *installed, *globbed):
         if real not in inventory.by_path:
             inventory.read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
     for seen, real in (each for each in units if not inventory.has_tried(*each)):

@@ -81,6 +81,14 @@ class Walk:
         files = (file for each in tuple(self._left_out.get(NPM_FOLDER, ())) for file in self._under(Entry(each, each)))
         return (each for each in files if by_name(each.seen.rpartition(os.sep)[2]) is FileKind.CUDA)
 
+    def units_in_environments(self) -> Iterator[Entry]:
+        """Less those of Python's packages."""
+        for top in [each for name in sorted(self._left_out.keys() - TOOL_FOLDERS) for each in self._left_out[name]]:
+            for folder, folders, files in os.walk(top):
+                folders[:] = sorted(set(folders) - {"site-packages"})
+                paths = (f"{folder}{os.sep}{each}" for each in sorted(files) if each.endswith(".cu"))
+                yield from (Entry(each, os.path.realpath(each)) for each in paths)
+
     def tracked_files_left_out(self) -> Iterator[Entry]:
         """What a project commits is its own, even in a tool's folder."""
         folders = tuple(each + os.sep for name in self._left_out.keys() - {".git"} for each in self._left_out[name])

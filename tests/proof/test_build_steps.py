@@ -44,6 +44,7 @@ def site_in(files):
         ("Makefile", "all:\n\tinstall -t near far/*"),
         ("Makefile", "all:\n\tnvcc -Xcompiler -includepair.h near/k.cu"),
         ("build.sh", "nvcc -ptx near/k.cu\nsed -i 's/^{/.reqnctapercluster 2 {/' k.ptx"),
+        ("build.sh", "nvcc -Xcompiler -imacros,pair.h near/k.cu"),
         ("nvcc.options", "-O3\n-include pair.h\n"),
         ("CMakeLists.txt", "target_compile_options(k PRIVATE -include ${PRELUDE})"),
         ("build.sh", "cp -r near/* stage\ncp -r far/* stage"),
@@ -255,3 +256,9 @@ def test_no_build_speaks_for_a_switch_that_picks_a_launchs_argument(top, value):
     units = (top + IN_A_CLUSTER["k.cu"].replace("own<false>", launch.replace("VALUE", each)) for each in ("0", value))
     advice = [site_in(IN_A_CLUSTER | {"k.cu": each}).advice for each in units]
     assert ["nvcc's PTX can settle it" in each for each in advice] == ["using enum" not in top, False]
+
+
+def test_no_build_speaks_for_a_namespace_that_a_readme_merges_with_another():
+    unit = "namespace near1 { using Tag = int; }\nnamespace far2 { using Other = int; }\n" + IN_A_CLUSTER["k.cu"]
+    advice = [site_in(IN_A_CLUSTER | {"k.cu": unit, "README.md": f"-Dfar2={each}"}).advice for each in ("on", "near1")]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]

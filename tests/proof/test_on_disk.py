@@ -104,3 +104,23 @@ def test_no_unit_speaks_for_a_header_that_is_also_compiled_by_itself(project, wa
 @pytest.mark.parametrize(("command", "verdict"), [("rm *.orig", "local"), ("nvcc -x cu *.orig", "remote")])
 def test_a_backup_counts_where_a_wildcard_may_give_it_to_the_compiler(project, command, verdict):
     assert project({**LOCAL, "pair.cu.orig": REMOTE_CALLER, "build.sh": command}).verdicts() == [verdict]
+
+
+@pytest.mark.parametrize("script", ["for unit in NOTICE.md; do nvcc -x cu $unit; done\n", "nvcc -x cu NOT*\n"])
+def test_a_variable_or_a_wildcard_may_give_the_file_that_is_built_as_cuda(project, script):
+    assert project({**LOCAL, "NOTICE.md": REMOTE_CALLER, "build.sh": script}).verdicts() == ["remote"]
+
+
+def test_a_wildcard_may_gather_a_unit_from_an_environment(project):
+    files = {**LOCAL, "env/conda-meta/history": "", "env/src/pair.cu": REMOTE_CALLER}
+    assert project(files, name="unbuilt", git=False).verdicts() == ["local"]
+    assert project({**files, "build.sh": "nvcc -I. */*/*.c" + "u\n"}, git=False).verdicts() == ["remote"]
+
+
+@pytest.mark.parametrize(
+    "patch", ["6a7\n> __cluster_barrier_wait();\n", "--- a/old\n+++ b/new\n@@ -6,0 +7 @@\n+__cluster_barrier_wait();\n"]
+)
+def test_a_command_may_give_a_patch_its_file(project, patch):
+    files = {**LOCAL, "pair.diff": patch}
+    assert project(files, name="unbuilt").verdicts() == ["local"]
+    assert project({**files, "README.md": "    patch own.cu pair.diff\n"}).verdicts() == ["unproven"]
