@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 
 from ptxfix._cuda.definition import Definition
@@ -97,15 +97,22 @@ def _instances(user: Definition, argument: bytes) -> Iterator[tuple[bytes, Span]
 
 def local_function(definition: Definition, word: bytes) -> Span | None:
     """A lambda with no capture or a function's own class that holds the word. Either can give a plain pointer."""
-    code, end = definition.code, definition.code.rfind(word)
-    classes = _CLASS.finditer(code, len(definition.head), end) if definition.kind is Kind.FUNCTION else ()
-    for found in chain(_LAMBDA.finditer(code, 0, end), classes):
-        body = code.find(b"{", found.start())
-        with suppress(UnevenError):
-            if body < 0 or word not in code[body : closing_brace(code, body)]:
-                continue
-        return _at(definition, found.start(), found.start() + 1)
-    return None
+    code = definition.code
+    found = _local_bodies(code, len(definition.head) if definition.kind is Kind.FUNCTION else len(code))
+    return next((_at(definition, at, at + 1) for at, start, end in found if code.find(word, start, end) >= 0), None)
+
+
+@lru_cache(maxsize=256)
+def _local_bodies(code: bytes, first_class: int) -> list[tuple[int, int, int]]:
+    """Where each lambda or class starts, and the range of its body."""
+    bodies = []
+    for found in chain(_LAMBDA.finditer(code), _CLASS.finditer(code, first_class)):
+        if (start := code.find(b"{", found.start())) >= 0:
+            try:
+                bodies.append((found.start(), start, closing_brace(code, start)))
+            except UnevenError:
+                bodies.append((found.start(), found.start(), len(code)))
+    return bodies
 
 
 def is_called(code: bytes, end: int) -> bool:
