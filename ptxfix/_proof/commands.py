@@ -65,6 +65,11 @@ class Commands:
         pages = (each for each in self._tree.workspace.prose if b" -i" in each.text or b" -pi" in each.text)
         return [*scripts, *(page for page in pages if any(map(_edits_any_file, lines_of(page))))]
 
+    @property
+    def editing_in_prose(self) -> list[bytes]:
+        pages = (each for each in self._tree.workspace.prose if b"sed " in each.text or b"perl " in each.text)
+        return [line for page in pages for line in lines_of(page) if _EDITOR.search(line)]
+
     def writes(self, script: Source) -> bool:
         return self.sign_of_writing(script).end > 0
 

@@ -34,21 +34,21 @@ class FileChanges:
         return list(dict.fromkeys(chain(self.naming(files), generators, *unnamed)))
 
     def may_edit(self, files: frozenset[Source]) -> bool:
-        """Whether a build file may change one of them."""
+        """Whether a build file or a command in prose may change one of them."""
         own = self._tree.own(files)
         return any(each.path.name in self._edited for each in own) or bool(
             paths.leading_to(self.commands.changing_any_file, own)
         )
 
     def may_rename_in(self, files: frozenset[Source]) -> bool:
-        """Whether a build file edits one of them or writes a unit, and so can make any name out of parts."""
-        scripts = (each for each in self.rewriting(files) if each in self.commands.build_files)
-        return self.generators.may_join(files) or any(map(runs_an_editor, scripts))
+        """Whether a command edits one of them or writes a unit, and so can make any name out of parts."""
+        return self.generators.may_join(files) or any(map(runs_an_editor, self.rewriting(files)))
 
     @cached_property
     def _edited(self) -> set[str]:
         scripts = (each for each in self.commands.build_files if CPP_FILE.search(each.text) and self._as_a_writer(each))
-        return {name for each in scripts for name in paths.file_names(each.text)}
+        texts = (*(each.text for each in scripts), *self.commands.editing_in_prose)
+        return {name for each in texts for name in paths.file_names(each)}
 
     def naming(self, files: frozenset[Source]) -> Iterator[Source]:
         """Those that do so by its name."""

@@ -82,9 +82,8 @@ class Generators:
 
     def may_join(self, files: frozenset[Source]) -> bool:
         """Whether a generator may make one unit of several."""
-        return any(
-            each in self._commands.build_files or _GLOBS_UNITS.search(each.text) for each in self.of_units(files)
-        )
+        commands = {*self._commands.build_files, *self._tree.workspace.prose}
+        return any(each in commands or _GLOBS_UNITS.search(each.text) for each in self.of_units(files))
 
     @cached_property
     def _writing_units(self) -> list[Source]:

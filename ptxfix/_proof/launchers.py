@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.heads import Kind
+from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._proof import links
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.writers import Writer
@@ -30,7 +30,8 @@ class Launchers(NamedTuple):
                     found[user] = None
                     is_open = user.is_template or user.kind is not Kind.FUNCTION or name in user.head_words
                     if is_open and name not in links.IMPLIED:
-                        names += sorted(user.names.difference(names))
+                        unnamed = {UNSPELLED} if links.needs_no_name(tree, user) else set()
+                        names += sorted((user.names | unnamed).difference(names))
         writers = ((name, each) for name in names for each in facts.writers.naming(name))
         return cls(found, [each for name, each in writers if name in kernel.names or each.gives_arguments], names)
 

@@ -62,7 +62,7 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     unread = [
         each for each in walk.files if each.real not in inventory.by_path and not each.seen.endswith(PATCHES_AND_PROSE)
     ]
-    taken = named_by(scripts, unread) if unread else ()
+    taken = named_by(texts, unread) if unread else ()
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
     paths = built.union(*(units_named(each.text) for each in texts))
     installed = walk.installed_cpp() if walk.leaves_out(NPM_FOLDER) and compile_from(NPM_FOLDER, scripts) else ()

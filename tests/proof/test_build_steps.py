@@ -262,3 +262,12 @@ def test_no_build_speaks_for_a_namespace_that_a_readme_merges_with_another():
     unit = "namespace near1 { using Tag = int; }\nnamespace far2 { using Other = int; }\n" + IN_A_CLUSTER["k.cu"]
     advice = [site_in(IN_A_CLUSTER | {"k.cu": unit, "README.md": f"-Dfar2={each}"}).advice for each in ("on", "near1")]
     assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+@pytest.mark.parametrize(("deleter", "is_settled"), [("Deleter", True), ("std::default_delete", False)])
+def test_no_build_speaks_for_a_switch_where_a_library_may_launch_the_kernel(deleter, is_settled):
+    unit = IN_A_CLUSTER["k.cu"] + (
+        f"template <bool Far> struct {deleter}<Job<Far>> {{ void operator()(void*) {{ own<Far><<<2, 32>>>(0); }} }};\n"
+        "int main() {\n#ifdef PAIRED\n  auto job = std::make_unique<Job<true>>();\n#endif\n}\n"
+    )
+    assert ("nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | {"k.cu": unit}).advice) is is_settled

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels import CALLER, HELPER
+from tests.kernels import CALLER, HELPER, REMOTE_CALLER
 from tests.proof.test_build_steps import READ, site_in
 
 SUFFIX = ".c" + "u"  # in pieces, or the proof of `samples/` would take this file for an editor
@@ -64,3 +64,17 @@ def test_an_editor_may_make_the_name_of_the_copy_out_of_parts(script):
     pair = CALLER.replace("own(", "pair(").replace("load_tile(", "__cluster_barrier_wait(); store_tile(")
     files = {"copy.cuh": HELPER, "own.cu": CALLER, f"pair{SUFFIX}": pair}
     assert [site_in(each).verdict for each in (files, files | script)] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    ("caller", "command"),
+    [
+        (REMOTE_CALLER.replace("load_tile", "fetch"), "sed -i 's/fetch/load_tile/' far@"),
+        (REMOTE_CALLER.replace("load_tile", "fetch"), "sed 's/fetch/load_tile/' far@ > made@"),
+        (REMOTE_CALLER.replace("copy.cuh", "other.cuh"), "sed -i s/other/copy/ far@"),
+    ],
+)
+def test_a_command_in_prose_may_make_a_caller(caller, command):
+    files = program("") | {f"far{SUFFIX}": caller, "other.cuh": "__device__ inline void load_tile(...) {}\n"}
+    readme = {"README.md": command.replace("@", SUFFIX)}
+    assert [site_in(each).verdict == "local" for each in (files, files | readme)] == [True, False]

@@ -124,3 +124,9 @@ def test_a_command_may_give_a_patch_its_file(project, patch):
     files = {**LOCAL, "pair.diff": patch}
     assert project(files, name="unbuilt").verdicts() == ["local"]
     assert project({**files, "README.md": "    patch own.cu pair.diff\n"}).verdicts() == ["unproven"]
+
+
+def test_a_backup_counts_where_prose_names_it(project):
+    files = {**LOCAL, "own.cu": MEETS, "meet.cuh": ALONE, "meet.cuh.bak": TOGETHER}
+    assert project(files, name="unbuilt").verdicts() == ["local"]
+    assert project({**files, "README.md": "    cp meet.cuh.bak meet.cuh\n"}).verdicts() == ["unproven"]
