@@ -18,6 +18,7 @@ from ptxfix._source import Edit, Source, Span
 from ptxfix._workspace import FileKind
 
 _ANY_PTX = re.compile(rb"%b\.ptx\b" % COMPUTED_STEM)
+_DIRECTIVE = re.compile(r"#\s*(?!line)[a-z]")
 
 
 def find(tree: Tree) -> Iterator[Finding | Skipped]:
@@ -95,6 +96,8 @@ class _PtxFile:
         judgement = weakest(self._judgements[found.copy.space.start])
         if judgement.ground and (scripts := self._editors.of(self._source)):
             return Proof(Verdict.UNPROVEN, f"{scripts[0].name} may change this file before it is assembled", ())
+        if judgement.ground and _DIRECTIVE.search(self._module.code):
+            return Proof(Verdict.UNPROVEN, "a preprocessor has to change this file before it is assembled", ())
         chains = (Chain(operand, tuple(map(self._step, origins))) for operand, origins in judgement.origins)
         reason = judgement.reason
         if judgement.root is not found.routine and not judgement.ground:

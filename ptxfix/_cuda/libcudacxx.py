@@ -32,6 +32,7 @@ _SPACE_TYPE = re.compile(r"space_\w+_t")
 _LOAD_ARGUMENTS = 6
 _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _MAY_BE_ANY_FORM = "its callers may make it a multicast, or a copy from shared memory"
+_HAS_A_NAMESAKE = "the program has a function of that name, which this may call instead of libcu++'s"
 _NO_EDIT = "pass `space_cluster` by name, and ptxfix can edit the call"
 
 
@@ -112,6 +113,8 @@ def _copy(tree: Tree, call: Call) -> Copy:
         return Copy(replace(finding, exemption=Exemption.CLUSTER_API), call.span, doubt=_IS_THE_LIBRARY)
     if not is_live or not finding.copy.is_unicast_load:
         return Copy(finding, call.span)
+    if not _is_qualified_by_cuda(call) and lookup.is_the_programs_own(tree, call):
+        return Copy(replace(finding, advice=_HAS_A_NAMESAKE), call.span, doubt=_HAS_A_NAMESAKE)
     whole = call.span._replace(end=call.tokens[-1].span.end)
     try:
         emissions = statements.ending_up(tree, whole)
@@ -129,6 +132,10 @@ def _uncalled(tree: Tree, call: Call) -> Iterator[Skipped]:
     source = call.file.source
     if is_theirs(tree, call) and _is_live(tree, call) and not _is_libcudacxx(source):
         yield Skipped(source.name, f"line {call.span.line} hands `{call.name.text}` on, which is not followed")
+
+
+def _is_qualified_by_cuda(call: Call) -> bool:
+    return next(each.text for each in call.tokens if each.kind is TokenKind.WORD) == "cuda"
 
 
 def _is_live(tree: Tree, call: Call) -> bool:

@@ -107,7 +107,8 @@ class Expander:
         return result
 
     def _with_arguments(self, body: list[Token], arguments: dict[str, list[Token]]) -> list[Token]:
-        body = _with_optional_parts(body, bool(arguments.get("__VA_ARGS__")))
+        if any(each.text == "__VA_OPT__" for each in body):
+            body = _with_optional_parts(body, bool(self.expand(arguments.get("__VA_ARGS__", []))))
         result: list[Token] = []
         expanded: dict[str, list[Token]] = {}
         left_is_empty = False

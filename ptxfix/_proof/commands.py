@@ -17,8 +17,8 @@ _WRITES_ITSELF = re.compile(
     rb"""(?i:\b(?:g?sed|perl|[gm]?awk|m4|envsubst|tee(?!(?:\ -a)?\ [\w./-]+\.(?:log|out|txt)$))\b(?!\.))
        | (?<![.\w])(?:ed|ex|cpp)\ - | cc\ -E | \bpatch\ +[-<$] | nvcc\b.*<\( | (?i:replace)\w*\( | %b.*\$
        | \b(?i:configure_file)\b | \b(?i:file)\s*\(\s*(?:READ|WRITE|APPEND|CO[PN]|GENERATE|RENAME)
-       | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s] | nvcc\b.*\ -(?!\S)
-       | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^]|\ \.$) | \s>>?\ *"?\$"""
+       | \b(?:Set-Content|Out-File|Copy-Item)\b | open\(.*["']> | \b(?:python3?|node|ruby)\ +-[ce\s]
+       | (?:%b\ .*|\s>>?\ *\S*)(?:%b|\$[<^a-z]|\ \.$) | \s>>?\ *"?\$ | (?:nvcc|ptxas)\b.*\ -(?!\S)"""
     % (_SCRIPT, MOVER, CPP_SUFFIX),
     re.VERBOSE | re.MULTILINE,
 )

@@ -187,7 +187,12 @@ class _PtxProver:
         own = [
             each for each in emitted.at(places) if copy is None or each.copy.destination_space == copy.destination_space
         ]
-        lookalikes = emitted.lookalikes(places, own, copy, asked) if copy else []
+        if copy is None:
+            lookalikes = []
+        elif any(each.encloses(site.span) for each in places):
+            lookalikes = emitted.lookalikes(places, own, copy, asked)
+        else:  # an edit to a macro reaches every use that nvcc sees, and our preprocessor may have missed one
+            lookalikes = emitted.into(copy.destination_space)
         # For the alarm it is enough that a peer's address reaches one of the cta copies.
         sure = [each for each in own if not each.is_cluster_form or emitted.is_surely_at(each, places)]
         fault = None

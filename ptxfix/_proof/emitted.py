@@ -90,15 +90,18 @@ class Emitted:
         holders, lines = {each.root for each in own}, _lines_of(places)
         return [
             each
-            for each in self.instances
-            if each.copy.is_unicast_load
-            and (each.copy.family, each.copy.destination_space) == (copy.family, copy.destination_space)
+            for each in self.into(copy.destination_space)
+            if each.copy.family == copy.family
             and (
                 not (each.lines and each.lines[0].number)
                 or (each.root not in holders and any(_holds(each.root, kernel) for kernel in kernels))
                 or not lines.isdisjoint(self.lines(each.found.possible_frames))
             )
         ]
+
+    def into(self, space: str) -> list[Instance]:
+        """The unicast copies with that destination."""
+        return [each for each in self.instances if each.copy.is_unicast_load and each.copy.destination_space == space]
 
     def has(self, kernel: Kernel) -> bool:
         """Whether the kernel, or the functor that stands for one, was compiled."""

@@ -15,7 +15,7 @@ from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.file_changes import FileChanges
-from ptxfix._proof.fragments import construct_in_a_kernels_text
+from ptxfix._proof.fragments import construct_in_a_kernels_text, first_kernel_in_text
 from ptxfix._proof.listings import Listings
 from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.missing_headers import MissingHeaders
@@ -71,7 +71,11 @@ class Facts:
 
     @cached_property
     def cluster_kernel_in_text(self) -> Step | None:
-        return construct_in_a_kernels_text(self.texts, self.tree.library.constructs(()))
+        """Where text works out an `#include`, such a kernel may take its construct from any header."""
+        own = construct_in_a_kernels_text(self.texts, self.tree.library.constructs(()))
+        kernel = None if own else first_kernel_in_text(self.texts)
+        headers = self.namesakes_with_constructs.headers() if kernel else ()
+        return own or (kernel if any(map(self.writers.may_compute_a_way_to, headers)) else None)
 
     def first_construct(self, definition: Definition) -> Step | None:
         return next(iter(self.constructs(definition, self.tree.library.constructs(()))), None)

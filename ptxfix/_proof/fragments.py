@@ -44,6 +44,11 @@ def construct_in_a_kernels_text(texts: Texts, names: Names) -> Step | None:
     return None
 
 
+def first_kernel_in_text(texts: Texts) -> Step | None:
+    found = ((each, _KERNEL.search(texts.of(each))) for each in texts.holding(b"__global__"))
+    return next((Step(Span(each, *kernel.span()), "a kernel") for each, kernel in found if kernel), None)
+
+
 def _is_only_kernels(text: bytes) -> bool:
     """Then no other code can call it."""
     is_whole = _KERNEL.search(text) is not None and text.count(b"{") == text.count(b"}")

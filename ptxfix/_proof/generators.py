@@ -16,6 +16,7 @@ from ptxfix._workspace import FileKind, is_a_template_of_cpp
 _CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"(?:[wa]|rb?\+)[b+]*"\s*\)')
 _MAIN = re.compile(rb"int\s+main\b")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
+_INTO_A_UNIT = re.compile(rb"""(?:\s>>?|\|\s*tee|OUTPUT_FILE) *\S+\.cu\b|(?m:^\S+\.cu *:.*(?:\n\t.*)+> *\$@)""")
 _TEXT_OF_A_HEADER = re.compile(rb"#pragma once|#define [\w{%]|__device__|constexpr [\w: ]+ [\w{}%]+ *=")
 _COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
 _WITH_AN_OPTION = re.compile(rb"(?:.*`|[\s$]*)(?!nvcc)[\w./-]+ --?[a-zA-Z][^`]*$")
@@ -79,6 +80,12 @@ class Generators:
     def of_units(self, files: frozenset[Source]) -> list[Source]:
         """The scripts that write a unit of their own, and may take these files into it."""
         return paths.leading_to(self._writing_units, self._tree.own(files))
+
+    def redirecting_to_a_unit(self, header: Source) -> list[Source]:
+        """A command may print anything, such as text from a database or from another commit."""
+        commands = {*self._commands.build_files, *self._tree.workspace.prose}
+        writers = (each for each in self.of_units(frozenset([header])) if each in commands)
+        return [each for each in writers if _INTO_A_UNIT.search(each.text)]
 
     def may_join(self, files: frozenset[Source]) -> bool:
         """Whether a generator may make one unit of several."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof.texts import Texts
+from ptxfix._proof.texts import COMPUTED_INCLUDE, Texts
 from ptxfix._source import Source, Span, readable
 
 _BLANKS = rb'(?:[\s"]|\\[nt\n])*+'
@@ -15,7 +15,6 @@ _BLANKS = rb'(?:[\s"]|\\[nt\n])*+'
 _FOR_AN_ARRIVAL = rb"[\w.:]++%b[a-zA-Z_][^;]*;%b(?:@\w+ +)?mbarrier\.[^;]*;%b\}" % ((_BLANKS,) * 3)
 _INSTRUCTION = rb"mapa\b(?!%b)" % _FOR_AN_ARRIVAL
 _RANK = re.compile(rb"<<\s*24\b|\b0[xX](?i:0?[1-9a-f]0{6}|feffffff)[uUlL]*\b|\b(?:16777216|__byte_perm|\w*PeerBitMask)")
-_INCLUDES_A_FIELD = re.compile(rb"""#include \\?["<][\w./]*[{@%$]""")
 
 
 class Mappings:
@@ -34,7 +33,7 @@ class Mappings:
     def in_open_templates(self) -> list[Step]:
         """Those that may include any header, and so call anything."""
         includes = self._tree.includes
-        holders = (each for each in self._tree.scripts.spelling(b"include") if _INCLUDES_A_FIELD.search(each.text))
+        holders = (each for each in self._tree.scripts.spelling(b"include") if COMPUTED_INCLUDE.search(each.text))
         units = (self._tree.own(includes.below(frozenset([each])) | {each}) for each in holders)
         parts = (each for unit in units if any(b"__global__" in each.text for each in unit) for each in unit)
         return [_step(each, 0, found) for each in parts if (found := self._pattern.search(each.text))]

@@ -52,8 +52,13 @@ class MissingHeaders:
 
     def _may_bring_any(self, source: Source, include: Include) -> bool:
         tree = self._tree
-        is_open = include.is_computed or self._is_written(include.name)
+        is_open = include.is_computed or self._is_written(include.name) or self._may_be_a_copy(source, include)
         return is_open and not tree.is_library(source) and tree.file(source).directive_at(include.offset) is not None
+
+    def _may_be_a_copy(self, includer: Source, include: Include) -> bool:
+        """Of another header, under a name that a script works out."""
+        scripts = paths.leading_to(self._changes.commands.changing_any_file, [includer])
+        return bool(scripts) and not self._tree.library.is_known(include.name) and self._is_foreign(includer, include)
 
     def _may_be_written(self, header: str) -> bool:
         """From other headers, and with no template whose includes could be read."""

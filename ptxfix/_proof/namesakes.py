@@ -38,6 +38,9 @@ class Namesakes:
         named = (each for word in sorted(self._by_name.keys() & words) for each in self._by_name[word])
         return (each for each in named if each.source not in files)
 
+    def headers(self) -> set[Source]:
+        return {each.source for named in self._by_name.values() for each in named if is_header(each.source)}
+
     @cached_property
     def _by_name(self) -> dict[bytes, list[Namesake]]:
         found: dict[bytes, list[Namesake]] = {}

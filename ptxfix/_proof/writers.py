@@ -15,14 +15,13 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
 from ptxfix._proof.paths import file_names, leading_to
-from ptxfix._proof.texts import AS_A_VALUE, Texts
+from ptxfix._proof.texts import AS_A_VALUE, COMPUTED_INCLUDE, Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
 _OPENS = re.compile(rb"open|read|stream|Path\(")
 _CALLS_CPP = b"func_call call_extern call_pure_extern import_source declare_device extern_elementwise".split()
-_COMPUTED_INCLUDE = re.compile(rb"""#include *(?:\\?["<][\w./]*[{@%$'"]|["'](?![\w.])|[{%$])""")
 _IS_DEVICE_CODE = re.compile(rb"__(?:global|device)__")
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
@@ -67,7 +66,14 @@ class Writers:
     def may_include(self, file: Source) -> bool:
         """Whether any text may, by its name or by one that a run works out."""
         is_named = any(self.including(file)) or any(self.opening(file)) or self.names_a_way_to(file)
-        return is_named or (is_header(file) and bool(leading_to(self._computing_an_include, [file])))
+        is_near = is_header(file) and bool(leading_to(self._with_an_include, [file]))
+        return is_named or is_near or self.may_compute_a_way_to(file)
+
+    def may_compute_a_way_to(self, header: Source) -> bool:
+        """By the part of a name that the text spells."""
+        names = [os.fsencode(each.path.name) for each in self._tree.includes.above(header) if is_header(each)]
+        texts = (text for text, start in self._computed_includes if any(each.startswith(start) for each in names))
+        return bool(leading_to(texts, [header]))
 
     def names_a_way_to(self, header: Source) -> bool:
         """Whether any text names it or a header that includes it, or quotes the name without its suffix."""
@@ -76,9 +82,14 @@ class Writers:
         return any(map(self._texts.holding, spellings))
 
     @cached_property
-    def _computing_an_include(self) -> list[Source]:
-        holders = (each for each in self._texts.holding(b"include") if _COMPUTED_INCLUDE.search(each.text))
-        return [each for each in holders if _COMPUTED_INCLUDE.search(self._texts.of(each))]
+    def _with_an_include(self) -> list[Source]:
+        holders = (each for each in self._texts.holding(b"include") if b"#include" in each.text)
+        return [each for each in holders if b"#include" in self._texts.of(each)]
+
+    @cached_property
+    def _computed_includes(self) -> list[tuple[Source, bytes]]:
+        texts = dict.fromkeys((*self._with_an_include, *self._tree.scripts.spelling(b"include")))
+        return [(each, start) for each in texts for start in COMPUTED_INCLUDE.findall(self._texts.of(each))]
 
     def opening(self, header: Source) -> Iterator[Writer]:
         """Those that may read the file, or one that includes it."""

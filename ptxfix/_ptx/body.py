@@ -33,7 +33,7 @@ _OPCODE, _TARGET = _STATEMENT.groupindex["opcode"], _STATEMENT.groupindex["targe
 _DECLARATION = re.compile(
     r"\s*(?:\.extern\s*)?\.(reg|param|local|shared|global|const)\b[\w:]*((?:\s*\.[\w:]+(?:\s+\d\w*)?)*+)([^=]*)"
 )
-_DECLARATOR = re.compile(r"\s*([\w$%]+)\s*(?:<\s*(\d{1,9})\s*>\s*|(?:\[\s*\w*\s*\]\s*)*)")
+_DECLARATOR = re.compile(r"\s*([\w$%]+)\s*(?:<\s*(0|[1-9]\d{0,8})\s*>\s*|(?:\[\s*\w*\s*\]\s*)*)")
 _TYPE = re.compile(r"([bsuf])(8|16|32|64|128)")
 _SPACES = frozenset(("param", "local", "shared", "global", "const"))
 _NEEDS_NO_TARGET = re.compile(r"(?:ret|exit|trap|brkpt|membar|fence|barrier|cp|wgmma|tcgen05|griddepcontrol)\b")

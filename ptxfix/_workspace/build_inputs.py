@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import translate
 from pathlib import Path
 
 from ptxfix._source import Source
@@ -23,7 +24,8 @@ _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _EVERY_UNIT = re.compile(rb"(?:GLOB_RECURSE[^()]*|rglob\(.|find .*|\*\*/)\*\.cu\b")
-_OBJECT = re.compile(rb"(-o +\S*?)?([\w-]+\.(?:o|obj|a|cubin|fatbin))\b")
+_OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")
+_LIBRARY_FLAG = re.compile(rb"(?<![\w-])-l *([\w-]+)")
 _ENTERED = re.compile(rb"(?:cd|pushd|-C) +([\w./-]*\w)")
 _UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
 
@@ -79,11 +81,14 @@ def backups(files: Iterable[Entry]) -> Iterator[Entry]:
 
 def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
     """Each with why it cannot be read. `stems` are those of the units, whose own objects do not count."""
-    linking = (each.text for each in scripts if spells_a_device_link(each))
+    linking = [
+        _LIBRARY_FLAG.sub(rb"lib\1.a", _REMOVAL.sub(b"", it.text)) for it in filter(spells_a_device_link, scripts)
+    ]
     objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
+    is_linked = re.compile("|".join(map(translate, objects)) or r"\Z").match
     for seen, _ in files:
         name = seen.rpartition(os.sep)[2]
-        if name in objects and Path(name).stem not in stems:
+        if is_linked(name) and Path(name).stem not in stems:
             yield seen, "is linked as device code, with no source"
         elif name.endswith(_PACKED) and _may_unpack_to_cpp(name, scripts):
             yield seen, "is compressed or encoded"

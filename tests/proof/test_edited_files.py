@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels import CALLER, HELPER, REMOTE_CALLER
+from tests.kernels import CALLER, HELPER, REMOTE_CALLER, whole
 from tests.proof.test_build_steps import READ, site_in
 
 SUFFIX = ".c" + "u"  # in pieces, or the proof of `samples/` would take this file for an editor
@@ -29,9 +29,8 @@ def program(line):
 @pytest.mark.parametrize("place", LEFT_OUT)
 @pytest.mark.parametrize("editor", EDITORS)
 def test_a_construct_that_is_left_out_counts_once_a_script_edits_its_file(editor, place):
-    harmless, paired = (
-        program(LEFT_OUT[place].replace("STEP", each)) for each in ("__syncthreads", "__cluster_barrier_wait")
-    )
+    unit = whole().replace("  load_tile", f"{LEFT_OUT[place]}\n  load_tile")
+    harmless, paired = ({f"k{SUFFIX}": unit.replace("STEP", it)} for it in ("__syncthreads", "__cluster_barrier_wait"))
     programs = (paired, harmless | EDITORS[editor], paired | EDITORS[editor])
     assert [site_in(each).verdict for each in programs] == ["local", "local", "unproven"]
 

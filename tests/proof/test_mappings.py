@@ -86,6 +86,17 @@ def test_a_caller_in_data_counts(name):
     assert verdicts == ["local", "unproven"]
 
 
+PTX = b""".version 8.7
+.target sm_120a
+.visible .entry k() { .shared .b8 s[64]; .reg .b64 p;
+cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [s], [p], 16, [s + 32]; ret; }"""
+
+
+def test_ptx_that_needs_a_preprocessor_is_not_the_whole_program():
+    verdicts = [planned({"k.ptx": top + PTX}).sites[0].verdict for top in (b"", b"#define ret exit\n")]
+    assert verdicts == ["local", "unproven"]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "verdict"),
     [
@@ -94,6 +105,7 @@ def test_a_caller_in_data_counts(name):
         ("build.sh", "sed -i -f pair.sed *.ptx", "unproven"),
         ("load.py", f'load(open("k.ptx"){READ})', "local"),
         ("load.py", f'load(open(f"{{name}}.ptx"){READ}.replace("0;", rank))', "unproven"),
+        ("build.sh", "for f in *.ptx; do $FILTER $f | ptxas - -o k.cubin; done", "unproven"),
         ("build.sh", "cpp -P -DWARP_SZ=0x1000000 k.ptx", "unproven"),
         ("build.sh", "gcc -E -x c k.ptx", "unproven"),
         ("load.py", 'load(get_data("k.ptx").replace("0;", rank))', "unproven"),
@@ -102,11 +114,7 @@ def test_a_caller_in_data_counts(name):
     ],
 )
 def test_ptx_that_a_program_edits_is_not_the_whole_program(name, text, verdict):
-    ptx = b""".version 8.7
-.target sm_120a
-.visible .entry k() { .shared .b8 s[64]; .reg .b64 p;
-cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [s], [p], 16, [s + 32]; ret; }"""
-    assert [site.verdict for site in planned({"k.ptx": ptx, name: text.encode()}).sites] == [verdict]
+    assert [site.verdict for site in planned({"k.ptx": PTX, name: text.encode()}).sites] == [verdict]
 
 
 def test_one_under_a_name_that_the_kernel_does_not_call_changes_nothing():

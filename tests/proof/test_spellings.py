@@ -4,7 +4,7 @@ import pytest
 
 from tests.kernels import CALLER, HELPER, REMOTE_CALLER
 from tests.proof.test_build_steps import site_in
-from tests.statements import library_kernel, plan_of
+from tests.statements import COPY, kernel, library_kernel, plan_of
 
 WAIT = "__cluster_barrier_wait();"
 LOAD = "  load_tile(tile"
@@ -109,3 +109,24 @@ def test_a_patch_of_any_format_may_add_a_caller(mark):
     files = {"copy.cuh": HELPER, "k.cu": CALLER, "far.diff": f"7a8\n{mark} n = n + 1; {line}\n"}
     assert site_in(files).verdict == "local"
     assert site_in({**files, "build.sh": "patch other.cc far.diff\n"}).verdict == "unproven"
+
+
+def test_an_optional_part_goes_by_the_arguments_after_expansion():
+    top = "#define SECOND(a, b, ...) b\n#define PICK(...) SECOND(__VA_ARGS__)\n#define NOTHING\n"
+    top += '#define SPACE(...) PICK(0 __VA_OPT__(, "cta"), "cluster")\n'
+    programs = (top + kernel(COPY.replace("::cluster", f'::" SPACE({each}) "')) for each in ("1", "NOTHING"))
+    assert [any("::cluster" in site.opcode for site in plan_of(each).sites) for each in programs] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("cp_async_bulk", "cuda::ptx::space_cluster, cuda::ptx::space_global, tile, src, 1024, &ready"),
+        ("cp_async_bulk_global_to_shared", "tile, src, 1024, ready"),
+    ],
+)
+def test_a_function_of_the_programs_with_a_libcudacxx_name_is_not_edited(name, arguments):
+    own = f"namespace tma::experimental {{ template <class... T> __device__ void {name}(T...) {{}} }}"
+    call = f"tma::experimental::{name}({arguments});"
+    caller = CALLER.replace("load_tile(tile, src, &ready);", call).partition("\n")[2]
+    assert [site_in({"k.cu": each + caller}).verdict for each in ("", own)] == ["local", "unproven"]

@@ -61,3 +61,53 @@ def test_the_ptx_of_a_solo_kernels_lambda_is_not_taken_for_the_kernels(project):
     setup = f"{head}__global__ void setup(void** out) {{ *out = (void*)+[]{rest}; }}\n".removeprefix("#pragma once")
     pair = "__global__ void pair(void (*f)()) { __cluster_barrier_wait(); f(); }\n"
     assert project({"k.cu": setup, "pair.cu": pair}).verdicts() == ["unproven"]
+
+
+UNIT, HEADER = ".c" + "u", ".cu" + "h"
+POLICIES = {
+    "copy.cuh": HELPER,
+    "k.cu": CALLER,
+    "far.cuh": "__device__ inline void ready() { STEP(); }\n",
+    "user.cu": f'{INCLUDE} "far.cuh"\n',
+}
+INSTANCE = "__glo" + "bal__ void made(char* p) { ready(); @COPY@(p); }"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {f"made{UNIT}.in": f'{INCLUDE} "copy.cuh"\n{INCLUDE} "@POLICY@{HEADER}"\n{INSTANCE}'},
+        {f"made{UNIT}.in": f'{INCLUDE} "copy.cuh"\n{INCLUDE} "fa{{{{ policy }}}}{HEADER}"\n{INSTANCE}'},
+        {"make.py": f"""for each in spec:\n    print(f'{INCLUDE} "{{each}}"')\nprint("{INSTANCE}")\n"""},
+        {f"made{UNIT}.in": f"@TOP@\n{INSTANCE}", "CMakeLists.txt": f'string(APPEND TOP "{INCLUDE} \\"${{h}}\\"")'},
+    ],
+)
+def test_a_kernel_in_text_may_take_its_construct_from_a_header_whose_name_is_worked_out(files):
+    steps = ("__syncthreads", "__cluster_barrier_wait")
+    programs = ({name: text.replace("STEP", each) for name, text in (POLICIES | files).items()} for each in steps)
+    assert [site_in(each).verdict for each in programs] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["all:\n\tgit show pairs:made > made@", "all:\n\t./dump | tee made@", "made@: kernels.db\n\t./dump > $TARGET"],
+)
+def test_a_unit_that_a_command_prints_may_call_any_header(rule):
+    makefiles = (rule.replace("@", each).replace("TARGET", "@") for each in (".txt", UNIT))
+    programs = ({"copy.cuh": HELPER, "k.cu": CALLER, "Makefile": each} for each in makefiles)
+    assert [site_in(each).verdict for each in programs] == ["local", "unproven"]
+
+
+def test_a_missing_header_may_be_a_copy_under_another_name():
+    unit = f"{INCLUDE} <my/my_copy.cuh>\nstatic __device__ void load_tile(int) {{}}\n"
+    unit += "__glo" + "bal__ void pair(char* p) { __cluster_barrier_wait(); load_tile(p, p, nullptr); }\n"
+    files = {"copy.cuh": HELPER, "k.cu": CALLER, "pair.cu": unit}
+    script = {"build.sh": f"for h in *{HEADER}; do cp $h my/my_$h; done"}
+    assert [site_in(each).verdict for each in (files, files | script)] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("linked", "verdict"), [("-lm", "local"), ("-L. -lvendor", "unproven"), ("*.a", "unproven")])
+def test_device_code_with_no_source_may_be_a_caller(project, linked, verdict):
+    command = "nvcc -dl" + f"ink k.o {linked}"
+    files = {"copy.cuh": HELPER, "k.cu": CALLER, "libvendor.a": "!<arch>\n\0", "build.sh": command}
+    assert project(files, git=False).verdicts() == [verdict]

@@ -163,6 +163,7 @@ DAMAGED = {
     "a lost label": module("bra NOWHERE;"),
     "a label twice": module("A: A:"),
     "a lost list of targets": module("A: brx.idx %r9, A;"),
+    "a count in octal": module("{ .reg .b32 inner<010>; }"),
     "a register declared twice": module(REGISTERS),
     "a brace too many": module("", copy=f"A: {COPY} }} {MAPPED} bra A;"),
     "deep braces": module("{" * 5000 + "}" * 5000),

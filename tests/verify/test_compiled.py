@@ -13,7 +13,7 @@ from ptxfix._proof.emitted import Emitted
 from ptxfix._source import Source, Span
 from ptxfix._verify.excerpt import statements_of
 from ptxfix._workspace import Workspace
-from tests.verify.programs import HELPER, OPCODE, REMOTE_CALL, kernel
+from tests.verify.programs import COPY, HELPER, OPCODE, REMOTE_CALL, kernel, planned
 
 pytestmark = pytest.mark.slow
 
@@ -117,6 +117,17 @@ def test_a_copy_that_is_placed_elsewhere_counts_in_a_kernel_that_shows_no_other(
     both = INCLUDE + HELPER.replace("load", "other") + kernel(LOCAL_CALL + "other(buf + n, src, &bar);", PAIR)
     assert answer({"unit.cu": both}).verdict is Verdict.LOCAL
     assert "may be this one" in answer({"unit.cu": both.replace(LOCAL_CALL, "")}).reason
+
+
+def test_a_macros_copy_may_be_any_of_its_form(project):
+    """nvcc takes the second definition for both uses, since the first header is not read again."""
+    macro = f"#pragma once\n#define LOAD(d, b) {COPY}\n"
+    use = "LOAD((unsigned)__cvta_generic_to_shared(buf) + @, (unsigned)__cvta_generic_to_shared(&bar))"
+    own = macro + "__device__ inline void load(void* buf, const void* src, char& bar) { " + use.replace("@", "0") + " }"
+    top = "".join(f'#include "{each}.cuh"\n' for each in ("ring", "load", "ring"))
+    body = "load(buf, src, (char&)bar);\n" + use.replace("@", "n")
+    plan = planned(project({"ring.cuh": macro, "load.cuh": own, "k.cu": top + kernel(body, PAIR)}, git=False))
+    assert [site.verdict for site in plan.sites] == [Verdict.UNPROVEN] * 2
 
 
 def test_a_copy_with_no_line_may_be_any_site():
