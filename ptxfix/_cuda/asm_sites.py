@@ -12,8 +12,9 @@ from ptxfix._cuda.asm import Asm, asms_in
 from ptxfix._cuda.copies import Copy, Emission, is_fixed
 from ptxfix._cuda.definition import word_at
 from ptxfix._cuda.files import Region
+from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import Token, TokenKind
-from ptxfix._cuda.macros import Macro
+from ptxfix._cuda.macros import Expander, Macro
 from ptxfix._cuda.tree import Tree
 from ptxfix._cuda.written import Written, copies_in
 from ptxfix._errors import LimitError
@@ -28,6 +29,8 @@ _NEEDLES = {
     b"complete_tx": re.compile(rb"(?<!\w)complete_tx"),
     b"cluster.global": re.compile(rb"(?<=::)cluster\.global"),
 }
+# Or else the pieces meet in the middle of a word.
+_SEAM_IN_A_WORD = re.compile(rb'"(?<=\w")(?<!\\.")[\s\\]*"\w')
 _OPEN_SPACE = re.compile(
     r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
 )
@@ -58,9 +61,10 @@ class AsmSites:
 
     def find(self, source: Source) -> Iterator[Copy | Skipped]:
         file = self._tree.file(source)
-        starts = sorted(each for word, pattern in _NEEDLES.items() for each in _matches(source, word, pattern))
+        starts = [each for word, pattern in _NEEDLES.items() for each in _matches(source, word, pattern)]
+        starts += (each.start() - 1 for each in _SEAM_IN_A_WORD.finditer(source.text))
         done = 0
-        for start in starts:
+        for start in sorted(starts):
             at, directive = Span(source, start, start + 1), file.directive_at(start)
             if start < done or file.region_at(start) is Region.COMMENT or (directive and directive.name != "define"):
                 continue
@@ -165,6 +169,8 @@ class AsmSites:
         for use in uses:
             by_place.setdefault(use.written.space_token.extent, []).append(use)
         is_alike = len({_form(use.written) for use in uses}) == 1 and expansions[written.space_token.span] <= len(uses)
+        flags = (each for name in written.space_token.hidden for each in tree.flag_macros_with(name.encode("latin-1")))
+        is_alike &= all(each.names <= {it.encode("latin-1") for it in written.space_token.hidden} for each in flags)
         is_ours = has_text and tree.workspace.is_watched(anchor.source)
         if is_alike and is_ours:
             apart = [self._at_use(each) for each in by_place.values()] if is_in_macro and len(by_place) > 1 else []
@@ -212,7 +218,19 @@ class AsmSites:
         names = (word_at(statement, name) for name in written.space_token.hidden)
         has_flag = any(preprocessor.may_override(each.text, preprocessor.definitions(each)) for each in names)
         variants = preprocessor.variants(uses[0].emission.statement, on_the_way)
-        return spellings.at_use(written, variants[0], statement) if len(variants) == 1 and not has_flag else None
+        if has_flag or len(variants) > 1 or not self._means_the_same(variants[0], uses[0]):
+            return None
+        return spellings.at_use(written, variants[0], statement)
+
+    def _means_the_same(self, partly_expanded: Sequence[Token], use: _Use) -> bool:
+        """Not if an argument had to be expanded first, or if some unit may take a macro's name for a function's."""
+        tree, statement = self._tree, use.emission.statement
+        files = tree.includes.near(statement.source)
+        named = (each for name in use.written.space_token.hidden for each in tree.named(name.encode("latin-1"), files))
+        rest = Expander(tree.preprocessor.definitions, lambda *_: 0).expand(partly_expanded)
+        whole = tree.preprocessor.variants(statement)[0]
+        texts = [[each.text for token in tokens for each in token.parts or (token,)] for tokens in (rest, whole)]
+        return texts[0] == texts[1] and "__COUNTER__" not in texts[0] and all(it.kind is Kind.MACRO for it in named)
 
     def _with_overridable_space(self, copy: Copy, written: Written) -> Copy:
         """A default of the cta form is a site, since a build may give the other."""
@@ -248,6 +266,10 @@ class AsmSites:
         return bool(
             definition and _SPACE_PARAMETER.search(statement.source.text, definition.start, definition.body or 0)
         )
+
+
+def may_split_a_word(source: Source) -> bool:
+    return b"asm" in source.text and _SEAM_IN_A_WORD.search(source.text) is not None
 
 
 def _open_opcodes(ptx: str) -> Iterator[str]:

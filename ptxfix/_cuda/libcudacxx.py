@@ -72,7 +72,7 @@ def may_load(tree: Tree, call: Call) -> bool:
     )
     if len(call.arguments) < _LOAD_ARGUMENTS and not may_expand:
         return False
-    return is_theirs(tree, call)
+    return is_theirs(tree, call) or (not call.qualifier and not may_expand)  # its tags may lead to their namespace
 
 
 def is_theirs(tree: Tree, call: Call) -> bool:
@@ -113,10 +113,10 @@ def _copy(tree: Tree, call: Call) -> Copy:
         return Copy(replace(finding, exemption=Exemption.CLUSTER_API), call.span, doubt=_IS_THE_LIBRARY)
     if not is_live or not finding.copy.is_unicast_load:
         return Copy(finding, call.span)
-    if not _is_qualified_by_cuda(call) and lookup.is_the_programs_own(tree, call):
-        return Copy(replace(finding, advice=_HAS_A_NAMESAKE), call.span, doubt=_HAS_A_NAMESAKE)
     whole = call.span._replace(end=call.tokens[-1].span.end)
     try:
+        if lookup.may_mean_the_programs(tree, call):
+            return Copy(replace(finding, advice=_HAS_A_NAMESAKE), call.span, doubt=_HAS_A_NAMESAKE)
         emissions = statements.ending_up(tree, whole)
     except LimitError as error:
         return Copy(finding, call.span, doubt=str(error))
@@ -132,10 +132,6 @@ def _uncalled(tree: Tree, call: Call) -> Iterator[Skipped]:
     source = call.file.source
     if is_theirs(tree, call) and _is_live(tree, call) and not _is_libcudacxx(source):
         yield Skipped(source.name, f"line {call.span.line} hands `{call.name.text}` on, which is not followed")
-
-
-def _is_qualified_by_cuda(call: Call) -> bool:
-    return next(each.text for each in call.tokens if each.kind is TokenKind.WORD) == "cuda"
 
 
 def _is_live(tree: Tree, call: Call) -> bool:

@@ -43,7 +43,7 @@ def _from_experimental(call: Call) -> tuple[Edit, ...]:
     rank = re.search(r"_(\d)d_", call.name.text)
     if len(call.arguments) != (3 + int(rank[1]) if rank else 4) or not all(call.arguments) or call.has_arms:
         return ()
-    destination, _, *coordinates, barrier = call.arguments
+    destination, source, *coordinates, barrier = call.arguments
     if any(each[0].text == "{" or each[-1].text in ("...", "__VA_ARGS__") for each in call.arguments):
         return ()  # these cannot stand in a cast
     edits = [
@@ -52,6 +52,11 @@ def _from_experimental(call: Call) -> tuple[Edit, ...]:
         _before(barrier, b"::cuda::device::barrier_native_handle("),
         _after(barrier, b")"),
     ]
+    # The new function takes any pointer and a reference, so the old one's conversions are spelled out.
+    if rank:
+        edits += [_before(source, b"static_cast<const ::CUtensorMap*>("), _after(source, b")")]
+    elif any(each.kind is TokenKind.WORD for each in coordinates[0]):
+        edits += [_before(coordinates[0], b"static_cast<unsigned>("), _after(coordinates[0], b")")]
     for position, each in enumerate(coordinates if rank else ()):
         is_last = position == len(coordinates) - 1
         edits += [_before(each, b"{" * (position == 0) + b"static_cast<int>("), _after(each, b")" + b"}" * is_last)]

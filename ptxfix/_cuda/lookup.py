@@ -30,3 +30,16 @@ def is_the_programs_own(tree: Tree, call: Call) -> bool:
         (name in each.names and each.kind is not Kind.OBJECT) or method.search(each.code)
         for each in tree.mentioning(name, files)
     )
+
+
+def may_mean_the_programs(tree: Tree, call: Call) -> bool:
+    """Whether a call that looks like libcu++'s may go to a function, an object or a macro of the program's."""
+    name, files = re.escape(call.name.text.encode("latin-1")), tree.own(tree.includes.near(call.file.source))
+
+    def any_file_has(pattern: bytes) -> bool:
+        return any(tree.matches(each, pattern) for each in files)
+
+    is_qualified = next(each.text for each in call.tokens if each.text != "::") == "cuda"
+    if is_qualified and not any_file_has(rb"namespace\s+(?:\w+::)*cuda\b|define\s+%b\b" % name):
+        return False
+    return is_the_programs_own(tree, call) or any_file_has(rb"%b(?<!:%b)\s*[=;{,)]" % (name, name))

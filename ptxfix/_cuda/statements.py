@@ -11,7 +11,7 @@ from ptxfix._cuda.copies import Emission
 from ptxfix._cuda.definition import Definition, end_of_arguments
 from ptxfix._cuda.files import File, Region
 from ptxfix._cuda.heads import Kind, UnevenError, flattened
-from ptxfix._cuda.lexer import TokenKind, mask, tokenize
+from ptxfix._cuda.lexer import TokenKind, mask, tokenize, words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._errors import LimitError
 from ptxfix._finding import Finding
@@ -76,6 +76,8 @@ def placed(finding: Finding, emissions: Sequence[Emission]) -> Finding:
     """With the statements that make the copy, and the function around the first."""
     if not emissions:
         return finding
+    if finding.spelling and _knows_its_line(finding.spelling.unit, emissions[0].definition):
+        finding = replace(finding, spelling=replace(finding.spelling, unit=None))
     function = _function_around(emissions[0])
     name = _FUNCTION_NAME.search(flattened(mask(function.text).partition(b"{")[0]))
     return replace(
@@ -84,6 +86,14 @@ def placed(finding: Finding, emissions: Sequence[Emission]) -> Finding:
         function_span=function,
         places=tuple(dict.fromkeys(each.statement for each in emissions)),
     )
+
+
+def _knows_its_line(statement: Span | None, user: Definition) -> bool:
+    """Repeated under a guard, it would give the host and the device two different numbers."""
+    if statement is None or statement.text.lstrip().startswith(b"#"):
+        return False
+    words = words_of(statement.text)
+    return b"__LINE__" in words or "__LINE__" in user.preprocessor.brought_by(words, statement.source)
 
 
 def _function_around(at: Emission) -> Span:

@@ -32,7 +32,7 @@ class Target(NamedTuple):
             return Known(self.is_clang, 1)
         if name == "__clang__":
             return Known(self.is_clang or None, 1)  # it may be nvcc's host compiler
-        if name == "__cccl_ptx_isa":
+        if name in ("__cccl_ptx_isa", "__cplusplus"):
             return Known(True)
         if name == "CCCL_VERSION":
             return Known(True, self.cccl)

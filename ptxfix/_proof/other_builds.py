@@ -1,15 +1,14 @@
 """The compiler proves only what it is given. This finds where another build would give it other code."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ptxfix._cuda.definition import Definition, word_at
 from ptxfix._cuda.files import Arm
 from ptxfix._cuda.heads import UNSPELLED, Kind
-from ptxfix._cuda.lexer import offsets_of, words_of
+from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._cuda.tree import Tree
-from ptxfix._library import is_reserved
 from ptxfix._model import Step
 from ptxfix._proof import links
 from ptxfix._proof.constructs import pasted_by_a_library
@@ -35,12 +34,6 @@ _PREDEFINED = re.compile(
     rb"|_OPENMP|math_errhandling|FLT_EVAL_\w+"
 )
 _HARMLESS_PRAGMAS = rb"once|unroll|message|warning|omp|nv_diag|(?:GCC|clang) diagnostic"
-# What changes the meaning of code that does not name it.
-_REACHES_BEYOND = re.compile(
-    rb"(?<!using )\bnamespace\b|static_assert|_Pragma|__COUNTER__"
-    rb"|#\s*(?:undef|pragma\b(?!\s*(?:%b)))" % _HARMLESS_PRAGMAS
-)
-_OUTLASTS_A_HEADER = re.compile(rb"(?i)pragma\W+(?:pack|pop_macro)|#\s*undef")
 _RENUMBERS = re.compile(rb"(?m)^[ \t]*#[ \t]*(?:line\b|\d)")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"#\s*(?:error|warning|pragma\s+(?:%b))[^\n]*" % _HARMLESS_PRAGMAS)
 _PRINTS = rb"""(?:printf\s*\(\s*"\x01*"(?:[\s,.\w]|"\x01*")*\)\s*;\s*)++"""
@@ -49,28 +42,22 @@ _ONLY_PRINTS = re.compile(rb"\s*+(?:(?:%b)?(?:%b|\{\s*%b\}\s*))*+" % (_FOR_ONE_T
 
 
 def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
-    """The places in all that a kernel reaches, and in all that picks its template arguments."""
-    tree, reached = facts.tree, set[Source]()
-    for definition in callees.everything():
-        reached.add(definition.source)
+    """Anywhere in the kernel's units, since names do not show all the code that picks a template's arguments."""
+    tree, reached = facts.tree, list(callees.everything())
+    own = tree.own(callees.files)
+    for source in own:
+        yield from _in_directives(tree, source)
+    for definition in dict.fromkeys((*reached, *(each for source in own for each in tree.definitions(source)))):
         is_spare = definition.source not in callees.files and definition.source in callees.spare
         if is_spare and definition.names != {UNSPELLED}:
             yield Step(definition.title, "a file that a build may put in")
-        yield from _around(definition)
         yield from _spelled_by_a_script(facts, definition)
         yield from _renamed(tree, definition, callees.files)
-        if _may_shape_a_kernel(tree, definition, callees.files):
-            yield from _within(tree, definition)
-    for launcher in callees.launchers:
-        yield from _within(tree, launcher)
+        yield from _within(tree, definition)
     yield from filter(None, [callees.cut_short])
     yield from facts.missing_headers.stood_in_for(callees.files)
     if mapping := facts.namesakes_with_mappings.sign_for(callees.words, callees.files):
         yield mapping._replace(note="code that a build may put in")
-    for source in tree.own(callees.files):
-        yield from _in_directives(tree, source, reached)
-        yield from _between_definitions(tree, source)
-        yield from _for_a_library(tree, source, callees.files)
     for script in facts.changes.rewriting(callees.files):
         yield Step(facts.changes.commands.sign_of_writing(script), "a script that may write to a file of its unit")
     for script in facts.changes.generators.of_units(callees.files):
@@ -89,15 +76,6 @@ def may_hide_a_mapping(definition: Definition) -> bool:
     return is_an_operator or _SWITCH.search(definition.code) is not None
 
 
-def _may_shape_a_kernel(tree: Tree, definition: Definition, files: frozenset[Source]) -> bool:
-    """A plain host function does if it names a template, or device code that it may hand to one."""
-    if not definition.is_host_function or definition.is_template or definition.holds_device_code:
-        return True
-    named = (each for word in definition.words for each in tree.index().get(word, ()) if each.source in files)
-    code = (each for each in named if each.kind is not Kind.MACRO)
-    return any(each.holds_device_code and (each.is_template or each.says("__device__")) for each in code)
-
-
 def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
     if found := _OF_THE_HOST.search(definition.code):
         place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
@@ -109,26 +87,10 @@ def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
     if b"printf" in definition.names:
         yield Step(definition.title, "a `printf` of the program's own")
     yield from pasted_by_a_library(definition)
-    yield from _deciding(definition, definition.arms)
+    for name in (each for each in definition.namespaces if _may_be_merged(tree, each)):
+        yield Step(definition.title, f"the namespace `{readable(name)}`, which a build may rename,")
     yield from _overridable(definition, definition.written_words)
     yield from _tested_by_expansion(tree, definition)
-
-
-def _for_a_library(tree: Tree, source: Source, files: frozenset[Source]) -> Iterator[Step]:
-    """The program's macros that only a library's headers use."""
-    for macro in (each for each in tree.definitions(source) if each.kind is Kind.MACRO):
-        steps = list(_deciding(macro, macro.arms))
-        texts = (each.text for each in files if steps and tree.is_library(each))
-        uses = (at for text in texts for name in macro.names for at in offsets_of(name, text))
-        is_the_toolkits = any(name == b"NDEBUG" or is_reserved(readable(name)) for name in macro.names)
-        if is_the_toolkits or next(uses, None) is not None:
-            yield from steps
-
-
-def _around(definition: Definition) -> Iterator[Step]:
-    """What decides whether it is there, and what it is declared as."""
-    head_end = definition.body or definition.end
-    return _deciding(definition, (each for each in definition.arms if each.directive.start < head_end))
 
 
 def _tested_by_expansion(tree: Tree, definition: Definition) -> Iterator[Step]:
@@ -148,25 +110,6 @@ def _tested_by_expansion(tree: Tree, definition: Definition) -> Iterator[Step]:
 def _is_a_statement(definition: Definition, use: Span) -> bool:
     before = definition.code[: use.start - definition.start].rstrip()
     return use.source.text.startswith(b";", use.end) and before.endswith((b";", b"{", b"}", b")", b"else"))
-
-
-def _between_definitions(tree: Tree, source: Source) -> Iterator[Step]:
-    """No name leads to these, so they count wherever they stand in the unit."""
-    file = tree.file(source)
-    code = file.without_directives()
-    yield from (Step(Span(source, *each.span()), "a `#line`") for each in _RENUMBERS.finditer(file.masked))
-    for arm in (each for group in file.groups for each in group):
-        start, end = arm.directive.end, arm.end
-        is_a_fragment = code[start:end].rstrip()[-1:] not in b";{}"
-        if (is_a_fragment or _REACHES_BEYOND.search(file.masked, start, end)) and tree.preprocessor.arms.varies(arm):
-            yield _decided_by_a_build(arm)
-    for definition in tree.definitions(source):
-        macros = definition.macro_names if definition.kind is Kind.LOOSE or not definition.names else set()
-        for name in (each for each in definition.namespaces if _may_be_merged(tree, each)):
-            yield Step(definition.title, f"the namespace `{readable(name)}`, which a build may rename,")
-        for name in sorted({*macros, *definition.namespaces}):
-            for macro in (each for each in tree.named(name, tree.includes.near(source)) if each.kind is Kind.MACRO):
-                yield from _deciding(macro, macro.arms)
 
 
 def _may_be_merged(tree: Tree, namespace: bytes) -> bool:
@@ -201,12 +144,6 @@ def _renamed(tree: Tree, definition: Definition, files: frozenset[Source]) -> It
             yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`, which a build may rename,")
 
 
-def _deciding(definition: Definition, arms: Iterable[Arm]) -> Iterator[Step]:
-    known = definition.preprocessor.arms
-    open_arms = (arm for arm in arms if known.varies(arm) or known.may_be_switched_on(arm))
-    return (_decided_by_a_build(arm) for arm in open_arms if not _only_reports(definition, arm))
-
-
 def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
     preprocessor = definition.preprocessor
     macro_names = preprocessor.macros_among(words, definition.source)
@@ -219,39 +156,28 @@ def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
                 yield Step(place, f"`{name}`, which a build may set,")
 
 
-def _in_directives(tree: Tree, source: Source, reached: set[Source]) -> Iterator[Step]:
-    def matters(header: Source) -> bool:
-        return header in reached or (not tree.is_library(header) and _OUTLASTS_A_HEADER.search(header.text) is not None)
-
-    file = tree.file(source)
+def _in_directives(tree: Tree, source: Source) -> Iterator[Step]:
+    file, known = tree.file(source), tree.preprocessor.arms
+    yield from (Step(Span(source, *each.span()), "a `#line`") for each in _RENUMBERS.finditer(file.masked))
+    for arm in (each for group in file.groups for each in group):
+        if (known.varies(arm) or known.may_be_switched_on(arm)) and not _only_reports(tree, arm):
+            yield Step(arm.directive.span, f"`{arm.condition}`, which a build decides,")
     for include in tree.includes.of(source):
-        is_unread = not include.targets and not tree.library.is_host_only(include.name)
-        is_reached = any(map(matters, tree.includes.below(frozenset(include.targets))))
-        if include.offset < 0 and is_reached and not any(map(tree.includes.is_included, include.targets)):
-            yield Step(Span(include.targets[0], 0, 0), "a header that a flag puts in")
-        elif include.offset >= 0 and (is_unread or is_reached):
-            place, arm = Span(source, include.offset, include.offset + len("#include")), file.arm_at(include.offset)
-            if (
-                len(include.targets) > 1
-                or include.is_computed
-                or any(map(tree.includes.is_configured, include.targets))
-            ):
-                yield Step(place, "a header that the build picks or writes")
-            elif arm and any(map(tree.preprocessor.arms.varies, arm.with_ancestors())):
-                yield _decided_by_a_build(arm)
+        if include.offset < 0:
+            if include.targets and not any(map(tree.includes.is_included, include.targets)):
+                yield Step(Span(include.targets[0], 0, 0), "a header that a flag puts in")
+        elif len(include.targets) > 1 or include.is_computed or any(map(tree.includes.is_configured, include.targets)):
+            place = Span(source, include.offset, include.offset + len("#include"))
+            yield Step(place, "a header that the build picks or writes")
 
 
-def _decided_by_a_build(arm: Arm) -> Step:
-    return Step(arm.directive.span, f"`{arm.condition}`, which a build decides,")
-
-
-def _only_reports(definition: Definition, arm: Arm) -> bool:
+def _only_reports(tree: Tree, arm: Arm) -> bool:
     """It prints plain variables, in statements of its own."""
     file = arm.directive.file
     code = _SAYS_NOTHING_TO_A_KERNEL.sub(b"", file.masked[arm.directive.end : arm.end])
     if not code.strip():
         return True
-    if not _ONLY_PRINTS.fullmatch(code) or not definition.macro_names.isdisjoint(words_of(code)):
+    if not _ONLY_PRINTS.fullmatch(code) or tree.preprocessor.macros_among(words_of(code), file.source):
         return False
     around = file.without_directives()
     before, after = around[: arm.directive.start].rstrip(), around[arm.group[-1].end :].lstrip()

@@ -19,6 +19,7 @@ from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 
 _TEMPLATES = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
+_MEETS_A_PEER = re.compile(rb"mapa\b|map_shared|barrier\.cluster")
 _JOINS_PIECES = KEYWORDS | {PASTES}
 
 
@@ -101,9 +102,9 @@ class Sight:
         for header in sorted(filter(tree.is_library, files), key=lambda each: each.name):
             if _TEMPLATES.search(header.name):
                 reached = list(self._in_file(header, names))
-            else:  # libcu++ holds constructs in much that solo kernels use, but no mapping
-                holders = self._in_file(header, names) if b"mapa" in header.text or b"map_shared" in header.text else ()
-                reached = [each for each in holders if self.facts.mappings.mapping_in(each[0])]
+            else:  # libcu++ holds constructs in much that solo kernels use, but none of these
+                holders = self._in_file(header, names) if _MEETS_A_PEER.search(header.text) else ()
+                reached = [each for each in holders if _MEETS_A_PEER.search(each[0].span.text)]
             for definition, step in reached:
                 if any(not files.isdisjoint(tree.words.holding(name)) for name in definition.names):
                     return step

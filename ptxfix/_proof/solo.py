@@ -47,7 +47,6 @@ class Callees:
         self._found: list[Step] = []
         self._rest: Iterator[Step] = iter(())
         self.cut_short: Step | None = None  # by a limit
-        self.launchers: dict[Definition, None] = {}
 
     @classmethod
     def of_kernel(cls, sight: Sight, kernel: Definition, files: frozenset[Source]) -> "Callees":
@@ -116,8 +115,8 @@ class Callees:
         twins = (each for name in sorted(kernel.names) for each in self._tree.named(name, self.files))
         self._add([kernel, *(each for each in twins if _may_declare_size(each, kernel))])
         yield from self._walk()
-        self.launchers, writers, _ = Launchers.of(self._facts, kernel, self.files)
-        self._add(self.launchers)
+        launchers, writers, _ = Launchers.of(self._facts, kernel, self.files)
+        self._add(launchers)
         yield from self._walk()
         for writer in writers:
             yield from self._from_text(writer.span.source, has_fields=writer.is_code)

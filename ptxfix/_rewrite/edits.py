@@ -70,6 +70,7 @@ def _guarded(unit: Span, changed: bytes, condition: str, comment: str, limit: in
     indent = line[: len(line) - len(line.lstrip(b" \t"))]
     lines = columns.statement_lines(indent + changed, indent + unit.text, limit)
     statement = b"".join(each if each.endswith((b"\n", b"\r")) else each + newline for each in lines)
+    statement += newline * statement.rstrip().endswith(b"\\")  # or a macro's last line would take in the `#else`
     head = [*columns.condition_lines(condition, limit), *columns.comment_lines(comment, indent, limit)]
     opening = newline.join([*head, statement + b"#else", b""])
 

@@ -48,7 +48,7 @@ def measured(trial: Trial, builds: Builds) -> UnitResult:
                 stack=change(*(max((each.stack for each in side), default=0) for side in members)),
             )
         )
-    new_warnings = tuple(withheld(text, "a warning") for text in _warnings(after) - _warnings(before))
+    new_warnings = tuple(withheld(text, "a warning") for text in new_warnings_of(trial))
     return UnitResult(
         trial.name,
         trial.is_probe,
@@ -71,6 +71,10 @@ def _footprints(binary: Binary) -> Iterator[_Footprint]:
         for found in _ENTRY.finditer(binary.log)
     }
     return (_Footprint(family(name), calls, *used.get(name, (0, 0))) for name, calls in binary.syscalls.items())
+
+
+def new_warnings_of(trial: Trial) -> list[str]:
+    return list(_warnings(trial.after) - _warnings(trial.before))
 
 
 def _warnings(binary: Binary) -> Counter[str]:

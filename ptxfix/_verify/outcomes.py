@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ptxfix._discreet import Discreet, say
+from ptxfix._discreet import Discreet, say, withheld
 from ptxfix._model import Basis, Site, Verdict
 from ptxfix._proof.compiled import objection
 from ptxfix._proof.emitted import Emitted, Instance
 from ptxfix._ptx.proof import weakest
 from ptxfix._verify.change import Subject
 from ptxfix._verify.evidence import EditResult, Fault, Outcome, Sameness
+from ptxfix._verify.measures import new_warnings_of
 from ptxfix._verify.probes import KERNEL, missing_operand
 from ptxfix._verify.revision import Side
 from ptxfix._verify.search import UnitSearch
@@ -108,6 +109,8 @@ def _build_faults(
         yield say("the edit changes an instruction in {} that was not judged", trial.name)
     if trial.after.failure or not own:
         return
+    if subject.site.edits and not trial.is_probe and not trial.before.failure:  # a build may make errors of them
+        yield from (say("{} has a new warning{}", trial.name, withheld(f": {each}")) for each in new_warnings_of(trial))
     emitted = trial.after.emitted
     unchanged = {each for each in own if each.is_cluster_form}
     explained = (each for site in staying if unchanged for each in emitted.at(search.change.places(site)))

@@ -287,7 +287,7 @@ def test_a_caller_in_the_superproject_counts(project, include):
     outer = project({})
     outer.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "lib")
     assert "+++ b/k.cuh" in outer.run("pr", "--dry-run", "-I", "..", cwd="lib").stdout
-    outer.write({"peer.cu": f"#include {include}\n{PEER_CALLER}"})
+    outer.write({"peer.cu": "#inc" + f"lude {include}\n{PEER_CALLER}"})
     result = outer.run("pr", "--dry-run", "-I", "..", cwd="lib")
     assert (result.stdout, outer.verdicts("-I", "..", cwd="lib")) == ("", ["remote"])
     assert "remote[" in result.stderr and f"{outer.root}/peer.cu" in result.stderr

@@ -117,7 +117,7 @@ def test_its_header_may_be_put_in_the_place_of_a_namesake():
         ("tune.py", 'Path("tuned.cu").write_text(text.replace("false", "true"))'),
         ("README.md", "    cat > mine.cu <<EOF\n    ...\n    EOF\n    nvcc mine.cu"),
         ("tune.sh", "python3 -c 'import tune' k.cu"),
-        ("tune.sh", 'text=$(<k.cu)\necho "${text/false/true}" | nvcc -x cu -'),
+        ("tune.sh", 'text=$(<k.cu)\necho "${text/false/true}" | nvcc -x c' + "u -"),
         ("Makefile", "all:\n\tsed -i s/false/true/ k.cu\nprobe:\n\techo '__global__ void probe() {}'"),
         ("recipe", "#define A\necho 'template __global__ void own<true>(void*);' >> k.cu\nnvcc -c k.cu"),
         ("README.md", "For pairs: `sed -i s/false/true/ k.cu && make`"),
@@ -227,13 +227,6 @@ def test_no_build_speaks_for_a_name_that_a_librarys_macro_pastes():
     assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
 
 
-def test_no_build_speaks_for_a_switch_in_a_function_that_a_library_may_call():
-    hook = "template <class T> __device__ T* find_if(Policy, T* p) {\n#ifdef FAR\n  p += 1;\n#endif\n  return p;\n}\n"
-    units = (f"#include <{each}>\n{hook}{IN_A_CLUSTER['k.cu']}" for each in ("cstdio", "thrust/find.h"))
-    advice = [site_in(IN_A_CLUSTER | {"k.cu": each}).advice for each in units]
-    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
-
-
 def test_no_build_speaks_for_a_header_that_another_language_takes_in():
     files = {"copy.cuh": HELPER, "ring.cuh": IN_A_CLUSTER["k.cu"], "k.cu": '#include "ring.cuh"\n'}
     modules = ({"ext.pyx": f'cdef extern from "{each}.cuh":\n    pass\n'} for each in ("other", "ring"))
@@ -241,21 +234,28 @@ def test_no_build_speaks_for_a_header_that_another_language_takes_in():
 
 
 @pytest.mark.parametrize(
-    ("top", "value"),
+    "code",
     [
-        (
-            "#ifdef FAR\nenum class Way { kFar = 1 };\n#else\nenum class Way { kFar };\n#endif\nusing enum Way;\n",
-            "kFar",
-        ),
-        ("struct Way { friend constexpr int far() {\n#ifdef FAR\nreturn 1;\n#endif\nreturn 0; } };\n", "far()"),
-        ("#define QUOTED(x) #x\n#define IS_SET(x) (QUOTED(x)[0] == '1')\n", "IS_SET(FAR)"),
+        "template <class T> __device__ T* find_if(Policy, T* p) {\n@\n  p += 1;\n#endif\n  return p;\n}",
+        "@\nenum class Way { kFar = 1 };\n#else\nenum class Way { kFar };\n#endif\nusing enum Way;",
+        "struct Way { friend constexpr int far() {\n@\nreturn 1;\n#endif\nreturn 0; } };",
+        "int main() {\n@\n  auto job = std::make_unique<Job<true>>();\n#endif\n}",
+        "template <bool F> requires requires { F; } void go() { own<F><<<2, 32>>>(0); }\n"
+        "int main() {\n@\n  go<true>();\n#endif\n}",
     ],
 )
-def test_no_build_speaks_for_a_switch_that_picks_a_launchs_argument(top, value):
-    launch = "constexpr bool is_far = VALUE; own<is_far>"
-    units = (top + IN_A_CLUSTER["k.cu"].replace("own<false>", launch.replace("VALUE", each)) for each in ("0", value))
+def test_no_build_speaks_for_a_switch_anywhere_in_the_unit(code):
+    units = (IN_A_CLUSTER["k.cu"] + code.replace("@", each) + "\n" for each in ("#if 1", "#ifdef FAR"))
     advice = [site_in(IN_A_CLUSTER | {"k.cu": each}).advice for each in units]
-    assert ["nvcc's PTX can settle it" in each for each in advice] == ["using enum" not in top, False]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
+
+
+def test_no_build_speaks_for_a_switch_that_a_macro_tests():
+    top = "#define QUOTED(x) #x\n#define IS_SET(x) (QUOTED(x)[0] == '1')\n"
+    launches = (f"constexpr bool is_far = {each}; own<is_far>" for each in ("0", "IS_SET(FAR)"))
+    units = (top + IN_A_CLUSTER["k.cu"].replace("own<false>", each) for each in launches)
+    advice = [site_in(IN_A_CLUSTER | {"k.cu": each}).advice for each in units]
+    assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
 
 
 def test_no_build_speaks_for_a_namespace_that_a_readme_merges_with_another():
@@ -264,10 +264,6 @@ def test_no_build_speaks_for_a_namespace_that_a_readme_merges_with_another():
     assert ["nvcc's PTX can settle it" in each for each in advice] == [True, False]
 
 
-@pytest.mark.parametrize(("deleter", "is_settled"), [("Deleter", True), ("std::default_delete", False)])
-def test_no_build_speaks_for_a_switch_where_a_library_may_launch_the_kernel(deleter, is_settled):
-    unit = IN_A_CLUSTER["k.cu"] + (
-        f"template <bool Far> struct {deleter}<Job<Far>> {{ void operator()(void*) {{ own<Far><<<2, 32>>>(0); }} }};\n"
-        "int main() {\n#ifdef PAIRED\n  auto job = std::make_unique<Job<true>>();\n#endif\n}\n"
-    )
-    assert ("nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | {"k.cu": unit}).advice) is is_settled
+def test_a_test_for_the_language_is_no_switch():
+    unit = '#ifdef __cplusplus\nextern "C" void start();\n#endif\n' + IN_A_CLUSTER["k.cu"]
+    assert "nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | {"k.cu": unit}).advice

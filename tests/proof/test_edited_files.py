@@ -10,7 +10,7 @@ EDITORS = {
     "sed on a variable": {"Makefile": f"SRC = k{SUFFIX}\nall:\n\tsed -f pair.sed $(SRC) > all{SUFFIX}"},
     "sed in a pattern rule": {"Makefile": f"%.far{SUFFIX}: %{SUFFIX}\n\tsed -f pair.sed $< > $@"},
     "ed": {"build.sh": f"ed -s k{SUFFIX} < pair.ed"},
-    "a process substitution": {"build.sh": f'text=$(<k{SUFFIX})\nnvcc -x cu <(echo "${{text/OFF/}}")'},
+    "a process substitution": {"build.sh": f'text=$(<k{SUFFIX})\nnvcc -x {SUFFIX[1:]} <(echo "${{text/OFF/}}")'},
     "node": {"build.js": f'compile(load("k{SUFFIX}").replaceAll("//OFF", ""))'},
     "a JIT": {"jit.py": f'RawModule(open("k{SUFFIX}"){READ}.replace("//OFF", ""))'},
     "a README": {"README.md": f"For pairs: `sed -i -f pair.sed k{SUFFIX}`"},

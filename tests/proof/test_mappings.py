@@ -10,7 +10,7 @@ MAPPED = "__cluster_map_shared_rank(p, 1)"
 FAR = "__device__ inline void* place(char* p) { return RESULT; }\n"
 SOLO = {"copy.cuh": HELPER, "k.cu": KERNEL, "place.h": OWN}
 USER = {"far/user.cu": '#include "other.h"\n'}
-INCLUDE = '#include "' + '{header}"'  # in pieces, or the proof of `samples/` would take this file for such a template
+INCLUDE = "#inc" + 'lude "{header}"'  # in pieces, or the proof of `samples/` would take this file for such a template
 ELSEWHERE = {
     "a header": USER | {"far/other.h": FAR},
     "behind a helper": USER | {"far/other.h": FAR.replace("place", "step") + FAR.replace("RESULT", "step(p)")},

@@ -106,7 +106,7 @@ def test_a_backup_counts_where_a_wildcard_may_give_it_to_the_compiler(project, c
     assert project({**LOCAL, "pair.cu.orig": REMOTE_CALLER, "build.sh": command}).verdicts() == [verdict]
 
 
-@pytest.mark.parametrize("script", ["unit=NOTICE.md\nnvcc -x cu $unit\n", "nvcc -x cu NOT*\n"])
+@pytest.mark.parametrize("script", ["unit=NOTICE.md\nnvcc -x c" + "u $unit\n", "nvcc -x c" + "u NOT*\n"])
 def test_a_variable_or_a_wildcard_may_give_the_file_that_is_built_as_cuda(project, script):
     assert project({**LOCAL, "NOTICE.md": REMOTE_CALLER, "build.sh": script}).verdicts() == ["remote"]
 

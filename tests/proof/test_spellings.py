@@ -4,7 +4,7 @@ import pytest
 
 from tests.kernels import CALLER, HELPER, REMOTE_CALLER
 from tests.proof.test_build_steps import site_in
-from tests.statements import COPY, kernel, library_kernel, plan_of
+from tests.statements import COPY, OPCODE, kernel, library_kernel, plan_of
 
 WAIT = "__cluster_barrier_wait();"
 LOAD = "  load_tile(tile"
@@ -130,3 +130,34 @@ def test_a_function_of_the_programs_with_a_libcudacxx_name_is_not_edited(name, a
     call = f"tma::experimental::{name}({arguments});"
     caller = CALLER.replace("load_tile(tile, src, &ready);", call).partition("\n")[2]
     assert [site_in({"k.cu": each + caller}).verdict for each in ("", own)] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    ("top", "qualifier"),
+    [
+        ("__device__ constexpr Wrapper cp_async_bulk{};", ""),
+        ("namespace app::cuda { template <class... T> __device__ void cp_async_bulk(T...) {} }", "cuda::"),
+        ("#define cp_async_bulk(...) counted(__VA_ARGS__)", "cuda::ptx::"),
+    ],
+)
+def test_nor_is_an_object_or_a_macro(top, qualifier):
+    call = f"{qualifier}cp_async_bulk(ptx::space_cluster, ptx::space_global, smem, src, 16, &word);"
+    verdicts = [plan_of(f"{each}\n{library_kernel(call)}").sites[0].verdict for each in ("", top)]
+    assert verdicts == ["local", "unproven"]
+
+
+def test_the_tags_of_an_unqualified_call_may_lead_to_libcudacxx():
+    own = "__device__ void cp_async_bulk(int) {}"
+    calls = ("cp_async_bulk(0);", "cp_async_bulk(kTo, kFrom, tile + 512, tile, 16, &ready);")
+    sites = (plan_of(kernel(f"  {each}\n  {COPY}\n", own)).sites[-1] for each in calls)
+    assert [each.verdict for each in sites] == ["local", "unproven"]
+
+
+def test_an_opcode_is_found_wherever_its_literals_meet():
+    pieces = '" "'.join(OPCODE[start : start + 3] for start in range(0, len(OPCODE), 3))
+    assert [each.verdict for each in plan_of(kernel(COPY.replace(OPCODE, pieces))).sites] == ["local"]
+
+
+@pytest.mark.parametrize("folder", ["nv", "benchmark"])
+def test_a_header_is_not_a_librarys_by_a_common_folder_name(folder):
+    assert verdict_with("", "#inc" + f"lude <{folder}/pair.cuh>") == "unproven"

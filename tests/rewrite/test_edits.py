@@ -4,7 +4,7 @@ import pytest
 
 from ptxfix._model import Guard, Unproven
 from tests.audit.kernels import run, tool
-from tests.corpus import changed
+from tests.corpus import changed, planned
 from tests.statements import COPY, OPCODE, OPERANDS, UNKNOWN, kernel, library_kernel, plan_of
 
 ARCH = "defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1200"
@@ -212,3 +212,47 @@ def test_a_comment_without_a_reason_only_warns(word):
     plan = plan_of(kernel(f"  // ptxfix: {word}\n  {COPY}\n", destination=UNKNOWN))
     assert plan.warnings == (f"k.cu:4:3: `ptxfix: {word}` gives no reason, so it has no effect",)
     assert [(site.is_open, site.exemption, site.fixable) for site in plan.sites] == [(True, None, False)]
+
+
+@pytest.mark.parametrize(
+    ("call", "converted"),
+    [
+        ("cp_async_bulk_global_to_shared(smem, src, kBytes, bar)", "src, static_cast<unsigned>(kBytes), "),
+        ("cp_async_bulk_tensor_1d_global_to_shared(smem, &map, 0, bar)", "static_cast<const ::CUtensorMap*>(&map), "),
+    ],
+)
+def test_an_argument_is_converted_as_the_old_function_converted_it(call, converted):
+    assert converted in fixed(library_kernel(f"  cuda::device::experimental::{call};\n"))
+
+
+def test_a_macro_that_ends_in_a_backslash_does_not_take_in_the_else():
+    assert "\\\n\n#else\n" in fixed(kernel("  LOAD\n", f"#define LOAD {COPY} \\\n\n"))
+
+
+def test_a_statement_that_uses_its_line_number_is_not_repeated():
+    texts = (
+        kernel(f"  ONCE({COPY})\n", f"#define ONCE(...) if (f<{each}>()) __VA_ARGS__\n") for each in (1, "__LINE__")
+    )
+    assert [(len(plan.fixes), plan.sites[0].verdict) for plan in map(plan_of, texts)] == [(1, "local"), (0, "local")]
+
+
+@pytest.mark.parametrize(
+    ("top", "size", "is_edited"),
+    [
+        ("", "16", True),
+        ("#define BYTES 16\n", "BYTES", False),
+        ("", "__COUNTER__", False),
+        ("__device__ void LOAD(const char*, int);\n", "16", False),
+    ],
+)
+def test_a_macro_is_written_out_only_where_that_means_the_same(top, size, is_edited):
+    copy = COPY.replace("::bytes", '::bytes" form "').replace("16", '" #n "')
+    top += f"#define INNER(form, n) {copy}\n#define LOAD(form, n) INNER(form, n)\n"
+    other = '__global__ void all(const char* src, unsigned d, unsigned b) { LOAD(".multicast::cluster", 16) }\n'
+    assert bool(plan_of(kernel(f'  LOAD("", {size})\n', top) + other).fixes) is is_edited
+
+
+def test_a_macro_that_a_flag_uses_stays():
+    text = kernel(f"""  {COPY.replace("::cluster", '::" SCOPE "')}\n""", '#define SCOPE "cluster"\n').encode()
+    plans = (planned({"k.cu": text, "Makefile": f"FLAGS = -DFENCE={each}".encode()}) for each in ("1", "SCOPE"))
+    assert [any(b'SCOPE "cta"' in edit.text for edit in each.sites[0].edits) for each in plans] == [True, False]

@@ -124,7 +124,7 @@ def test_a_macros_copy_may_be_any_of_its_form(project):
     macro = f"#pragma once\n#define LOAD(d, b) {COPY}\n"
     use = "LOAD((unsigned)__cvta_generic_to_shared(buf) + @, (unsigned)__cvta_generic_to_shared(&bar))"
     own = macro + "__device__ inline void load(void* buf, const void* src, char& bar) { " + use.replace("@", "0") + " }"
-    top = "".join(f'#include "{each}.cuh"\n' for each in ("ring", "load", "ring"))
+    top = INCLUDE.replace("load", "ring") + INCLUDE + INCLUDE.replace("load", "ring")
     body = "load(buf, src, (char&)bar);\n" + use.replace("@", "n")
     plan = planned(project({"ring.cuh": macro, "load.cuh": own, "k.cu": top + kernel(body, PAIR)}, git=False))
     assert [site.verdict for site in plan.sites] == [Verdict.UNPROVEN] * 2

@@ -262,3 +262,9 @@ def test_an_edit_that_changes_another_instruction_too_fails(project):
     wider = replace(site, edits=(*site.edits, Edit(Span(source, start, start + len("cluster")), b"cta")))
     _, evidence = verified(replace(plan, sites=(wider,), options=replace(plan.options, guard=Guard.NONE)))
     assert "was not judged" in evidence.edits[0].reason
+
+
+def test_an_edit_that_brings_a_warning_fails(project):
+    plan = planned(project(library()))
+    _, evidence = verified(with_text(plan, plan.sites[0], COPY, f"int unused; {COPY.replace('cluster', 'cta')}"))
+    assert "has a new warning" in evidence.edits[0].reason
