@@ -178,8 +178,11 @@ def test_a_library_that_includes_the_projects_header_may_use_all_of_it(header, v
     assert site_in(LOCAL | {"lib/cutlass/cutlass.h": f'// NVIDIA\n{INCLUDE} "{header}"\n'}).verdict == verdict
 
 
-@pytest.mark.parametrize(("body", "verdict"), [("p", "local"), ("__cluster_map_shared_rank(p, 1)", "unproven")])
-def test_a_fork_of_libcudacxx_may_add_a_mapping(body, verdict):
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [("p", "local"), ("__cluster_map_shared_rank(p, 1)", "unproven"), ('p; asm("barrier.cluster.wait;")', "unproven")],
+)
+def test_a_fork_of_libcudacxx_may_add_a_mapping_or_a_barrier(body, verdict):
     files = {
         "k.cu": f"{INCLUDE} <cuda/far>\n" + kernel(f"  cuda::far(smem);\n  {COPY}\n"),
         "lib/cuda/std/version": "// NVIDIA\n#pragma once\n",
