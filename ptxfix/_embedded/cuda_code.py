@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import holes, outside
-from ptxfix._embedded.constructs import HEADER, construct_in, is_whole_cpp
+from ptxfix._embedded.constructs import HEADER, construct_in
 from ptxfix._embedded.opcodes import text_findings, without_holes
 from ptxfix._embedded.text import Text
 from ptxfix._embedded.virtual import VirtualFile
@@ -205,12 +205,10 @@ def _in_host(variant: _Variant, workspace: Workspace, options: Options) -> Readi
 
 def _chosen_construct(variant: _Variant, workspace: Workspace, options: Options) -> Step | None:
     """Through a template's arguments, a macro or a call, the host can bring any text that it holds into a kernel."""
-    _, code, virtual = variant
+    virtual = variant.virtual
     if found := construct_in(virtual.text.string, options.library_files):
         return Step(virtual.text.span(*found) or virtual.near(found[0]), f"`{virtual.text.string[slice(*found)]}`")
     headers = tuple(f"/{each}" for each in HEADER.findall(virtual.text.string) if library_of().has_device_code(each))
     if headers and (fork := next((each for each in workspace.sources if f"/{each.name}".endswith(headers)), None)):
         return Step(Span(fork, 0, 0), "a library that the tree may have changed")
-    if code.call and is_whole_cpp(virtual.text.string):  # the graph of the calling kernels covers the rest
-        return None
     return outside.construct_of(virtual.host, options) or outside.any_construct(workspace, options)

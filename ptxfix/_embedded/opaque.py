@@ -17,7 +17,7 @@ _OF_NVVM = re.compile(
 _OF_TVM = re.compile(rb"ptx_cp_async_bulk(?![\w`])"), re.compile(rb"bulk\.tensor\.g2c(?![\w`])")
 _OF_NVGPU = re.compile(rb"nvgpu\.(?:tma[._]async[._]load|TmaAsyncLoadOp)(?![\w`])")
 _OF_FORTRAN = re.compile(rb"tma_bulk_(?:load|g2s|ld[cir]\d)\b", re.IGNORECASE)
-_OTHER_SEPARATORS = re.compile(rb"async\Wbulk\W.*shared\W{1,2}cluster[^\w.]global\b")
+_OTHER_SEPARATORS = re.compile(rb"async\W{1,4}bulk\W.*shared\W{1,2}cluster[^\w.]{1,4}global\b")
 _IN_BYTES = as_an_array(b"shared::cluster.global")
 _COMMENT_START = re.compile(rb"(?:^|\s)(?:#|//)|^\s*[!;*]")
 

@@ -17,27 +17,22 @@ _CALLED = re.compile(rf"\b{_NO_FUNCTION}([A-Za-z_]\w*)\s*\(", re.ASCII)
 _FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s\w:&*<>-]*\{{", re.ASCII)
 # The word in a name, a keyword or a string of its own. No launch in clusters can do without it.
 _CLUSTER = re.compile(
-    rb"""[cC]luster(?<!shared::cluster)(?<!shared__cluster)(?:[A-Z_("']| ?=|(?<=[a-z]Cluster))"""
-    rb"|_CLUSTER|percluster|remote_view|PeerBitMask"
+    rb"""[cC]luster(?<!shared::cluster)(?<!shared__cluster)(?:[A-Z_("':]| *=|(?<=[a-z]Cluster))"""
+    rb"|CLUSTER|percluster|remote_view|PeerBitMask"
 )
 _DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)
 
 
 def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) -> Iterator[Step]:
-    """Of any helper in the string. A file with a function of that name calls its own, unless it speaks of a cluster."""
+    """Of any helper in the string. A file with a function of that name calls its own."""
     functions = (each[1] for each in _FUNCTION.finditer(virtual.masked) if not virtual.is_kernel(each.start()))
     for name in sorted({*functions, *_DEFINED.findall(virtual.masked)}):
         word = name.encode()
         called = re.compile(rb"%b(?<![\w$.]%b)(?<!def %b)\s*(?:<[^;()]*>\s*)?\(" % (word, word, word))
-        named = re.compile(rb"""%b|%b(?<=["']%b)["']""" % (called.pattern, word, word))
         defined = re.compile(rb"(?<!return)(?<!else)(?<=[\w*&])\s+%b[^;{}]*\)[\s\w]*\{" % called.pattern)
-        for source in workspace.sources:
-            if word not in source.text:
-                continue
-            has_a_cluster = _CLUSTER.search(source.text) is not None
-            if source is virtual.host or has_a_cluster or not defined.search(source.text):
-                uses = (named if has_a_cluster else called).finditer(without_escapes(source.text))
-                for span in (Span(source, *found.span()) for found in uses):
+        for source in (each for each in workspace.sources if word in each.text):
+            if source is virtual.host or not defined.search(source.text):
+                for span in (Span(source, *found.span()) for found in called.finditer(without_escapes(source.text))):
                     if not any(each.encloses(span) for each in inside):
                         yield Step(span, f"text outside the string names `{name}`, and may be joined to it")
 

@@ -22,13 +22,23 @@ def verdicts(files):
     return [each.verdict for each in plan_of(files).sites]
 
 
-@pytest.mark.parametrize("call", ["call_extern", "call_pure_extern"])
+@pytest.mark.parametrize("call", ["T.call_extern('load', A, A, A)", "resolve(SETTINGS['loader'])(A, A, A)"])
 @pytest.mark.parametrize("file", ["k.py", "pair.py"])
-def test_a_kernel_of_the_same_module_may_call_a_helper_by_its_name_alone(call, file):
-    pair = f"\n@T.function\ndef pair(A):\n    T.cuda.cluster_sync()\n    T.{call}('NAME', A, A, A)\n"
+def test_any_kernel_with_a_construct_may_call_a_helper(call, file):
+    pair = f"\n@T.function\ndef pair(A):\n    T.cuda.SCOPE_sync()\n    {call}\n"
     start = SOLO * (file == "k.py")
-    programs = ({"k.py": SOLO} | {file: start + pair.replace("NAME", each)} for each in ("other", "load"))
+    programs = ({"k.py": SOLO} | {file: start + pair.replace("SCOPE", each)} for each in ("cta", WORD))
     assert list(map(verdicts, programs)) == [["local"], ["unproven"]]
+
+
+@pytest.mark.parametrize(("name", "text"), [("launch.yaml", f"{WORD}: 2\n"), ("scopes.py", f"{WORD.upper()} = 2\n")])
+def test_a_launchs_settings_count_for_a_helper(name, text):
+    assert [verdicts({"k.py": SOLO, name: each}) for each in ("", text)] == [["local"], ["unproven"]]
+
+
+def test_an_opcode_that_is_joined_from_a_list_gets_its_file_named():
+    words = ["cp", "async", "bulk", f"shared::{WORD}", "global"]
+    assert "other separators" in plan_of({"k.js": f"const op = {json.dumps(words)}.join('.');"}).skipped[0].reason
 
 
 def test_twin_helpers_are_edited_alike_since_tvm_wants_one_text_for_a_name():
