@@ -11,11 +11,12 @@ from ptxfix._library import Library
 from ptxfix._source import Source
 from ptxfix._workspace import Workspace
 
-_TEST_DOUBLES = re.compile(r"(?i)(?:\w+[_-])?(?:(?:unit)?tests?|testing|stubs?|mocks?|fakes?|dummy)(?:[_-]\w+)?")
+_DOUBLE = "(?:unit)?tests?|testing|stubs?|mocks?|fakes?|dummy|compat|fallbacks?|shims?|polyfills?"
+_DOUBLES = re.compile(rf"(?i)(?:\w+[_-])?(?:{_DOUBLE})(?:[_-]\w+)?")
 _SEARCHED = re.compile(rb"""-(?:I(?<![\w-]-I)|isystem)["', =]*([\w$~./(){}-]+)""")
 _VARIABLE = re.compile(rb"\$[({]?(\w+)[)}]?")
 _OUTSIDE = re.compile(rb"(?:/|~/|\$[({]?HOME\b|\.\./)[^$]*")
-_OF_THE_SYSTEM = re.compile(r"(?i)^/usr(?:/local)?/include\b|cuda|nvidia|hpc_sdk|python|conda|torch|mpi")
+_OF_THE_SYSTEM = re.compile(r"(?i)^/usr(/local)?/include\b|(cuda|nvidia|hpc_sdk|python|conda|torch|mpi)[\d.-]*(?:/|$)")
 
 
 class StandIns:
@@ -29,14 +30,14 @@ class StandIns:
     def are_all(self, includer: Source, include: Include) -> bool:
         """True also if the include finds no header."""
         return all(
-            self._is_a_test_double(each, includer, include.name) or self._is_shadowed(each, includer, include)
+            self._is_a_double(each, includer, include.name) or self._is_shadowed(each, includer, include)
             for each in include.targets
         )
 
-    def _is_a_test_double(self, header: Source, includer: Source, spelled: str) -> bool:
-        """Whether it lies in a folder that the real build leaves off its path."""
+    def _is_a_double(self, header: Source, includer: Source, spelled: str) -> bool:
+        """Whether it lies in a folder that a real build may leave off its path."""
         folders = set(header.name.removesuffix(spelled.lstrip("./")).split("/")) - set(includer.name.split("/"))
-        return any(map(_TEST_DOUBLES.fullmatch, folders)) and header.path.is_relative_to(self._workspace.project)
+        return any(map(_DOUBLES.fullmatch, folders)) and header.path.is_relative_to(self._workspace.project)
 
     def _is_shadowed(self, header: Source, includer: Source, include: Include) -> bool:
         """Whether a script searches a folder outside the tree that has a header of this name, or is not there."""

@@ -72,7 +72,7 @@ def prototypes(definition: Definition) -> set[bytes]:
     body = definition.code[definition.body - definition.start :]
     if definition.kind is Kind.CLASS:
         inner = set(_LOCAL_PROTOTYPE.findall(body)) if b"friend" in body or b"extern" in body else set()
-        return inner | definition.names if _declares_a_method(definition, body) else inner
+        return inner | definition.names if methods_with_no_body(definition) else inner
     inner = set(_LOCAL_PROTOTYPE.findall(body)) if b"extern" in body or b"__device__" in body else set()
     return inner | definition.names if is_weak(definition) else inner
 
@@ -107,17 +107,22 @@ def _is_external(definition: Definition) -> bool:
     return definition.kind is not Kind.FUNCTION or definition.head_words.isdisjoint(map(str.encode, _INTERNAL))
 
 
-def _declares_a_method(definition: Definition, body: bytes) -> bool:
-    """One with no body, or that a macro may spell; in a nested class too."""
+def methods_with_no_body(definition: Definition) -> list[bytes]:
+    """The heads of a class's, or the macros that may spell one; in a nested class too."""
+    return list(_bare_heads(definition, definition.code[len(definition.head) :]))
+
+
+def _bare_heads(definition: Definition, body: bytes) -> Iterator[bytes]:
     inside = body[1 : body.rfind(b"}")]
     try:
         members = [each.parts(inside) for each in outline.pieces(inside)]
     except UnevenError:
-        return True
-    return any(
-        is_class(head) and _declares_a_method(definition, rest)
-        if rest
-        else (b"(" in head and not _NO_METHOD.search(flattened(head)))
-        or head.strip(b"; \t\r\n") in definition.macro_names
-        for head, rest in members
-    )
+        members = []
+        yield b""
+    for head, rest in members:
+        if rest:
+            yield from _bare_heads(definition, rest) if is_class(head) else ()
+        elif head.strip(b"; \t\r\n") in definition.macro_names or (
+            b"(" in head and not _NO_METHOD.search(flattened(head))
+        ):
+            yield head

@@ -4,18 +4,16 @@ The links may only err toward too many. A class is one definition, so to name it
 """
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 from ptxfix._cuda.build_flags import plain
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind
-from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import is_default
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
-from ptxfix._proof import links, pointers
+from ptxfix._proof import links, pointers, prototypes
 from ptxfix._proof.containment import may_be_a_hook
 from ptxfix._proof.launchers import Launchers
 from ptxfix._proof.loaders import splices
@@ -23,8 +21,6 @@ from ptxfix._proof.sight import Sight
 from ptxfix._proof.writers import FIELD, Writer
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import FileKind
-
-_TYPE_WORD = re.compile(rb"\b(\w+)(?=[\s*&]+\w|\s*[*&])")
 
 
 class Callees:
@@ -44,6 +40,7 @@ class Callees:
         self._pending: deque[Definition] = deque()
         self._undefined: dict[Step, bool] = {}  # device code with no definition elsewhere, and whether it has a default
         self._enters_kernels = False
+        self._parameter_words: set[bytes] = set()
         self._found: list[Step] = []
         self._rest: Iterator[Step] = iter(())
         self.cut_short: Step | None = None  # by a limit
@@ -111,7 +108,7 @@ class Callees:
 
     def _from_kernel(self, kernel: Definition) -> Iterator[Step]:
         """What is no kernel itself runs the template kernels that it names."""
-        self._enters_kernels = not kernel.is_only_a_kernel
+        self._enters_kernels, self._parameter_words = not kernel.is_only_a_kernel, kernel.head_words
         twins = (each for name in sorted(kernel.names) for each in self._tree.named(name, self.files))
         self._add([kernel, *(each for each in twins if _may_declare_size(each, kernel))])
         yield from self._walk()
@@ -199,7 +196,7 @@ class Callees:
         if starts := definition.open_starts:
             self._starts += starts
             self._link(self._starting(starts))
-        if (place := facts.pointer_type(definition)) and self._sight.has_constructs:
+        if (place := facts.pointer_type(definition)) and self._may_point_to_a_construct(definition):
             yield Step(place, pointers.NOTE)
         if self._has_a_field(definition):
             yield from filter(None, [self._sight.callable(files)])
@@ -211,9 +208,14 @@ class Callees:
             yield from self._reach_words(script, is_whole=tree.includes.is_cpp(script))
         yield from self._included(definition)
         for name in facts.prototypes(definition):
-            self._link_across_units(name, definition)
+            yield from self._link_across_units(name, definition)
             for module in (each for each in tree.scripts.spelling(name) if tree.workspace.kind(each) is FileKind.PTX):
                 yield from self._reach_words(module, is_whole=True)
+
+    def _may_point_to_a_construct(self, holder: Definition) -> bool:
+        """A pointer that the kernel is given may also lead into a library that is linked to it."""
+        is_given = holder.is_kernel or holder.says("virtual") or not holder.names.isdisjoint(self._parameter_words)
+        return self._sight.has_constructs or (is_given and self._tree.scripts.link_device_code)
 
     def _starting(self, starts: tuple[bytes, ...]) -> set[bytes]:
         return {name for name in self._tree.index() if name.startswith(starts)} if starts else set()
@@ -267,38 +269,28 @@ class Callees:
                 if not tree.is_library(each)
             )
 
-    def _link_across_units(self, name: bytes, prototype: Definition) -> None:
-        tree = self._tree
+    def _link_across_units(self, name: bytes, prototype: Definition) -> Iterator[Step]:
+        """The other unit may be built for another chip, so its dead arms count."""
+        tree, facts = self._tree, self._facts
         is_a_class = prototype.kind is Kind.CLASS and name in prototype.names
         holders = tree.files_with(name, rb"\s*+(?:<[^;{}]*>\s*+)?::" if is_a_class else b"")
         named = (*tree.named(name, holders), *tree.named(UNSPELLED, holders))
         found = [each for each in named if (each.body or each.kind is not Kind.FUNCTION) and each.holds(name)]
         found = [each for each in found if not each.is_only_a_kernel]
-        if (
-            prototype.kind is not Kind.OBJECT
-            and not is_a_class
-            and not any(_may_define(each, prototype) for each in found)
-            and not tree.library.fact(readable(name))
-        ):
+        if not prototypes.is_defined(tree, name, prototype, found):
             place = prototype.mention(name) or prototype.title
             has_a_default = b"{" in prototype.code and (prototype.kind is Kind.LOOSE or links.is_weak(prototype))
             self._undefined[Step(place, "device code that no file defines")] = has_a_default
         if elsewhere := [each for each in found if each.source not in self.files and links.is_defined_for_others(each)]:
             self.files = self.files.union(*(tree.includes.near(each.source) for each in elsewhere))
+            left_out = (facts.not_compiled(each.source, facts.construct_names(self.files))[1] for each in elsewhere)
+            yield from filter(None, left_out)
 
     def _add(self, definitions: Iterable[Definition]) -> None:
         for definition in definitions:
             if definition not in self._reached:
                 self._reached[definition] = None
                 self._pending.append(definition)
-
-
-def _may_define(definition: Definition, prototype: Definition) -> bool:
-    """An overload with other parameters does not."""
-    if Kind.FUNCTION is definition.kind is prototype.kind and prototype.body is None:
-        types = set(_TYPE_WORD.findall(prototype.code.partition(b"(")[2].partition(b"=")[0]))
-        return types <= words_of(definition.head.partition(b"(")[2])
-    return definition is not prototype
 
 
 def _may_declare_size(twin: Definition, kernel: Definition) -> bool:

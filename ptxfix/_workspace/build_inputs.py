@@ -13,10 +13,7 @@ from ptxfix._workspace.walk import Entry
 _NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else ord(" ") for each in range(256))
 _REMOVAL = re.compile(rb"rm (?<!\wrm )[^\n;&|]*")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip", ".b64", ".base64", ".gpg")
-_UNPACKS = (
-    rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*(?:%b|[*$])"
-    rb"|\b(?:zcat|gunzip|gzip -c?d).*%b"
-)
+_UNPACKS_ANY = re.compile(rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*[*$]")
 _JITS = (b"nvrtc", b"RawKernel", b"RawModule", b"SourceModule", b"load_inline")
 _DEVICE_LINK_FLAGS = (b"-rdc", b"-dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
@@ -25,7 +22,7 @@ _VARIABLE = re.compile(rb"[$%]")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _EVERY_UNIT = re.compile(rb"(?:GLOB_RECURSE[^()]*|rglob\(.|find .*|\*\*/)\*\.cu\b")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")
-_LIBRARY_FLAG = re.compile(rb"(?<![\w-])-l *([\w-]+)")
+_MADE_LIBRARY = re.compile(rb"(?:add_library\(\s*|(?:-o|ar -?\w+) +\S*?lib)([\w-]+)(?![^)\n]*IMPORTED)")
 _ENTERED = re.compile(rb"(?:cd|pushd|-C) +([\w./-]*\w)")
 _UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
 
@@ -81,23 +78,21 @@ def backups(files: Iterable[Entry]) -> Iterator[Entry]:
 
 def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
     """Each with why it cannot be read. `stems` are those of the units, whose own objects do not count."""
-    linking = [
-        _LIBRARY_FLAG.sub(rb"lib\1.a", _REMOVAL.sub(b"", it.text)) for it in filter(spells_a_device_link, scripts)
-    ]
+    linking = [_REMOVAL.sub(b"", each.text) for each in scripts if spells_a_device_link(each)]
+    made = {f"lib{os.fsdecode(name)}.a" for each in scripts if linking for name in _MADE_LIBRARY.findall(each.text)}
     objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
-    is_linked = re.compile("|".join(map(translate, objects)) or r"\Z").match
+    is_linked = re.compile("|".join(map(translate, [*objects, "*.a"]))).match
     for seen, _ in files:
         name = seen.rpartition(os.sep)[2]
-        if is_linked(name) and Path(name).stem not in stems:
+        if linking and is_linked(name) and name not in made and Path(name).stem not in stems:
             yield seen, "is linked as device code, with no source"
         elif name.endswith(_PACKED) and _may_unpack_to_cpp(name, scripts):
             yield seen, "is compressed or encoded"
 
 
 def _may_unpack_to_cpp(name: str, scripts: Sequence[Source]) -> bool:
-    """By its name, since a command unpacks it where a compiler runs, or since a JIT names it."""
-    spelled = os.fsencode(name)
-    unpacks = re.compile(_UNPACKS % ((re.escape(spelled),) * 2))
-    builds = (each.text for each in scripts if b"nvcc" in each.text or b"CUDA" in each.text)
-    is_a_jits = any(spelled in each.text and any(word in each.text for word in _JITS) for each in scripts)
-    return by_name(name.rpartition(".")[0]) is FileKind.CUDA or is_a_jits or any(map(unpacks.search, builds))
+    """By its name, since a build or a JIT names it, or since a build unpacks any file."""
+    words = (b"nvcc", b"CUDA", *_JITS)
+    builds = (each.text for each in scripts if any(word in each.text for word in words))
+    is_unpacked = any(os.fsencode(name) in each or _UNPACKS_ANY.search(each) for each in builds)
+    return by_name(name.rpartition(".")[0]) is FileKind.CUDA or is_unpacked

@@ -88,12 +88,36 @@ def test_a_copy_that_only_an_operator_leads_to_is_not_taken_for_dead():
     assert site_in({"k.cu": code}).verdict == "unproven"
 
 
-@pytest.mark.parametrize(("body", "verdict"), [("", "local"), ("__cluster_barrier_wait();", "unproven")])
-def test_another_unit_may_define_a_method_under_an_alias(body, verdict):
-    declared = "struct S { __device__ static void meet(); };\n"
-    kernel = declared + CALLER.replace("load_tile(tile", "S::meet(); load_tile(tile")
-    other = f"{declared}using T = S;\n__device__ void T::meet() {{ {body} }}\n"
+METHOD = "struct S { __device__ static void meet(); };\n"
+FUNCTION = "namespace S { __device__ void meet(); }\n"
+
+
+@pytest.mark.parametrize(
+    ("declared", "other", "verdict"),
+    [
+        (METHOD, "__device__ void S::meet() {}", "local"),
+        (METHOD, "", "unproven"),
+        (METHOD, "__device__ void S::part() {}", "unproven"),
+        (METHOD, "using T = S;\n__device__ void T::meet() { WAIT }", "unproven"),
+        (METHOD, "__device__ void S::meet() {\n#if __CUDA_ARCH__ < 1200\nWAIT\n#endif\n}", "unproven"),
+        (FUNCTION, "__device__ void S::meet() {}", "local"),
+        (FUNCTION, "namespace T { __device__ void meet() {} }", "unproven"),
+        (FUNCTION, "#ifndef HAVE_LIBRARY\n__device__ void S::meet() {}\n#endif", "unproven"),
+        (FUNCTION.replace("meet", "__meet"), "", "unproven"),
+    ],
+)
+def test_code_that_is_only_declared_needs_a_harmless_body_in_every_build(declared, other, verdict):
+    call = "S::__meet();" if "__meet" in declared else "S::meet();"
+    kernel = declared + CALLER.replace("load_tile(tile", f"{call} load_tile(tile")
+    other = declared + other.replace("WAIT", "__cluster_barrier_wait();") + "\n"
     assert site_in(SOLO | {"k.cu": kernel, "other.cu": other}).verdict == verdict
+
+
+@pytest.mark.parametrize("top", ["using Hook = void (*)();", "struct Hook { virtual __device__ void operator()(); };"])
+def test_a_pointer_that_a_kernel_is_given_may_lead_into_a_library(top):
+    kernel = f"{top.replace('()();', '()() {}')}\n" + CALLER.replace("own(", "own(Hook& hook, ")
+    programs = (SOLO | {"k.cu": kernel, "build.sh": f"nvcc {each} k.cu"} for each in ("", "-rd" + "c=true"))
+    assert [site_in(each).verdict for each in programs] == ["local", "unproven"]
 
 
 @pytest.mark.parametrize(
@@ -104,8 +128,13 @@ def test_another_unit_may_define_a_method_under_an_alias(body, verdict):
         ("more.tgz", "nvcc k.cu", False),
         ("snippet.txt.gz", "zcat snippet.txt.gz | nvcc -x cu -", True),
         ("snippet.txt.gz", "python -c 'Raw" + 'Kernel(gzip.open("snippet.txt.gz"))\'', True),
-        ("digits.gz", "python -c 'gzip.open(\"digits.gz\")'; nvcc k.cu", False),
+        ("digits.gz", "python -c 'gzip.open(\"digits.gz\")'; nvcc k.cu", True),
+        ("more.tgz", "tar -C build --extract --file more.tgz; nvcc k.cu", True),
+        ("libfar.a", "nvcc -dlink k.o $(LIBS)", True),
+        ("libown.a", "nvcc -dlink k.o; ar rcs libown.a k.o", False),
+        ("libfar.a", "nvcc k.o $(LIBS)", False),
         ("pair.o", "nvcc -dlink k.o pair.o", True),
+        ("pair.o", "nvcc -dlink k.o *.o", True),
         ("copy.cubin", "nvcc -dlink k.o copy.cubin", True),
         ("k.o", "nvcc -dlink k.o pair.o", False),
         ("all.o", "nvcc -dlink k.o -o all.o", False),

@@ -117,15 +117,15 @@ def test_a_test_double_does_not_stand_for_the_header_that_the_real_build_finds(u
 
 SEARCHING = {
     "src/k.cu": f"{INCLUDE} <vendor/meet.cuh>\n" + kernel(f"  meet();\n  {COPY}\n"),
-    "compat/vendor/meet.cuh": "__device__ inline void meet() {}\n",
+    "ours/vendor/meet.cuh": "__device__ inline void meet() {}\n",
 }
 
 
 @pytest.mark.parametrize(
     ("folder", "verdict"),
     [
-        ("compat", "local"),
-        ("../../compat", "local"),
+        ("ours", "local"),
+        ("../../ours", "local"),
         ("/usr/local/cuda/include", "local"),
         ("../cutlass/include", "local"),
         ("../empty", "local"),
@@ -141,13 +141,13 @@ def test_a_folder_outside_the_tree_may_give_another_header(project, folder, verd
     project({"vendor/meet.cuh": ""}, git=False, name="full")
     made = project(SEARCHING | {"Makefile": f"VENDOR ?= /opt/absent\nall:\n\tnvcc -I{folder} src/k.cu\n"})
     assert made.verdicts("--compile", "none") == [verdict]
-    assert made.verdicts("--compile", "none", "-I", "compat") == ["local"]
+    assert made.verdicts("--compile", "none", "-I", "ours") == ["local"]
 
 
 @pytest.mark.parametrize("files", [{"Makefile": "all:\n\tnvcc -I" + "/opt/absent src/k.cu\n"}, {}])
 def test_no_build_with_a_stand_in_speaks_for_the_real_header(files):
-    folder = "compat" if files else "stubs"
-    site = site_in({name.replace("compat", folder): text for name, text in SEARCHING.items()} | files)
+    folder = "ours" if files else "stubs"
+    site = site_in({name.replace("ours", folder): text for name, text in SEARCHING.items()} | files)
     assert (site.verdict, "nvcc's PTX can settle it" in site.advice) == ("unproven", False)
 
 
@@ -155,7 +155,7 @@ def test_no_build_with_a_stand_in_speaks_for_the_real_header(files):
 def test_a_shim_with_a_librarys_name_brings_in_its_constructs(call, verdict):
     files = {
         "k.cu": f"{INCLUDE} <cute/tensor.hpp>\n" + kernel(f"  cute::{call}();\n  {COPY}\n"),
-        "compat/cute/tensor.hpp": f"{INCLUDE}_next <cute/tensor.hpp>\n",
+        "ours/cute/tensor.hpp": f"{INCLUDE}_next <cute/tensor.hpp>\n",
     }
     assert site_in(files).verdict == verdict
 

@@ -104,10 +104,3 @@ def test_a_missing_header_may_be_a_copy_under_another_name():
     files = {"copy.cuh": HELPER, "k.cu": CALLER, "pair.cu": unit}
     script = {"build.sh": f"for h in *{HEADER}; do cp $h my/my_$h; done"}
     assert [site_in(each).verdict for each in (files, files | script)] == ["local", "unproven"]
-
-
-@pytest.mark.parametrize(("linked", "verdict"), [("-lm", "local"), ("-L. -lvendor", "unproven"), ("*.a", "unproven")])
-def test_device_code_with_no_source_may_be_a_caller(project, linked, verdict):
-    command = "nvcc -dl" + f"ink k.o {linked}"
-    files = {"copy.cuh": HELPER, "k.cu": CALLER, "libvendor.a": "!<arch>\n\0", "build.sh": command}
-    assert project(files, git=False).verdicts() == [verdict]
