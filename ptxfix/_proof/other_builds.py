@@ -44,7 +44,8 @@ _ONLY_PRINTS = re.compile(rb"\s*+(?:(?:%b)?(?:%b|\{\s*%b\}\s*))*+" % (_FOR_ONE_T
 def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     """Anywhere in the kernel's units, since names do not show all the code that picks a template's arguments."""
     tree, reached = facts.tree, list(callees.everything())
-    own = tree.own(callees.files)
+    installed = _of_host_libraries(tree, callees.files | callees.spare)
+    own, reached = tree.own(callees.files - installed), [each for each in reached if each.source not in installed]
     for source in own:
         yield from _in_directives(tree, source)
     for definition in dict.fromkeys((*reached, *(each for source in own for each in tree.definitions(source)))):
@@ -74,6 +75,14 @@ def may_hide_a_mapping(definition: Definition) -> bool:
     """An operator does from the trace, and a switch from the PTX."""
     is_an_operator = UNSPELLED in definition.names and definition.holds_device_code
     return is_an_operator or _SWITCH.search(definition.code) is not None
+
+
+def _of_host_libraries(tree: Tree, files: frozenset[Source]) -> frozenset[Source]:
+    """Such as cuBLAS's, where `-I` gives them."""
+    includes = (each for source in tree.own(files) for each in tree.includes.of(source))
+    headers = frozenset(it for each in includes if tree.library.is_host_only(each.name) for it in each.targets)
+    headers |= {each for each in files if tree.library.is_host_only(each.path.name)}
+    return frozenset(it for it in tree.includes.below(headers) if not it.path.is_relative_to(tree.workspace.project))
 
 
 def _within(tree: Tree, definition: Definition) -> Iterator[Step]:

@@ -10,6 +10,8 @@ from ptxfix._cuda.lexer import mask
 NO_LIMIT = sys.maxsize
 _LIMIT = re.compile(rb"(?m)^ColumnLimit:\s*['\"]?(\d{1,6})")
 _STYLE = re.compile(rb"(?m)^BasedOnStyle:\s*['\"]?(\w+)")
+_KEEPS_ITS_LINES = re.compile(rb'["#\\;](?!\Z)|/[/*]')
+_LINE_BREAK = re.compile(rb"(\()?[ \t]*[\r\n]\s*")
 _OF_STYLE = {b"webkit": NO_LIMIT, b"microsoft": 120, b"gnu": 79}
 _OF_OTHER_STYLES = 80
 _NARROWEST = 40  # of a comment's text, however deep it is indented
@@ -37,9 +39,11 @@ def condition_lines(condition: str, limit: int) -> list[bytes]:
 
 
 def statement_lines(new: bytes, old: bytes, limit: int) -> list[bytes]:
-    """With their ends. Only a line that the edit made longer is broken, after a comma."""
+    """With their ends. Only what the edit made longer is broken, after a comma."""
     longest, lines = max(limit, *map(len, old.splitlines())), []
     continuation = b" \\" if new.lstrip().startswith(b"#") else b""
+    if len(new.splitlines()[0]) > longest and not _KEEPS_ITS_LINES.search(new):  # they were aligned to the first
+        new = _LINE_BREAK.sub(lambda found: found[1] or b" ", new)
     for line in new.splitlines(keepends=True):
         text = line.rstrip(b"\r\n")
         indent = text[: len(text) - len(text.lstrip())] + b"    "

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.kernels import CALLER, HELPER, LOCAL
-from tests.proof.test_build_steps import site_in
+from tests.proof.test_build_steps import IN_A_CLUSTER, site_in
 from tests.proof.test_joined_callers import INCLUDE
 from tests.statements import COPY, OWN, kernel, plan_of
 
@@ -206,3 +206,11 @@ def test_an_include_may_bring_a_kernels_head():
         site_in({"k.cu": unit, "head.inc": head.replace("void own", "void __cluster_dims__(2) own")}).verdict
         == "unproven"
     )
+
+
+@pytest.mark.parametrize(("header", "is_settled"), [("cublas_v2.h", True), ("tiles.h", False)])
+def test_a_switch_in_an_installed_host_library_changes_no_kernel(project, header, is_settled):
+    installed = project({header: "#ifdef _WIN32\n#define API __stdcall\n#endif\n"}, git=False, name="installed")
+    made = project(IN_A_CLUSTER | {"k.cu": f"{INCLUDE} <{header}>\n{IN_A_CLUSTER['k.cu']}"})
+    (site,) = made.check("--compile", "none", "-I", str(installed.root))["sites"]
+    assert ("nvcc's PTX can settle it" in site["advice"]) is is_settled

@@ -256,3 +256,10 @@ def test_a_macro_that_a_flag_uses_stays():
     text = kernel(f"""  {COPY.replace("::cluster", '::" SCOPE "')}\n""", '#define SCOPE "cluster"\n').encode()
     plans = (planned({"k.cu": text, "Makefile": f"FLAGS = -DFENCE={each}".encode()}) for each in ("1", "SCOPE"))
     assert [any(b'SCOPE "cta"' in edit.text for edit in each.sites[0].edits) for each in plans] == [True, False]
+
+
+def test_a_call_that_grows_is_wrapped_anew(project):
+    call = experimental_call("smem").replace(", 16", ",\n" + " " * 60 + "16")
+    made = project({".clang-format": "ColumnLimit: 90", "k.cu": library_kernel(f"  {call}\n")}, git=False)
+    assert made.run("apply", "--no-verify").exit_code == 0
+    assert b"src, 16, ::cuda::device::barrier_native_handle(bar));\n#else" in made.read("k.cu")
