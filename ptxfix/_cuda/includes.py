@@ -91,9 +91,14 @@ class Includes:
                         self._look_up(each[1], folders) if is_near else self._look_up(each[1] or each[2], (None,))
                     )
                     found.append(Include(each.start(), name, targets))
-                elif _IS_COMPUTED.match(each[3]):
+                elif _IS_COMPUTED.match(each[3]) or self._starts_a_line_of_cpp(source, each.start()):
                     found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder), True))
         return self._of[source]
+
+    def _starts_a_line_of_cpp(self, source: Source, offset: int) -> bool:
+        """Then it is no sentence in a comment, whatever follows."""
+        before = source.text[source.text.rfind(b"\n", 0, offset) + 1 : offset]
+        return self._workspace.kind(source) is FileKind.CUDA and not before.strip()
 
     def named(self, name: str) -> Sequence[Source]:
         return self._by_name.get(name, ())

@@ -91,8 +91,9 @@ def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str])
 
 
 def _may_unpack_to_cpp(name: str, scripts: Sequence[Source]) -> bool:
-    """By its name, since a build or a JIT names it, or since a build unpacks any file."""
-    words = (b"nvcc", b"CUDA", *_JITS)
-    builds = (each.text for each in scripts if any(word in each.text for word in words))
-    is_unpacked = any(os.fsencode(name) in each or _UNPACKS_ANY.search(each) for each in builds)
+    """By its name, since a script may spell that, or since a build unpacks any file."""
+    start, suffix = (re.escape(os.fsencode(each)) for each in (re.split(r"[\W_]", name)[0], Path(name).suffix))
+    spelled = re.compile(rb"(?:%b|[$*{%%])[^\s/]*%b\b" % (start, suffix))
+    builds = (each.text for each in scripts if b"nvcc" in each.text or b"CUDA" in each.text)
+    is_unpacked = any(spelled.search(each.text) for each in scripts) or any(map(_UNPACKS_ANY.search, builds))
     return by_name(name.rpartition(".")[0]) is FileKind.CUDA or is_unpacked

@@ -130,6 +130,7 @@ def test_a_pointer_that_a_kernel_is_given_may_lead_into_a_library(top):
         ("snippet.txt.gz", "python -c 'Raw" + 'Kernel(gzip.open("snippet.txt.gz"))\'', True),
         ("digits.gz", "python -c 'gzip.open(\"digits.gz\")'; nvcc k.cu", True),
         ("more.tgz", "tar -C build --extract --file more.tgz; nvcc k.cu", True),
+        ("more-1.0.tar.gz", "tar xzf more-$VERSION.tar.gz", True),
         ("libfar.a", "nvcc -dlink k.o $(LIBS)", True),
         ("libown.a", "nvcc -dlink k.o; ar rcs libown.a k.o", False),
         ("libfar.a", "nvcc k.o $(LIBS)", False),

@@ -33,7 +33,14 @@ def test_a_quote_or_a_splice_hides_no_statement(lines):
 
 @pytest.mark.parametrize(
     "directive",
-    ['#\finclude\v"far.h"', '#inc\\\nlude "far.h"', '#include "fa\\\nr.h"', '#\fdefine F "far.h"\n#include F'],
+    [
+        '#define F "far.h"\n#include F;',
+        "#define F(x) #x\n#include F \\\n(far.h)",
+        '#\finclude\v"far.h"',
+        '#inc\\\nlude "far.h"',
+        '#include "fa\\\nr.h"',
+        '#\fdefine F "far.h"\n#include F',
+    ],
 )
 def test_an_include_is_followed_however_it_is_spelled(directive):
     files = {"far.h": f"__device__ inline void operator!(Pair) {{ {WAIT} }}\n", "user.cu": '#include "far.h"\n'}
