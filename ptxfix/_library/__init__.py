@@ -12,7 +12,6 @@ from ptxfix._library.names import Names
 from ptxfix._toml import Table, read_text
 
 _SHIPPED = Path(__file__).with_name("library.toml")
-_OF_LIBCUDACXX = re.compile(r"cuda/\w+")
 _FACT = re.compile(r"([a-z-]+)(?: (\d+))?")
 
 
@@ -92,7 +91,7 @@ class Library:
         return " ".join(self._shipped.table("constructs").values).split()
 
     def is_toolkit(self, header: str) -> bool:
-        return self._is_listed("toolkit", header) or _OF_LIBCUDACXX.fullmatch(header) is not None
+        return self._is_listed("toolkit", header)
 
     def is_host_only(self, header: str) -> bool:
         return self._is_listed("host-only", header)

@@ -80,7 +80,7 @@ def may_be_a_hook(facts: Facts, function: Definition, files: frozenset[Source]) 
         for each in facts.tree.named(word, files)
     )
     return facts.sees_templates(files) and (
-        function.is_template or any(each.kind is not Kind.FUNCTION for each in types)
+        function.is_template or b"<" in function.head or any(each.kind is not Kind.FUNCTION for each in types)
     )
 
 

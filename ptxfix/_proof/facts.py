@@ -25,6 +25,7 @@ from ptxfix._proof.texts import Texts
 from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span, readable
 
+TEMPLATE_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
 _KEPT_TEXTS = 256
 _PIECE = re.compile(rb"""cluster(?<=["']cluster)["']""")
 _STATEMENT = re.compile(rb"\) *;|#define \S|__cluster\w*\(")
@@ -107,7 +108,7 @@ class Facts:
 
     def _sees_templates(self, files: frozenset[Source]) -> bool:
         names = (each.name for source in self.tree.own(files) for each in self.tree.includes.of(source))
-        return any(each.startswith(("thrust/", "cub/", "cute/", "cutlass/")) for each in names)
+        return any(map(TEMPLATE_LIBRARY.search, names))
 
     def _open_text(self, files: frozenset[Source]) -> Step | None:
         """Where a build may put in code, whose words it may join from any pieces."""

@@ -14,6 +14,8 @@ from ptxfix._source import readable
 IMPLIED = frozenset(
     {UNSPELLED, *b"begin end rbegin rend get swap iter_move iter_swap size data copy_unpack mma_unpack".split()}
 )
+# CuTe calls these unqualified, so it may find the program's.
+CUTE_ALGORITHMS = frozenset(b"copy copy_if copy_aligned prefetch fill clear gemm axpby".split())
 _LIBRARY_NAMESPACES = frozenset({b"std", b"cuda", b"cute", b"cutlass", b"cub", b"thrust", b"cooperative_groups"})
 _OF_A_LIBRARY = re.compile(rb"\b(?:struct|class)\s+(?:::\s*)?(?:%b)\s*::" % b"|".join(sorted(_LIBRARY_NAMESPACES)))
 INSTANTIATION = re.compile(rb"template\s+(?:struct|class|__device__)\b")

@@ -65,17 +65,20 @@ class Reach:
                         self.unnamed[Step(place, pointers.NOTE)] = user_roots
             if place := self._facts.stray_use(name, definition.kind is Kind.FUNCTION):
                 self.unnamed[Step(place, strays.NOTE)] = frozenset()
-            if definition.kind is Kind.FUNCTION:
-                self.library_calls += strays.in_libraries(tree, name, definition.source)
-                if name in tree.scripts.assigned_words:
-                    self.unnamed[Step(definition.title, "a name that a script may give it")] = frozenset()
+            if definition.kind in (Kind.FUNCTION, Kind.MACRO):
+                self.library_calls += strays.in_libraries(tree, name, definition)
+            if definition.kind is Kind.FUNCTION and name in tree.scripts.assigned_words:
+                self.unnamed[Step(definition.title, "a name that a script may give it")] = frozenset()
             for macro in tree.flag_macros_with(name):
                 self._add(macro, roots)
 
     def _ways_with_no_name(self, definition: Definition, roots: Roots) -> Iterator[tuple[Step, Roots]]:
         """Each with the units that it holds for, or with none if it holds for any."""
         tree = self._tree
-        if links.runs_unnamed(tree, definition):
+        is_a_hook = not definition.names.isdisjoint(links.CUTE_ALGORITHMS) and definition.kind is Kind.FUNCTION
+        if links.runs_unnamed(tree, definition) or (
+            is_a_hook and self._facts.sees_templates(tree.includes.below(roots))
+        ):
             yield Step(definition.title, "code that runs with no name"), roots
         elif definition.kind is Kind.CLASS and self._may_be_virtual(definition):
             yield Step(definition.title, "a virtual call"), roots

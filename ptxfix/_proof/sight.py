@@ -13,12 +13,11 @@ from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof import containment, switches
 from ptxfix._proof.constructs import OPCODE, construct_in_text, may_hold_constructs
-from ptxfix._proof.facts import Facts
+from ptxfix._proof.facts import TEMPLATE_LIBRARY, Facts
 from ptxfix._proof.fragments import construct_in_a_fragment
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 
-_TEMPLATES = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
 _MEETS_A_PEER = re.compile(rb"mapa\b|map_shared|barrier\.cluster")
 _JOINS_PIECES = KEYWORDS | {PASTES}
 
@@ -100,7 +99,7 @@ class Sight:
         """A fork or a later release of a library has names that `library.toml` lacks."""
         tree, names = self._tree, self._tree.library.constructs(())
         for header in sorted(filter(tree.is_library, files), key=lambda each: each.name):
-            if _TEMPLATES.search(header.name):
+            if TEMPLATE_LIBRARY.search(header.name):
                 reached = list(self._in_file(header, names))
             else:  # libcu++ holds constructs in much that solo kernels use, but none of these
                 holders = self._in_file(header, names) if _MEETS_A_PEER.search(header.text) else ()

@@ -71,10 +71,14 @@ def _called_in_ptx(tree: Tree, name: bytes) -> Iterator[Span]:
                 yield Span(source, *found.span())
 
 
-def in_libraries(tree: Tree, name: bytes, source: Source) -> Iterator[Span]:
-    """A fork may call a function of this file."""
-    call = re.compile(starting_word(name, not_after=rb"\w.>:") + rb"\s*[(<]")
-    headers = (each for each in tree.includes.near(source) if tree.is_library(each) and call.search(each.text))
+def in_libraries(tree: Tree, name: bytes, definition: Definition) -> Iterator[Span]:
+    """A fork may call a function or a macro of the program's."""
+    spellings = (name, *(b"%b::%b" % (each, name) for each in definition.namespaces[-1:]))
+    call = re.compile(
+        b"(?:%b)" % b"|".join(starting_word(each, not_after=rb"\w.>:") for each in spellings) + rb"\s*[(<]"
+    )
+    files = tree.includes.near(definition.source)
+    headers = (each for each in files if tree.is_library(each) and name in each.text and call.search(each.text))
     for header in sorted(headers, key=lambda each: each.name):
         code = tree.file(header).masked
         if (found := call.search(code)) and not re.search(starting_word(name) + BODY_FOLLOWS, code):

@@ -214,3 +214,24 @@ def test_a_switch_in_an_installed_host_library_changes_no_kernel(project, header
     made = project(IN_A_CLUSTER | {"k.cu": f"{INCLUDE} <{header}>\n{IN_A_CLUSTER['k.cu']}"})
     (site,) = made.check("--compile", "none", "-I", str(installed.root))["sites"]
     assert ("nvcc's PTX can settle it" in site["advice"]) is is_settled
+
+
+@pytest.mark.parametrize("header", ["semaphore.h", "cuda/partner"])
+def test_a_name_that_a_projects_header_may_well_have_is_not_the_toolkits(header):
+    units = (f"{INCLUDE} <{each}>\n" + kernel(f"  {COPY}\n") for each in ("cuda/semaphore", header))
+    assert [site_in({"k.cu": each}).verdict for each in units] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("name", "header"), [("copy", "cute/tensor.hpp"), ("fill", "cutlass/include/cute/tensor.hpp")])
+def test_cute_may_call_a_function_with_the_name_of_one_of_its_own(name, header):
+    own = f"{INCLUDE} <{header}>\n__device__ void NAME(const char* src, unsigned d, unsigned b) {{ {COPY} }}\n"
+    own += kernel("  NAME(src, d, b);\n") + "__global__ void pair() { cutlass::pipeline_init_wait(2); }\n"
+    assert [site_in({"k.cu": own.replace("NAME", each)}).verdict for each in ("fetch", name)] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize("call", ["app::fetch", "FETCH"])
+def test_a_fork_may_call_the_programs_function_by_its_namespace_or_a_macro(call):
+    own = f"namespace app {{ __device__ inline void fetch(const char* src, unsigned d, unsigned b) {{ {COPY} }} }}\n"
+    own += f"#define FETCH(...) app::fetch(__VA_ARGS__)\n{INCLUDE} <cutlass/cutlass.h>\n" + kernel("FETCH(src, d, b);")
+    forks = (f"// NVIDIA\n__device__ void load() {{ {each}(0, 0, 0); }}\n" for each in ("other", call))
+    assert [site_in({"k.cu": own, "lib/cutlass/cutlass.h": each}).verdict for each in forks] == ["local", "unproven"]
