@@ -169,8 +169,8 @@ class AsmSites:
         for use in uses:
             by_place.setdefault(use.written.space_token.extent, []).append(use)
         is_alike = len({_form(use.written) for use in uses}) == 1 and expansions[written.space_token.span] <= len(uses)
-        flags = (each for name in written.space_token.hidden for each in tree.flag_macros_with(name.encode("latin-1")))
-        is_alike &= all(each.names <= {it.encode("latin-1") for it in written.space_token.hidden} for each in flags)
+        macros = {each.encode("latin-1") for each in written.space_token.hidden}
+        is_alike &= all(flag.names <= macros for name in macros for flag in tree.flag_macros_with(name))
         is_ours = has_text and tree.workspace.is_watched(anchor.source)
         if is_alike and is_ours:
             apart = [self._at_use(each) for each in by_place.values()] if is_in_macro and len(by_place) > 1 else []
@@ -268,8 +268,10 @@ class AsmSites:
         )
 
 
-def may_split_a_word(source: Source) -> bool:
-    return b"asm" in source.text and _SEAM_IN_A_WORD.search(source.text) is not None
+def may_hold_a_piece(source: Source) -> bool:
+    """Of an opcode whose `bulk` is split."""
+    text = source.text
+    return b"complete_tx" in text or b"cluster.global" in text or bool(b"asm" in text and _SEAM_IN_A_WORD.search(text))
 
 
 def _open_opcodes(ptx: str) -> Iterator[str]:

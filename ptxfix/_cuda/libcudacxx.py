@@ -72,7 +72,12 @@ def may_load(tree: Tree, call: Call) -> bool:
     )
     if len(call.arguments) < _LOAD_ARGUMENTS and not may_expand:
         return False
-    return is_theirs(tree, call) or (not call.qualifier and not may_expand)  # its tags may lead to their namespace
+    return is_theirs(tree, call) or (not call.qualifier and _sees_their_tags(tree, call))
+
+
+def _sees_their_tags(tree: Tree, call: Call) -> bool:
+    """An argument of such a type leads the call to their namespace."""
+    return any(tree.matches(each, _SPACE.pattern.encode()) for each in tree.own(tree.includes.near(call.file.source)))
 
 
 def is_theirs(tree: Tree, call: Call) -> bool:

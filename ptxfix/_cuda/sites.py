@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ptxfix._cuda import libcudacxx
-from ptxfix._cuda.asm_sites import AsmSites, may_split_a_word
+from ptxfix._cuda.asm_sites import AsmSites, may_hold_a_piece
 from ptxfix._cuda.copies import Copy
 from ptxfix._cuda.library_calls import LibraryCalls
 from ptxfix._cuda.tree import Tree
@@ -17,12 +17,7 @@ def find(tree: Tree, rules: Sequence[Rule]) -> Iterator[Copy | Skipped]:
     for source in tree.includes.sources:
         try:
             says_bulk = tree.workspace.says_bulk(source)
-            if (
-                says_bulk
-                or b"complete_tx" in source.text
-                or b"cluster.global" in source.text
-                or may_split_a_word(source)
-            ):
+            if says_bulk or may_hold_a_piece(source):
                 tree.make_room(source)
                 yield from asm_sites.find(source)
             if says_bulk and b"cp_async_bulk" in source.text and tree.workspace.is_watched(source):

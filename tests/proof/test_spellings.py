@@ -154,9 +154,9 @@ def test_nor_is_an_object_or_a_macro(top, qualifier):
 
 
 def test_the_tags_of_an_unqualified_call_may_lead_to_libcudacxx():
-    own = "__device__ void cp_async_bulk(int) {}"
-    calls = ("cp_async_bulk(0);", "cp_async_bulk(kTo, kFrom, tile + 512, tile, 16, &ready);")
-    sites = (plan_of(kernel(f"  {each}\n  {COPY}\n", own)).sites[-1] for each in calls)
+    own = "template <class... T> __device__ void cp_async_bulk(T...) {}\nconstexpr auto kTo = "
+    body = f"  cp_async_bulk(kTo, kFrom, smem + 16, smem, 16, &ready);\n  {COPY}\n"
+    sites = (plan_of(kernel(body, f"{own}{each};\n")).sites[-1] for each in ("0", "cuda::ptx::space_cluster"))
     assert [each.verdict for each in sites] == ["local", "unproven"]
 
 
