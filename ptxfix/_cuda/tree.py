@@ -32,6 +32,7 @@ _LIBRARY_MARKS = {
     "cub/version.cuh": "cub/",
     "thrust/version.h": "thrust/",
     "cuda/std/version": "cuda/",
+    "nv/target": "nv/",
 }
 _MAKERS = re.compile(rb"NVIDIA|LLVM|automatically generated")  # a file that a project added lacks the notice
 _KEPT_SETS = 256

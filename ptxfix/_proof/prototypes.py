@@ -28,9 +28,9 @@ def is_defined(tree: Tree, name: bytes, prototype: Definition, candidates: Seque
 
 
 def _is_described(tree: Tree, name: bytes) -> bool:
-    """A shipped wildcard speaks only for the compiler's own functions."""
+    """A shipped fact speaks only for the compiler's own functions."""
     fact = tree.library.fact(readable(name))
-    return fact is not None and (not fact.is_shipped or "*" not in fact.name or name.startswith(b"__nv"))
+    return fact is not None and (not fact.is_shipped or name.startswith(b"__" if "*" not in fact.name else b"__nv"))
 
 
 def _is_beside(definition: Definition, prototype: Definition) -> bool:
@@ -58,5 +58,6 @@ def _may_define(definition: Definition, prototype: Definition) -> bool:
 
 
 def _has_the_types(definition: Definition, declaration: bytes) -> bool:
-    types = set(_TYPE_WORD.findall(declaration.partition(b"(")[2].partition(b"=")[0]))
-    return types <= words_of(definition.head.partition(b"(")[2])
+    wanted, given = (each.partition(b"(")[2] for each in (declaration, definition.head))
+    has_as_many = given.partition(b")")[0].count(b",") == wanted.partition(b")")[0].count(b",")
+    return has_as_many and set(_TYPE_WORD.findall(wanted.partition(b"=")[0])) <= words_of(given)

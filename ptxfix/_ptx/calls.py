@@ -76,7 +76,8 @@ class CallTree:
         for caller, call in self._calls.unfollowed:
             results, _, arguments = _parts(call)
             origin = origin_of(caller.body.routine, call)
-            stores += [Store(caller.access(call, each, "param"), unseen, origin) for each in results]
+            result = unseen if self._is_harmless(call) else Leaf(unknown(64, Taint.UNSEEN, Taint.UNSEEN_RESULT))
+            stores += [Store(caller.access(call, each, "param"), result, origin) for each in results]
             if self._is_harmless(call):
                 continue
             for each in arguments:

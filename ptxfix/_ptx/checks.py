@@ -15,7 +15,7 @@ from ptxfix._ptx.module import Module, Position
 from ptxfix._ptx.terms import Term
 from ptxfix._ptx.values import BOUND, PtxValue, Space, Taint
 
-_AGAINST = (Taint.PEER, Taint.RANK_BITS, Taint.FOREIGN_BASE)
+_AGAINST = (Taint.PEER, Taint.RANK_BITS, Taint.FOREIGN_BASE, Taint.UNSEEN_RESULT)
 _CHAIN_TERMS = 48
 
 
@@ -64,8 +64,6 @@ class Checker:
         if posted := self._posted:
             claim = "is not bounded, and the kernel writes a shared address to global memory"
             return Ruling(Verdict.UNPROVEN, claim, objects=True, chain=(posted.origin,))
-        if not is_own and Taint.UNSEEN in value.taints and not self._tree.is_whole:
-            return Ruling(Verdict.UNPROVEN, "may come from a call that cannot be followed", objects=True)
         if not is_own:
             return Ruling(Verdict.UNPROVEN, "is not known to be based on a shared variable")
         for why, origin in self._ways_to_a_peer(value):

@@ -30,6 +30,7 @@ class Taint(StrEnum):
     PEER = "a peer's address"
     RANK_BITS = "a constant or shift that reaches the rank bits"
     FOREIGN_BASE = "a base that is no shared variable on some path"
+    UNSEEN_RESULT = "the result of a call that cannot be followed"
     ADDRESS = "a shared address"
     STACK = "a stack address"
     UNDEFINED = "a register that may hold no value"

@@ -104,10 +104,12 @@ FUNCTION = "namespace S { __device__ void meet(); }\n"
         (FUNCTION, "namespace T { __device__ void meet() {} }", "unproven"),
         (FUNCTION, "#ifndef HAVE_LIBRARY\n__device__ void S::meet() {}\n#endif", "unproven"),
         (FUNCTION.replace("meet", "__meet"), "", "unproven"),
+        (FUNCTION.replace("meet", "init"), "", "unproven"),
+        (FUNCTION, "__device__ void S::meet(int a, int b) {}", "unproven"),
     ],
 )
 def test_code_that_is_only_declared_needs_a_harmless_body_in_every_build(declared, other, verdict):
-    call = "S::__meet();" if "__meet" in declared else "S::meet();"
+    call = f"S::{declared.partition('(')[0].split()[-1]}();"
     kernel = declared + CALLER.replace("load_tile(tile", f"{call} load_tile(tile")
     other = declared + other.replace("WAIT", "__cluster_barrier_wait();") + "\n"
     assert site_in(SOLO | {"k.cu": kernel, "other.cu": other}).verdict == verdict

@@ -235,3 +235,15 @@ def test_a_fork_may_call_the_programs_function_by_its_namespace_or_a_macro(call)
     own += f"#define FETCH(...) app::fetch(__VA_ARGS__)\n{INCLUDE} <cutlass/cutlass.h>\n" + kernel("FETCH(src, d, b);")
     forks = (f"// NVIDIA\n__device__ void load() {{ {each}(0, 0, 0); }}\n" for each in ("other", call))
     assert [site_in({"k.cu": own, "lib/cutlass/cutlass.h": each}).verdict for each in forks] == ["local", "unproven"]
+
+
+def test_a_bare_name_is_a_librarys_only_after_a_using():
+    tops = (f"{INCLUDE} <cutlass/far.h>\n{each}\n" for each in ("using namespace cutlass;", ""))
+    units = (kernel(f"  d = placed(d);\n  {COPY}\n", each) for each in tops)
+    assert [site_in({"k.cu": each}).verdict for each in units] == ["local", "unproven"]
+
+
+def test_the_target_macros_are_part_of_libcudacxx():
+    pasting = "// NVIDIA\n#pragma once\n#define _NV_CASE(a) _NV_PASTE5(a, b, c, d, e)\n"
+    unit = f"{INCLUDE} <nv/target>\n" + kernel(f"  {COPY}\n")
+    assert site_in({"k.cu": unit, "lib/nv/target": pasting}).verdict == "local"

@@ -57,6 +57,7 @@ OUTCOMES = {
     "mov.u32 %r1, %cluster_ctarank; mad.lo.s32 %r0, %r1, %r9, %r8;": ("unproven", "unproven"),
     MOVED + call("elsewhere", "%r9", "%r1"): ("unproven", "unproven"),
     call("elsewhere", "%r8", "%r0"): ("objects", "objects"),
+    call("elsewhere", "%r9", "%r1") + "add.s32 %r0, %r8, %r1;": ("objects", "objects"),
     MOVED + call("vprintf", "%r9", "%r1"): ("unproven", NO_PEER),
     f"mov.u32 %r1, %cluster_ctarank; setp.ne.s32 %p1, %r1, 0; @%p1 ret; {MOVED}": ("unproven", "unproven"),
     "add.s32 %r0, %r8, %r5;": ("unproven", "unproven"),
@@ -116,7 +117,7 @@ def test_a_function_that_any_kernel_may_call_can_meet_a_peer():
 
 def test_recursion_has_unknown_parameters():
     pull = function("pull", f"{COPY} add.s32 %r0, %r0, 4194304; {call('pull')}")
-    assert outcome(judged(call("pull"), before=pull, copy="")) == "objects"
+    assert outcome(judged(call("pull"), before=pull, copy="")) == "unproven"
 
 
 def test_a_barrier_in_a_called_function_counts():

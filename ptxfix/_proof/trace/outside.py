@@ -16,11 +16,14 @@ _DECLARED_TYPE = re.compile(rb"(?:class|typename|using|struct|auto)[\s&]++(\w+)"
 
 
 class OutsideCode:
-    def __init__(self, functions: Functions, library: Library, *, sees_libraries: bool) -> None:
-        """With `sees_libraries`, a name that no file defines is a known library's, since no other header is missing."""
+    def __init__(self, functions: Functions, library: Library, *, sees_libraries: bool, opens_them: bool) -> None:
+        """With `sees_libraries`, a name that no file defines is a known library's, since no other header is missing.
+
+        Their functions all stand in namespaces, so an unqualified one also needs a `using` that `opens_them`.
+        """
         self._functions = functions
         self._library = library
-        self._sees_libraries = sees_libraries
+        self._sees_libraries, self._opens_them = sees_libraries, opens_them
         self.facts_used: dict[Fact, None] = {}
 
     def fact(self, name: bytes, callee: Node) -> Fact | None:
@@ -57,4 +60,5 @@ class OutsideCode:
             or self._functions.variables_called(callee, context)
             or (qualifier and self._functions.declaring(qualifier))
         )
-        return not is_the_programs and (bool(declared) or not self._sees_libraries)
+        is_a_librarys = self._sees_libraries and (qualifier or name.isupper() or self._opens_them)
+        return not is_the_programs and (bool(declared) or not is_a_librarys)
