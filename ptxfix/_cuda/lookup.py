@@ -7,6 +7,9 @@ from ptxfix._cuda.calls import Call
 from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.tree import Tree
 
+_DECLARED = rb"(?:\w(?<!return)(?<!else)\s|[>*&])\s*%b\b"
+_UNDER_THE_QUALIFIER = rb"namespace\s+(?:\w+::)*cuda\b|define\s+%b\b"
+
 
 def is_in_namespace(tree: Tree, call: Call, namespace: str) -> bool:
     """By its qualifier, by an alias of the namespace, or by a `using`."""
@@ -34,12 +37,8 @@ def is_the_programs_own(tree: Tree, call: Call) -> bool:
 
 def may_mean_the_programs(tree: Tree, call: Call) -> bool:
     """Whether a call that looks like libcu++'s may go to a function, an object or a macro of the program's."""
-    name, files = re.escape(call.name.text.encode("latin-1")), tree.own(tree.includes.near(call.file.source))
-
-    def any_file_has(pattern: bytes) -> bool:
-        return any(tree.matches(each, pattern) for each in files)
-
+    name, files = call.name.text.encode("latin-1"), tree.includes.near(call.file.source)
+    holders = tree.own(files.intersection(tree.words.holding(name)))
+    declaring = [each for each in holders if re.search(_DECLARED % name, tree.file(each).masked)]
     is_qualified = next(each.text for each in call.tokens if each.text != "::") == "cuda"
-    if is_qualified and not any_file_has(rb"namespace\s+(?:\w+::)*cuda\b|define\s+%b\b" % name):
-        return False
-    return is_the_programs_own(tree, call) or any_file_has(rb"%b(?<!:%b)\s*[=;{,)]" % (name, name))
+    return any(not is_qualified or tree.matches(each, _UNDER_THE_QUALIFIER % name) for each in declaring)
