@@ -15,7 +15,7 @@ from ptxfix._source import Source, Span, readable
 
 _DIRECTIVE = re.compile(rb"#(?:[ \t\f\v]|%b)*(\w*)((?:[^\n\\]++|%b|\\)*+)" % (SPLICE, SPLICE))
 _QUOTED_WORD = re.compile(rb'"([\w$\x80-\xff]+)')
-_MASKED_BYTES = 12 * 2**20  # that are kept, of all files together
+_MASKED_BYTES = 8 * 2**20  # that are kept, of all files together
 _IN_LITERAL = 1
 _OPENS = ("if", "ifdef", "ifndef")
 _CONTINUES = ("elif", "elifdef", "elifndef", "else")

@@ -35,7 +35,7 @@ _LIBRARY_MARKS = {
     "nv/target": "nv/",
 }
 _MAKERS = re.compile(rb"NVIDIA|LLVM|automatically generated")  # a file that a project added lacks the notice
-_KEPT_SETS = 256
+_KEPT_SETS = 64
 
 
 class Tree:

@@ -26,7 +26,7 @@ from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span, readable
 
 TEMPLATE_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
-_KEPT_TEXTS = 256
+_KEPT_TEXTS = 64
 _PIECE = re.compile(rb"""cluster(?<=["']cluster)["']""")
 _STATEMENT = re.compile(rb"\) *;|#define \S|__cluster\w*\(")
 
@@ -44,7 +44,7 @@ class Facts:
         self.namesakes_with_constructs = Namesakes(tree, self.mappings, self.first_construct)
         self.namesakes_with_mappings = Namesakes(tree, self.mappings, self.mappings.in_definition)
         self.may_gain_code = cache(self._may_gain_code)
-        self.construct_names = cache(self._construct_names)
+        self.construct_names = lru_cache(_KEPT_TEXTS)(self._construct_names)
         self.open_text = cache(self._open_text)
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
         self.included_by_libraries = cache(lambda source: list(strays.included_by_libraries(tree, source)))
@@ -53,7 +53,7 @@ class Facts:
         self.is_edited = cache(self._is_edited)
         self.not_compiled = lru_cache(_KEPT_TEXTS)(self._not_compiled)
         self.switched_off = cache(self._switched_off)
-        self.sees_templates = cache(self._sees_templates)
+        self.sees_templates = lru_cache(_KEPT_TEXTS)(self._sees_templates)
         self._values_of = cache(self._values_in_scripts)
         self.forget()
 

@@ -11,7 +11,7 @@ from ptxfix._source import Source
 from ptxfix._workspace.kinds import DIFF, FileKind, Hint, by_content, is_binary
 
 HELD_BYTES = 32 * 2**20  # past this much code, files are read again when needed instead of kept
-_REREAD_BYTES = 16 * 2**20
+_REREAD_BYTES = 8 * 2**20
 _SMALL_BYTES = 4 * 2**10
 _HEAD_BYTES = 8 * 2**10
 _CHUNK_BYTES = 4 * 2**20
