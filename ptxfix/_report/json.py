@@ -12,14 +12,14 @@ def render(plan: Plan) -> str:
     report = {
         "version": 1,
         "root": str(plan.root),
-        "sites": [_site(site) for site in plan.sites],
+        "sites": plan.sites,
         "skipped": [{"path": each.path, "reason": each.reason} for each in plan.skipped],
         "warnings": plan.warnings,
         "assumptions": ASSUMPTIONS,
         "compiled": plan.survey and _survey(plan.survey),
     }
     text = StringIO()  # `dumps` holds every token at once, which takes several times the memory
-    json.dump(report, text, indent=2)
+    json.dump(report, text, indent=2, default=_site)
     return text.getvalue()
 
 
