@@ -62,6 +62,7 @@ class Builds:
         self._processes = Processes(build.timeout, build.jobs)
         self.width = self._processes.width
         self._project = project = Project(places, self.tracked, options, build)
+        self.forbids_warnings = project.forbids_warnings
         self.warnings, self.older_ptx, self.listed = project.warnings, project.older_ptx, set(project.database)
         self._compiler = CachedNvcc(nvcc, places, self._processes, self.tracked)
         self.preprocess, self.compile = self._compiler.preprocess, self._compiler.compile

@@ -86,6 +86,12 @@ class Project:
         flags = self.database.get(path) or [each.flags for each in self._files.statements(path)]
         return [code for each in (self._given, *flags) for _, code in each.targets]
 
+    def forbids_warnings(self, path: Path) -> bool:
+        """Our own builds never do."""
+        listed = (flag for each in self.database.get(path, ()) for flag in each.dropped)
+        texts = (*listed, *map(self._files.text, self._files.of(path)))
+        return any("-Werror" in each or "WARNING_AS_ERROR" in each for each in texts)
+
     def older_ptx(self, paths: Iterable[Path]) -> list[Discreet]:
         """Warnings for the builds of these files in which `__CUDA_ARCH__` is below 1200 on an sm_12x card."""
         paths = list(paths)

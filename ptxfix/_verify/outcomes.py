@@ -109,7 +109,7 @@ def _build_faults(
         yield say("the edit changes an instruction in {} that was not judged", trial.name)
     if trial.after.failure or not own:
         return
-    if subject.site.edits and not trial.is_probe and not trial.before.failure:  # a build may make errors of them
+    if not (trial.is_probe or trial.before.failure) and search.builds.forbids_warnings(trial.units[Side.AFTER].path):
         yield from (say("{} has a new warning{}", trial.name, withheld(f": {each}")) for each in new_warnings_of(trial))
     emitted = trial.after.emitted
     unchanged = {each for each in own if each.is_cluster_form}

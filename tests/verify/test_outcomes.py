@@ -264,7 +264,7 @@ def test_an_edit_that_changes_another_instruction_too_fails(project):
     assert "was not judged" in evidence.edits[0].reason
 
 
-def test_an_edit_that_brings_a_warning_fails(project):
-    plan = planned(project(library()))
+def test_an_edit_that_brings_a_warning_fails_where_the_build_allows_none(project):
+    plan = planned(project(library(Makefile="all:\n\tnvcc -Werror all-warnings k.cu\n")))
     _, evidence = verified(with_text(plan, plan.sites[0], COPY, f"int unused; {COPY.replace('cluster', 'cta')}"))
     assert "has a new warning" in evidence.edits[0].reason
