@@ -83,14 +83,16 @@ class Generators:
 
     def redirecting_to_a_unit(self, header: Source) -> list[Source]:
         """A command may print anything, such as text from a database or from another commit."""
-        commands = {*self._commands.build_files, *self._tree.workspace.prose}
-        writers = (each for each in self.of_units(frozenset([header])) if each in commands)
+        writers = (each for each in self.of_units(frozenset([header])) if each in self._with_commands)
         return [each for each in writers if _INTO_A_UNIT.search(each.text)]
 
     def may_join(self, files: frozenset[Source]) -> bool:
         """Whether a generator may make one unit of several."""
-        commands = {*self._commands.build_files, *self._tree.workspace.prose}
-        return any(each in commands or _GLOBS_UNITS.search(each.text) for each in self.of_units(files))
+        return any(each in self._with_commands or _GLOBS_UNITS.search(each.text) for each in self.of_units(files))
+
+    @cached_property
+    def _with_commands(self) -> set[Source]:
+        return {*self._commands.build_files, *self._tree.workspace.prose}
 
     @cached_property
     def _writing_units(self) -> list[Source]:

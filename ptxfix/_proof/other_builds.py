@@ -123,9 +123,8 @@ def _is_a_statement(definition: Definition, use: Span) -> bool:
 
 def _may_be_merged(tree: Tree, namespace: bytes) -> bool:
     flags = tree.flags.values.get(readable(namespace), ())
-    others = tree.scripts.assignments.get(namespace, set()).union(*(words_of(each.text) for each in flags)) - {
-        namespace
-    }
+    assigned = tree.scripts.assignments.get(namespace, set())
+    others = assigned.union(*(words_of(each.text) for each in flags)) - {namespace}
     return any(tree.matches(each, rb"namespace\s+%b\b" % name) for name in others for each in tree.words.holding(name))
 
 

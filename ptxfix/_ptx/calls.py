@@ -76,9 +76,10 @@ class CallTree:
         for caller, call in self._calls.unfollowed:
             results, _, arguments = _parts(call)
             origin = origin_of(caller.body.routine, call)
-            result = unseen if self._is_harmless(call) else Leaf(unknown(64, Taint.UNSEEN, Taint.UNSEEN_RESULT))
+            is_harmless = self._is_harmless(call)
+            result = unseen if is_harmless else Leaf(unknown(64, Taint.UNSEEN, Taint.UNSEEN_RESULT))
             stores += [Store(caller.access(call, each, "param"), result, origin) for each in results]
-            if self._is_harmless(call):
+            if is_harmless:
                 continue
             for each in arguments:
                 access = caller.access(call, each, "param")
