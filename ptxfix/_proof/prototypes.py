@@ -7,7 +7,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import Kind, flattened
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
-from ptxfix._proof.links import methods_with_no_body
+from ptxfix._proof.links import is_weak, methods_with_no_body
 from ptxfix._source import readable
 
 _TYPE_WORD = re.compile(rb"\b(\w+)(?=[\s*&]+\w|\s*[*&])")
@@ -20,11 +20,16 @@ def is_defined(tree: Tree, name: bytes, prototype: Definition, candidates: Seque
         return True
     sure = [each for each in candidates if each is not prototype and _is_beside(each, prototype)]
     if prototype.kind is Kind.CLASS and name in prototype.names:
-        if prototype.is_template and len(tree.named(name, frozenset([prototype.source]))) > 1:
-            return True  # by its specialisations, or by the definitions that follow it
         heads = (each for each in methods_with_no_body(prototype) if _may_be_device_code(each, prototype))
         return all(any(_defines_a_method(each, head) for each in sure) for head in heads)
     return any(_may_define(each, prototype) for each in sure)
+
+
+def has_a_default(tree: Tree, name: bytes, prototype: Definition) -> bool:
+    """Whether the tree has a body that may serve, though a library's may be linked in its place."""
+    if prototype.kind is Kind.CLASS and prototype.is_template:  # in a specialisation, or after the class
+        return len(tree.named(name, frozenset([prototype.source]))) > 1
+    return b"{" in prototype.code and (prototype.kind is Kind.LOOSE or is_weak(prototype))
 
 
 def _is_described(tree: Tree, name: bytes) -> bool:

@@ -279,8 +279,8 @@ class Callees:
         found = [each for each in found if not each.is_only_a_kernel]
         if not prototypes.is_defined(tree, name, prototype, found):
             place = prototype.mention(name) or prototype.title
-            has_a_default = b"{" in prototype.code and (prototype.kind is Kind.LOOSE or links.is_weak(prototype))
-            self._undefined[Step(place, "device code that no file defines")] = has_a_default
+            step = Step(place, "device code that no file defines")
+            self._undefined[step] = prototypes.has_a_default(tree, name, prototype)
         if elsewhere := [each for each in found if each.source not in self.files and links.is_defined_for_others(each)]:
             self.files = self.files.union(*(tree.includes.near(each.source) for each in elsewhere))
             left_out = (facts.not_compiled(each.source, facts.construct_names(self.files))[1] for each in elsewhere)

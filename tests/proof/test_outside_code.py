@@ -247,3 +247,10 @@ def test_the_target_macros_are_part_of_libcudacxx():
     pasting = "// NVIDIA\n#pragma once\n#define _NV_CASE(a) _NV_PASTE5(a, b, c, d, e)\n"
     unit = f"{INCLUDE} <nv/target>\n" + kernel(f"  {COPY}\n")
     assert site_in({"k.cu": unit, "lib/nv/target": pasting}).verdict == "local"
+
+
+@pytest.mark.parametrize(("body", "verdict"), [("{ return 0; }", "local"), (";", "unproven")])
+def test_a_library_may_define_the_method_that_one_specialisation_only_declares(body, verdict):
+    top = f"template <int N> struct Pair {{ static __device__ unsigned step(unsigned at) {body} }};\n"
+    top += "template <> struct Pair<1> { static __device__ unsigned step(unsigned) { return 0; } };\n"
+    assert site_in({"k.cu": kernel(f"  d += Pair<2>::step(d);\n  {COPY}\n", top)}).verdict == verdict

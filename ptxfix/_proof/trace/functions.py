@@ -17,6 +17,7 @@ from ptxfix._cuda.occurrences import Declaration, Occurrences, ancestors, enclos
 from ptxfix._cuda.syntax import Syntax
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
+from ptxfix._proof.links import methods_with_no_body
 from ptxfix._source import Source
 
 _BASE_CLAUSE = re.compile(rb"(?<!:):(?!:)")
@@ -110,7 +111,12 @@ class Functions:
         qualifier, declared = qualifier_of(callee), self.declaring(name_of(callee))
         is_defined = all(each.body or each.kind is not Kind.FUNCTION for each in declared)
         fits = not qualifier or any(_is_in(each, qualifier) for each in functions)
-        return is_defined and fits and not any(_has_a_base(each.syntax.definition) for each in functions)
+        return is_defined and fits and not any(self._is_an_open_class(each.syntax.definition) for each in functions)
+
+    def _is_an_open_class(self, holder: Definition) -> bool:
+        """Whether a base, or another specialisation of its template, may supply the method."""
+        twins = (each for name in holder.names if holder.is_template for each in self.declaring(name))
+        return _has_a_base(holder) or any(each.kind is Kind.CLASS and methods_with_no_body(each) for each in twins)
 
     def has_namesakes(self, name: bytes) -> bool:
         """Then `callees` only guesses which of them a call means."""
