@@ -105,7 +105,7 @@ class Emitted:
 
     def has(self, kernel: Kernel) -> bool:
         """Whether the kernel, or the functor that stands for one, was compiled."""
-        is_whole_unit = kernel.name.endswith(kernel.span.source.path.name)
+        is_whole_unit = any(kernel.name.endswith(each.path.name) for each in (kernel.span.source, *kernel.units))
         return (
             is_whole_unit or any(_holds(each, kernel) for each in self.module.routines) or bool(self.at([kernel.span]))
         )

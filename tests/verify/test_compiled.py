@@ -138,6 +138,12 @@ def test_a_copy_with_no_line_may_be_any_site():
     assert emitted.lookalikes([], [placed], placed.copy, ()) == [merged]
 
 
+def test_what_stands_for_a_whole_unit_is_compiled_with_it_wherever_its_place_is():
+    unit, header = (Source(Path(name), name, b"") for name in ("k.cu", "load.cuh"))
+    kernels = (Kernel(name, Span(header, 0, 0), units=(unit,)) for name in ("k.cu", "pair"))
+    assert list(map(Emitted("", Path).has, kernels)) == [True, False]
+
+
 def test_past_the_limit_no_compiler_starts(answer):
     files = {f"{number}.cu": INCLUDE for number in range(PROOF_UNITS + 1)}
     proof = answer(files, build=BuildOptions(nvcc=Path("/absent")))
