@@ -29,10 +29,12 @@ _SPACE = re.compile(r"\bspace_(cluster|shared|global)(?:_t)?\b")
 _CTA_WHERE_IT_EXISTS = re.compile(r"< __cccl_ptx_isa >= 860 , [\w: ]*space_shared_t ,")
 _OWN_TAG = re.compile(rb"[\w&*]\s+space_(?:shared|global)\s*[=({](?!=)")
 _SPACE_TYPE = re.compile(r"space_\w+_t")
+_EXPLICIT_CONVERSION = rb"explicit[\w\s]*\soperator\s+(?:\w*::)*(?:u?int(?:32_t)?|(?:un)?signed)\b"
 _LOAD_ARGUMENTS = 6
 _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _MAY_BE_ANY_FORM = "its callers may make it a multicast, or a copy from shared memory"
 _HAS_A_NAMESAKE = "the program has a function of that name, which this may call instead of libcu++'s"
+_NO_CAST = "a cast could pick a class's explicit conversion; call `cuda::ptx` instead, and ptxfix can edit that"
 _NO_EDIT = "pass `space_cluster` by name, and ptxfix can edit the call"
 
 
@@ -127,9 +129,18 @@ def _copy(tree: Tree, call: Call) -> Copy:
         return Copy(finding, call.span, doubt=str(error))
     macro = file.directive_at(call.span.start)
     spelling = spelling_of(call, macro.span if macro else spellings.guardable(file, emissions[0].statement))
-    finding = replace(finding, spelling=spelling, advice="" if spelling else _NO_EDIT)
+    if _may_convert_otherwise(tree, call):
+        finding = replace(finding, advice=_NO_CAST)
+    else:
+        finding = replace(finding, spelling=spelling, advice="" if spelling else _NO_EDIT)
     doubt = _MAY_BE_ANY_FORM if finding.copy.destination_space == CLUSTER and not is_plainly_unicast(call) else ""
     return Copy(statements.placed(finding, emissions), call.span, tuple(emissions), doubt)
+
+
+def _may_convert_otherwise(tree: Tree, call: Call) -> bool:
+    """The edit casts the numbers that the experimental function converted implicitly."""
+    files = tree.own(tree.includes.near(call.file.source)) if call.is_experimental else ()
+    return any(tree.matches(each, _EXPLICIT_CONVERSION) for each in files)
 
 
 def _uncalled(tree: Tree, call: Call) -> Iterator[Skipped]:

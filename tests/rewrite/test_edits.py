@@ -225,6 +225,13 @@ def test_an_argument_is_converted_as_the_old_function_converted_it(call, convert
     assert converted in fixed(library_kernel(f"  cuda::device::experimental::{call};\n"))
 
 
+@pytest.mark.parametrize(("conversion", "edits"), [("operator int", 1), ("explicit operator int", 0)])
+def test_no_cast_is_added_that_could_pick_an_explicit_conversion(conversion, edits):
+    index = f"struct Index {{ __device__ {conversion}() const {{ return 1; }} }};\n"
+    plan = plan_of(index + library_kernel(f"  {experimental_call('smem')}\n"))
+    assert (plan.sites[0].verdict, len(plan.fixes)) == ("local", edits)
+
+
 def test_a_macro_that_ends_in_a_backslash_does_not_take_in_the_else():
     assert "\\\n\n#else\n" in fixed(kernel("  LOAD\n", f"#define LOAD {COPY} \\\n\n"))
 
