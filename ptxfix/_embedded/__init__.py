@@ -16,6 +16,7 @@ from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 
 _COPY_IN_AN_ASM = re.compile(rb'"cp\.async\.bulk[\w.]*\.shared::cluster')
+_COPY_IN_A_SCRIPT = re.compile(rb"(?is)<script(?:(?!</script).)*?%b" % _COPY_IN_AN_ASM.pattern)
 
 
 def find(tree: Tree) -> Iterator[Finding | Skipped]:
@@ -33,6 +34,8 @@ def find(tree: Tree) -> Iterator[Finding | Skipped]:
         programs = tree.scripts.words.holding_phrase(os.fsencode(page.path.name))
         if jit := next((each for each in (*programs, page) if COMPILES.search(each.text)), None):
             yield Skipped(page.name, f"is prose with a bulk copy, which {jit.name} may compile")
+        elif _COPY_IN_A_SCRIPT.search(page.text):
+            yield Skipped(page.name, "is a page with a bulk copy in a script")
 
 
 def _may_hold_a_copy(source: Source, workspace: Workspace) -> bool:

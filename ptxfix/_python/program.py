@@ -73,6 +73,13 @@ class Program:
     def outside_name(self, node: ast.AST) -> str:
         return next((each for each in self.meanings(node) if isinstance(each, str)), "")
 
+    def may_run_a_method(self, call: ast.Call) -> bool:
+        """Of the tree's, on an object whose class is not known."""
+        if not isinstance(call.func, ast.Attribute) or self.outside_name(call.func):
+            return False
+        method = b" def %b(" % call.func.attr.encode()
+        return any(method in each.text for each in self.imports.workspace.sources if each.name.endswith(".py"))
+
     def readers(self, binder: ast.AST, followed_by: bytes = b"", sign: bytes = b"") -> Iterator[ast.AST]:
         """The nodes that may read a variable, nearest first. One that takes its whole module is among them.
 

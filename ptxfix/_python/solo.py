@@ -60,8 +60,8 @@ class KernelFinder:
             if construct:
                 return self._named(definition, construct)
         _refuse(map(constructs.unreadable_in, _nearest_first(builders, graph.callees)))
-        for builder in builders:
-            graph.program.repository.unseen_changes.refuse_clusters(builder.span.source)
+        for module in dict.fromkeys(each.span.source for each in _nearest_first(builders, graph.callees)):
+            graph.program.repository.unseen_changes.refuse_clusters(module)
         construct = self._handed_to(builders, list(helpers)) if builders else None
         return tuple(kernel for builder in builders for kernel in self._named(builder, construct))
 

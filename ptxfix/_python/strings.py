@@ -8,6 +8,7 @@ from math import prod
 
 from ptxfix import _limits
 from ptxfix._embedded.text import HOLE, Text, TextPiece
+from ptxfix._embedded.virtual import is_cuda
 from ptxfix._python import library
 from ptxfix._python.module import literal_of
 from ptxfix._python.syntax import argument, arguments, word_of
@@ -16,6 +17,7 @@ from ptxfix._python.values import Values
 UNKNOWN = Text.computed(HOLE)
 _INSTRUCTION = Text((TextPiece(""),))  # the text of `T.ptx`; it starts that of each attribute or item of it
 _SAME_METHODS = frozenset({"encode", "decode", "strip", "lstrip", "rstrip", "values", "items", "copy", "get"})
+_GUARD = "#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= // #else #endif"  # what an edit adds to CUDA
 _FIELDS = {
     "{}": re.compile(r"\{\{|\}\}|\{([^{}]*)\}"),
     "%": re.compile(r"%%|%(?:\((\w+)\)|[-#0 +\d.]*)[a-zA-Z]"),
@@ -104,7 +106,8 @@ class Strings:
                 if not any(isinstance(each, ast.Starred) for each in parts):
                     return _joined([self.of(part) for each in parts for part in (own, each)][1:])
             case ast.Attribute(own, "replace"), [old, new] if sought := self.exact(old):
-                return [each for text in self.of(own) for each in _replaced(text, sought, self.of(new))]
+                if sought.strip() not in _GUARD or not any(map(is_cuda, self.of(own))):
+                    return [each for text in self.of(own) for each in _replaced(text, sought, self.of(new))]
         return self._any(
             each for function in self.values.functions(call.func) for each in self.values.returned(function)
         ) or [UNKNOWN]

@@ -13,9 +13,10 @@ from ptxfix._workspace import FileKind
 
 _NUM_CTAS = re.compile(rb"""num_ctas["']?\s*[:=]\s*+(?!1\b)""")
 _LANGUAGE = rb"(?:tl|gl|triton|cute|cutlass|T|tvm)\b"
-_TVM_HOOK = b"callback_cuda_postproc"
+_TVM_HOOK = b"callback_cuda_postproc"  # it edits the text of every kernel
 _EXTENDS_A_LANGUAGE = re.compile(
-    rb"(?:setattr|vars)\(%b|[\n;] *+%b(?:\.\w+)*(?:\.__dict__|\.\w+ *=(?!=))|%b" % (_LANGUAGE, _LANGUAGE, _TVM_HOOK)
+    rb"(?:setattr|vars)\(%b|[\n;] *+%b(?:(?:\.\w+)*\.__dict__|((?:\.\w+)+) *=(?!=))|%b"
+    % (_LANGUAGE, _LANGUAGE, _TVM_HOOK)
 )
 _DATA = (".json", ".yaml", ".yml", ".toml", ".txt", ".ini", ".cfg")
 
@@ -35,10 +36,17 @@ class UnseenChanges:
 
     def refuse_clusters(self, module: Source) -> None:
         """Those that no name in a kernel or its launchers leads to."""
-        for text in self._extending_a_language:
+        for text in (each for each in self._extending_a_language if self._may_serve(each, module)):
             raise UnreadableError(f"{text.name} holds a cluster construct, and adds to a kernel language")
         for data in self._sizes_in_data if b"triton" in module.text else ():
             raise UnreadableError(f"{data.name} gives `num_ctas`, which any launch may take")
+
+    def _may_serve(self, extension: Source, module: Source) -> bool:
+        """One with no mapping counts only where the member that it sets is named, if it spells that."""
+        members = (
+            path.partition(b".__")[0].rpartition(b".")[2] for path in _EXTENDS_A_LANGUAGE.findall(extension.text)
+        )
+        return extension in self._texts.with_mappings or any(each in module.text for each in members)
 
     def _may_change(self, text: Source, module: Source) -> bool:
         """As a patch of it, as data that it names, or as a variant of it that nothing imports."""
@@ -51,9 +59,8 @@ class UnseenChanges:
 
     @cached_property
     def _extending_a_language(self) -> list[Source]:
-        """A hook of TVM's edits the text of every kernel, so any construct in it counts."""
-        hooks = (each for each in self._texts.all if _TVM_HOOK in each.text and construct_in(readable(each.text)))
-        return [each for each in (*self._texts.with_mappings, *hooks) if _EXTENDS_A_LANGUAGE.search(each.text)]
+        texts = (each for each in self._texts.all if _EXTENDS_A_LANGUAGE.search(each.text))
+        return [each for each in texts if each in self._texts.with_mappings or construct_in(readable(each.text))]
 
     @cached_property
     def _sizes_in_data(self) -> list[Source]:

@@ -113,7 +113,7 @@ def _in_call(values: Values, node: ast.AST, call: ast.Call) -> Iterator[Fate | a
     elif parameters := [each for each in declared if isinstance(each, ast.arg) and node in passed_to(each, call)]:
         yield from (each for parameter in parameters for each in values.readers(parameter))
     elif not is_prose(node):
-        is_kept = library.MUTATOR.fullmatch(name) or values.binders(call.func)
+        is_kept = library.MUTATOR.fullmatch(name) or values.binders(call.func) or values.program.may_run_a_method(call)
         yield Fate.LOST if is_kept else Fate.HANDED
 
 

@@ -181,3 +181,14 @@ def test_a_copy_is_found_however_its_text_is_laid_out(name, text):
 )
 def test_a_librarys_wrapper_is_named(name, call):
     assert [each.path for each in plan_of({name: f"{call}(to, source, bar)\n"}).skipped] == [name]
+
+
+@pytest.mark.parametrize(("old", "verdict"), [("SIZE", "local"), ("\n", "unproven"), ("#", "unproven")])
+def test_a_replacement_that_could_break_the_guard_counts_as_a_change(old, verdict):
+    assert verdicts({"k.py": f"SOURCE = {CUDA!r}\nbuild(SOURCE.replace({old!r}, ' '))\n"}) == [verdict]
+
+
+@pytest.mark.parametrize(("method", "verdict"), [("other", "local"), ("build", "unproven")])
+def test_an_object_of_unknown_class_may_change_the_string_in_a_method_of_the_trees(method, verdict):
+    jit = f"class Jit:\n    def {method}(self, text):\n        return minified(text)\n"
+    assert verdicts({"k.py": f"SOURCE = {CUDA!r}\ndef go(jit):\n    jit.build(SOURCE)\n", "jit.py": jit}) == [verdict]

@@ -112,6 +112,7 @@ OPAQUE = {
     "dashes in Python": ("k.py", f"run(dotted('{COPY.replace('.', '-').replace(':', '-')}'))\n"),
     "dashes in C++": ("k.cc", f'auto text = dotted("{COPY.replace(".", "-")}");\n'),
     "one blank in Python": ("k.py", f"run('{OPCODE.replace('.global', ' global')}'.replace(' ', '.'))\n"),
+    "a page's script": ("k.html", f'<script>build(`asm("{COPY}");`)</script>'),
     "blanks in a script": ("k.sh", f"echo '{OPCODE.replace('.', ' ')}' | tr ' ' .\n"),
 }
 

@@ -134,9 +134,10 @@ def test_a_launch_in_a_module_that_names_no_language(project):
     ("statement", "verdict"),
     [("", "local"), ("tl.tensor.far = far", "unproven"), ("setattr(tl, far.__name__, far)", "unproven")],
 )
-def test_a_mapping_may_be_added_to_the_language(project, statement, verdict):
-    other = f'import triton.language as tl\ndef far(a): return run("mapa.u32 $0, $1, 1;")\n{statement}\n'
-    assert project({"k.py": TRITON, "other.py": other}, git=False).verdicts() == [verdict]
+@pytest.mark.parametrize("construct", ["mapa.u32 $0, $1, 1;", "barrier.cluster.wait;"])
+def test_a_construct_may_be_added_to_the_language(project, statement, verdict, construct):
+    other = f'import triton.language as tl\ndef far(a): return run("{construct}")\n{statement}\n'
+    assert project({"k.py": f"{TRITON}# far\n", "other.py": other}, git=False).verdicts() == [verdict]
 
 
 def test_named_operands():
