@@ -2,12 +2,12 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from ptxfix._cuda.files import Arm, Directive, File
-from ptxfix._cuda.heads import WORD, Kind, flattened
+from ptxfix._cuda.heads import LOCAL_PROTOTYPE, WORD, Kind, flattened
 from ptxfix._cuda.lexer import Token, TokenKind, offsets_of, words_of
 from ptxfix._cuda.preprocessor import PASTES, Preprocessor
 from ptxfix._errors import LimitError
@@ -16,6 +16,7 @@ from ptxfix._source import Source, Span, readable
 PASTED_BY_A_LIBRARY = re.compile(rb"C(?:AT[A-Z\d_]*|(?<=\d_C))\(\s*([A-Za-z_]\w*)")  # or by `UINT32_C`
 _PARENTHESIS = re.compile(rb"[()]")
 _OPENS_ARGUMENTS = re.compile(rb"[\s\\]*+\(")
+_SPECIALISATION = re.compile(rb"template\s*<\s*>")
 _KERNEL_MARKS = ("__global__", "global")
 _MAY_BE_DEVICE_CODE = ("__device__", "__global__", "constexpr", "consteval", "device", "global")
 _ATTRIBUTE_MACRO = re.compile(rb"\b_*[A-Z][A-Z\d_]{2,}\b")
@@ -32,6 +33,7 @@ class Definition:
     names: set[bytes]  # all that it may answer to
     namespaces: tuple[bytes, ...] = ()
     directive: Directive | None = None  # of a macro
+    mentioning: "Callable[[bytes], Iterable[Definition]]" = field(default=lambda _: (), repr=False)  # in its units
 
     @property
     def source(self) -> Source:
@@ -174,11 +176,25 @@ class Definition:
 
     @cached_property
     def is_host_function(self) -> bool:
-        """Not so one with an unknown macro in its head, which may stand for `__device__`."""
+        """Not so one with an unknown macro in its head, or one that another declaration may mark `__device__`."""
         if self.kind is not Kind.FUNCTION or any(map(self.head_says, _MAY_BE_DEVICE_CODE)):
             return False
         attributes = set(_ATTRIBUTE_MACRO.findall(flattened(self.head).partition(b"@")[0]))
-        return self.preprocessor.macros_among(attributes, self.source) == attributes
+        has_only_known_macros = self.preprocessor.macros_among(attributes, self.source) == attributes
+        return has_only_known_macros and not self._may_inherit_a_mark()
+
+    def _may_inherit_a_mark(self) -> bool:
+        """A definition need not repeat the `__device__` of its prototype, nor a specialisation its template's."""
+        others = (each for name in self.names for each in self.mentioning(name) if each is not self)
+        is_an_instance = _SPECIALISATION.search(self.head) is not None
+        return any(
+            each._declares(self.names, as_a_template=is_an_instance) for each in others if each.says("__device__")
+        )
+
+    def _declares(self, names: set[bytes], *, as_a_template: bool) -> bool:
+        if self.names.isdisjoint(names):
+            return not names.isdisjoint(LOCAL_PROTOTYPE.findall(self.code, len(self.head)))
+        return as_a_template or self.body is None or self.kind is not Kind.FUNCTION
 
     @cached_property
     def holds_device_code(self) -> bool:

@@ -35,6 +35,8 @@ def definitions_in(source: Source, preprocessor: Preprocessor) -> tuple[list[Def
     try:
         code = outline.skeleton(file, preprocessor.arms.is_live)
         found = [_definition(each, file, code, preprocessor) for each in outline.pieces(code)]
+        if _leaves_out_a_declaration(found, file, code):
+            raise UnevenError
     except (UnevenError, LimitError):
         found = [whole_file(file, preprocessor)]
     return found, [_macro(each, preprocessor) for each in file.directives if each.name == "define"]
@@ -49,6 +51,13 @@ def flag_macro(name: bytes, value: Span, preprocessor: Preprocessor) -> Definiti
     macro = Definition(preprocessor, File(value.source), value.start, None, value.end, Kind.MACRO, {name})
     vars(macro).update(code=b"", written_words=set(), words=words_of(value.text), arms=[])
     return macro
+
+
+def _leaves_out_a_declaration(found: list[Definition], file: File, skeleton: bytes) -> bool:
+    """In an arm that the skeleton lacks, and that is part of no definition."""
+    whole = file.without_directives() if file.groups else skeleton
+    gaps = zip((0, *(each.end for each in found)), (*(each.start for each in found), len(whole)), strict=True)
+    return whole != skeleton and any(whole.count(b";", *gap) != skeleton.count(b";", *gap) for gap in gaps)
 
 
 def _macro(directive: Directive, preprocessor: Preprocessor) -> Definition:

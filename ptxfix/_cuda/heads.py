@@ -6,12 +6,19 @@ from enum import Enum, auto
 _WORD = rb"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*+"
 BODY_FOLLOWS = rb"\s*+(?:<[^;(){}]*>\s*+)?\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+\{"  # a function's name
 WORD = re.compile(_WORD)
+LOCAL_PROTOTYPE = re.compile(
+    rb"(?:__device__|extern|friend)\b(?!\s*__shared__)[^;{}()=]*?(\w+)\s*+\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+;"
+)
 UNSPELLED = b"operator"  # what a definition answers to if it can be used with no name
 
 # These read a head that `flattened` has made: one blank between words, and `@` for what stood in parentheses.
 _PATH = rb"(?<![\w$])((?:%b ?:: ?)*+~? ?%b)" % (_WORD, _WORD)
 _CALLED = re.compile(_PATH + rb" *@")
 _DECLARED = re.compile(_PATH + rb" *(?=[@;,={]|$)")
+_ONE_NAME_BEFORE_PARENTHESES = re.compile(
+    rb" *(?:(?:__\w+__|static|extern|inline|const\w*|volatile|template|typename|struct|class) +)*+(?:::)?[\w$]+"
+    rb"(?: *:: *[\w$]+)*+(?: +const| *[*&])* *@"
+)
 _CLASS = re.compile(rb"\b(struct|class|union|enum)\b((?:[^@=:]|::|(?<=[A-Z\d_])@)*+)(?::.*)?$")
 _OPERATOR = re.compile(rb"((?:%b *:: *)*)\boperator$" % _WORD)
 _INITIALISER = re.compile(rb"=[^,]*|(?<=@) *:(?!:).*")
@@ -114,6 +121,8 @@ def _of_other(head: bytes, flat: bytes, rest: bytes) -> tuple[Kind, set[bytes]]:
     names = {word for path in (_DECLARED if is_object else _CALLED).findall(bare) for word in WORD.findall(path)}
     if names <= KEYWORDS or (is_object and b"@" in bare) or b"@@" in bare.replace(b" ", b""):
         names.update(_IN_PARENTHESES.findall(head))
+    if _ONE_NAME_BEFORE_PARENTHESES.match(flat) and (rest or head).endswith(b";"):  # that name may be a type
+        names.update(WORD.findall(head.partition(b"=")[0].partition(b")")[0]))
     if b"typedef" in words and b"@" in bare:
         names.update(WORD.findall(head.partition(b"(")[2].partition(b")")[0]))
     if is_object:  # two comparisons may have been taken for template arguments

@@ -85,20 +85,23 @@ class Includes:
             forced = () if is_header(source) else self._forced
             found = self._of[source] = [Include(-1, *self._look_up(os.fsencode(name), (folder,))) for name in forced]
             for each in _INCLUDE.finditer(respelled(source.text)):
+                if (before := self._before(source, each)) in (b"//", b"///"):
+                    continue
                 if not each[3]:
                     is_near = each[1] and b"include_next" not in each[0]
                     name, targets = (
                         self._look_up(each[1], folders) if is_near else self._look_up(each[1] or each[2], (None,))
                     )
                     found.append(Include(each.start(), name, targets))
-                elif _IS_COMPUTED.match(each[3]) or self._starts_a_line_of_cpp(source, each.start()):
+                elif _IS_COMPUTED.match(each[3]) or before == b"":  # then it is no sentence in a comment
                     found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder), True))
         return self._of[source]
 
-    def _starts_a_line_of_cpp(self, source: Source, offset: int) -> bool:
-        """Then it is no sentence in a comment, whatever follows."""
-        before = source.text[source.text.rfind(b"\n", 0, offset) + 1 : offset]
-        return self._workspace.kind(source) is FileKind.CUDA and not before.strip()
+    def _before(self, source: Source, include: re.Match[bytes]) -> bytes | None:
+        """The text before it on its line, in a file of C++."""
+        text, offset = include.string, include.start()
+        is_cpp = self._workspace.kind(source) is FileKind.CUDA
+        return text[text.rfind(b"\n", 0, offset) + 1 : offset].strip() if is_cpp else None
 
     def named(self, name: str) -> Sequence[Source]:
         return self._by_name.get(name, ())

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import islice
 
 from ptxfix import _limits
@@ -89,6 +89,9 @@ class Tree:
         if source not in self._code:
             self._code[source], self._macros[source] = definitions_in(source, self.preprocessor)
             self._held += source.size
+            mentioning = partial(self._mentioning_near, source)
+            for definition in self._code[source]:
+                definition.mentioning = mentioning
             for definition in () if self.is_library(source) else (*self._code[source], *self._macros[source]):
                 for name in definition.names:
                     self._named.setdefault(name, []).append(definition)
@@ -132,6 +135,9 @@ class Tree:
         holders = (each for each in files if name in each.text) if is_a_librarys else self._spelling(name, files)
         for source in sorted(holders, key=lambda each: each.name):
             yield from self._holding_in(source, name, not is_a_librarys and source in self._may_paste(name))
+
+    def _mentioning_near(self, source: Source, name: bytes) -> Iterator[Definition]:
+        return self.mentioning(name, self.includes.near(source))
 
     def _holders(self, source: Source, name: bytes, may_paste: bool) -> list[Definition]:
         text, found = source.text, self.definitions(source)

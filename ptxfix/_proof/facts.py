@@ -28,6 +28,7 @@ from ptxfix._source import Source, Span, readable
 TEMPLATE_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
 _KEPT_TEXTS = 64
 _PIECE = re.compile(rb"""cluster(?<=["']cluster)["']""")
+_COMMENTED_INCLUDE = re.compile(rb'//\s*#\s*include\s*["<]')
 _STATEMENT = re.compile(rb"\) *;|#define \S|__cluster\w*\(")
 
 
@@ -137,6 +138,8 @@ class Facts:
 
     def _not_compiled(self, source: Source, names: Names) -> tuple[set[bytes], Step | None]:
         """As `as_text`, for its dead arms and the statements in its comments."""
+        if include := _COMMENTED_INCLUDE.search(source.text):
+            return set(), Step(Span(source, *include.span()), "an `#include` that a script may switch on")
         text, masked = bytearray(b" " * len(source.text)), self.tree.file(source).masked
         ends = (each.end() for each in _STATEMENT.finditer(source.text) if masked[each.end() - 1] == ord(" "))
         statements = ((source.text.rfind(b"\n", 0, end) + 1, end) for end in ends)

@@ -65,7 +65,7 @@ def address_taken(user: Definition, used: Definition, name: bytes) -> Span | Non
         return place
     if used.kind is Kind.CLASS and (member := re.search(_ADDRESS_OF_A_MEMBER % re.escape(name), user.code)):
         return _at(user, *member.span())
-    return _as_a_value(user, name) if used.kind is Kind.FUNCTION and name not in user.names else None
+    return _as_a_value(user, name) if used.kind is Kind.FUNCTION and user is not used else None
 
 
 def members_taken(tree: Tree, definition: Definition, files: frozenset[Source]) -> Iterator[Span]:

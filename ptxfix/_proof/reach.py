@@ -30,7 +30,6 @@ class Reach:
         self.unnamed: dict[Step, Roots] = {}  # the ways in which a kernel may come to it with no name
         self.library_calls: list[Span] = []
         self._kernels: list[Definition] = []
-        self._device_code: set[Definition] = set()  # not marked as such, but seen to call some
         self._pending: deque[Definition] = deque()
         roots = self._tree.includes.roots(start.source)
         self._add(start, roots)
@@ -51,7 +50,7 @@ class Reach:
         is_unmarked = definition.kind in (Kind.FUNCTION, Kind.LOOSE) and not definition.head_says("__device__")
         if definition.is_kernel or is_unmarked or (definition.kind is Kind.LOOSE and not definition.macro_uses):
             self._kernels.append(definition)
-        if definition.is_only_a_kernel or (definition.is_host_function and not self._passes_it_on(definition)):
+        if definition.is_only_a_kernel:
             return
         self.unnamed.update(self._ways_with_no_name(definition, roots))
         self.library_calls += self._facts.included_by_libraries(definition.source)
@@ -118,16 +117,7 @@ class Reach:
             not used.is_host_function and any(each.is_host_function for each in twins)
         ):
             return used.is_host_function
-        if not used.is_host_function or used in self._device_code:
-            self._device_code.add(user)
         return True
-
-    def _passes_it_on(self, function: Definition) -> bool:
-        """Host code does so only in the type of its result."""
-        if function in self._device_code or function.head_says("auto") or function.head_says("decltype"):
-            return True
-        types = (each for each in self.definitions if each.kind is not Kind.FUNCTION)
-        return any(not each.names.isdisjoint(function.head_words) for each in types)
 
     def _may_be_linked_to(self, definition: Definition) -> bool:
         """With no flag in sight, it takes an operator, or a header that its unit shares with another."""

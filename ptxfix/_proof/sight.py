@@ -50,8 +50,7 @@ class Sight:
         return is_held or any(construct_in_text(arm.span, arm.span.text, names) for arm in dead)
 
     def in_some_kernel(self, files: frozenset[Source]) -> Step | None:
-        """Of CUDA's own. The names that stand for CUTLASS's are too many to tell a unit by."""
-        names = self._tree.library.constructs(())
+        names = self.facts.construct_names(files)
         holders = self._holders(files, names).items()
         run = (step for each, step in holders if containment.callers(self.facts, each, files).has_kernel)
         return next(run, None) or self._switched_off(files, names)

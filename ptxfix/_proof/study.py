@@ -112,7 +112,7 @@ class Study:
             yield from ((step, kernel, self._of_unit(unit)) for unit in units) if units else [(step, kernel, None)]
         for call in reach.library_calls:
             yield call, Kernel(call.path, call, Step(call, "a library's use of that code")), None
-        yield from self._whole_units(next(iter(reach.definitions)))
+        yield from self._whole_units(next(iter(reach.definitions)), is_described=is_described)
         for writer in self._facts.writers.of(source, reach.definitions):
             construct = self._construct(self._of_text(writer, source))
             construct = construct or self._facts.writers.unseen_caller(writer, reach.definitions)
@@ -126,17 +126,25 @@ class Study:
             or self._facts.namesakes_with_constructs.sign_for(callees.words, callees.files)
         )
 
-    def _whole_units(self, start: Definition) -> Iterator[tuple[object, Kernel, Callees | None]]:
+    def _whole_units(self, start: Definition, *, is_described: bool) -> Iterator[tuple[object, Kernel, Callees | None]]:
         """Those with a construct, in which names do not show every kernel that reaches the copy, or may be changed."""
-        includes = self._tree.includes
-        for root in sorted(includes.roots(start.source), key=lambda each: each.name):
+        facts, includes = self._facts, self._tree.includes
+        roots = (each for each in includes.roots(start.source) if self._is_in_this_project(each, start.source))
+        for root in sorted(roots, key=lambda each: each.name):
             files = includes.below(frozenset([root]))
-            construct = self._is_in_this_project(root, start.source) and self._sight.in_some_kernel(files)
-            if construct and self._facts.changes.may_rename_in(files):
+            construct = self._sight.in_some_kernel(files)
+            if construct and facts.changes.may_rename_in(files):
                 yield root, Kernel(root.name, Span(root, 0, 0), construct), None
-            elif construct and (leak := containment.callers(self._facts, start, files).leak):
-                units = self._units(frozenset([root]), start.source)
-                yield root, Kernel(root.name, leak, construct, units), self._of_unit(root) if units else None
+            elif construct and (leak := containment.callers(facts, start, files).leak):
+                yield self._whole_unit(root, leak, construct, start.source)
+            elif not (is_described or start.is_only_a_kernel) and (header := facts.missing_headers.foreign(files)):
+                yield self._whole_unit(root, header.span, header, start.source)  # it may hold a kernel
+
+    def _whole_unit(
+        self, root: Source, place: Span, construct: Step, copy_file: Source
+    ) -> tuple[object, Kernel, Callees | None]:
+        units = self._units(frozenset([root]), copy_file)
+        return root, Kernel(root.name, place, construct, units), self._of_unit(root) if units else None
 
     def _kernel(self, definition: Definition, roots: Roots, construct: Step | None, source: Source) -> Kernel:
         callees = self._callees(definition, roots)

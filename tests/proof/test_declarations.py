@@ -1,0 +1,93 @@
+"""Declarations whose own head does not show what they declare, or that it is device code."""
+
+import pytest
+
+from tests.kernels import CALLER, HELPER
+from tests.proof.test_build_steps import site_in
+from tests.proof.test_joined_callers import INCLUDE
+from tests.statements import COPY, kernel
+
+PARAMETERS = "(void* tile, const void* src, uint64_t* bar)"
+LOADER = f"struct Loader {{ __device__ void load{PARAMETERS} {{ load_tile(tile, src, bar); }} }};\n"
+LINKED = {"Makefile": "all:\n\tnvcc -r" + "dc=true own.cu pair.cu\n"}
+MEET = "__cluster_barrier_wait();"
+
+
+def pair(statements):
+    memory = "__shared__ alignas(128) char tile[1024]; __shared__ uint64_t ready;"
+    return f"__global__ void pair(const void* src) {{ {memory} {statements} }}\n"
+
+
+INHERITED = {
+    "a prototype": ("__device__ void issue@;", "void issue@", "issue"),
+    "a prototype with a macro": ("#define DEVICE __device__\nDEVICE void issue@;", "void issue@", "issue"),
+    "a template": ("template <int N> __device__ void issue@;", "template <> void issue<1>@", "issue<1>"),
+    "a template with a body": ("template <int N> __device__ void issue@ {}", "template <> void issue<1>@", "issue<1>"),
+    "a method": ("struct Stage { __device__ void issue@; };", "void Stage::issue@", "Stage{}.issue"),
+    "a friend": ("struct Stage { friend __device__ void issue@; };", "void issue@", "issue"),
+}
+
+
+@pytest.mark.parametrize("way", INHERITED)
+def test_a_definition_inherits_its_mark_and_so_may_be_called_from_another_unit(way):
+    declaration, head, callee = (each.replace("@", PARAMETERS) for each in INHERITED[way])
+    files = {
+        "copy.cuh": HELPER,
+        "api.cuh": f"{INCLUDE} <cstdint>\n{declaration}\n",
+        "own.cu": f'{INCLUDE} "api.cuh"\n{CALLER}{LOADER}{head} {{ Loader{{}}.load(tile, src, bar); }}\n',
+        "pair.cu": f'{INCLUDE} "api.cuh"\n' + pair(f"{MEET} {callee}(tile, src, &ready);"),
+    }
+    assert site_in(files | LINKED).verdict == "unproven"
+
+
+@pytest.mark.parametrize(
+    ("top", "loader"),
+    [
+        ("using A = Loader; using B = A; using C = B; using D = C;\nD made() { return {}; }\n", "decltype(made()){}"),
+        ("__device__ Loader (shared);\n", "shared"),
+        ("__device__ Loader (shared){};\n", "shared"),
+    ],
+)
+def test_a_kernel_reaches_a_class_that_it_does_not_name(top, loader):
+    unit = CALLER + LOADER + top + pair(f"{loader}.load(tile, src, &ready);")
+    assert "pair" in [each.name for each in site_in({"copy.cuh": HELPER, "k.cu": unit}).kernels]
+
+
+def test_a_librarys_construct_counts_for_the_whole_unit_where_a_class_leads_to_the_copy():
+    units = (
+        f"{INCLUDE} <cute/tensor.hpp>\n{CALLER}{LOADER}" + pair(each) for each in ("", "cute::block_id_in_cluster();")
+    )
+    assert [site_in({"copy.cuh": HELPER, "k.cu": each}).verdict for each in units] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("namespace one {\n", "}\n"), ('extern "C" {\n', "}\n")])
+def test_a_prototype_counts_in_an_arm_that_opens_a_scope(opening, closing):
+    def unit(prototype):
+        arms = f"#ifdef SINGLE\n{opening}#else\n{prototype}\n{opening}#endif\n{closing}"
+        return CALLER.replace("__global__", f"{arms}__global__")
+
+    prototypes = ("", "__global__ void __cluster_dims__(2, 1, 1) own(const void* src);")
+    assert [site_in({"copy.cuh": HELPER, "k.cu": unit(each)}).verdict for each in prototypes] == ["local", "unproven"]
+
+
+def test_a_namesake_may_take_a_functions_address():
+    files = {
+        "own.cu": "template <class F> " + kernel(f"  hook();\n  {COPY}\n").replace("(const", "(F hook, const", 1),
+        **LINKED,
+    }
+    pointers = ("", "namespace table { __device__ void meet(void** slot) { *slot = (void*)::meet; } }\n")
+    others = (f"static __device__ void meet() {{ {MEET} }}\n{each}" for each in pointers)
+    assert [site_in(files | {"pair.cu": each}).verdict for each in others] == ["local", "unproven"]
+
+
+def test_a_header_that_cannot_be_read_may_hold_a_caller_in_any_unit_that_sees_the_copy():
+    others = (f'{INCLUDE} "copy.cuh"\n{INCLUDE} <{each}>\n' for each in ("vector", "vendor_kernels.cuh"))
+    verdicts = [site_in({"copy.cuh": HELPER, "k.cu": CALLER, "other.cu": each}).verdict for each in others]
+    assert verdicts == ["local", "unproven"]
+
+
+def test_an_include_in_a_comment_counts_only_where_a_script_may_edit_the_file():
+    far = f"__global__ void far() {{ {MEET} }}\nstruct Far {{ __device__ Far() {{ {MEET} }} }};\n"
+    files = {"copy.cuh": HELPER, "k.cu": f'// {INCLUDE} "far.h"\n{CALLER}', "far.h": far}
+    scripts = ("nvcc k.cu\n", "s" + "ed -i 's,^// ,,' k.cu\nnvcc k.cu\n")
+    assert [site_in(files | {"build.sh": each}).verdict for each in scripts] == ["local", "unproven"]
