@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from ptxfix._cuda.files import Arm, Directive, File
-from ptxfix._cuda.heads import LOCAL_PROTOTYPE, WORD, Kind, flattened
+from ptxfix._cuda.heads import BODY_FOLLOWS, WORD, Kind, flattened
 from ptxfix._cuda.lexer import Token, TokenKind, offsets_of, words_of
 from ptxfix._cuda.preprocessor import PASTES, Preprocessor
 from ptxfix._errors import LimitError
@@ -17,6 +17,7 @@ PASTED_BY_A_LIBRARY = re.compile(rb"C(?:AT[A-Z\d_]*|(?<=\d_C))\(\s*([A-Za-z_]\w*
 _PARENTHESIS = re.compile(rb"[()]")
 _OPENS_ARGUMENTS = re.compile(rb"[\s\\]*+\(")
 _SPECIALISATION = re.compile(rb"template\s*<\s*>")
+_BODY_FOLLOWS = re.compile(rb"(?:(?<=operator)[^;{(]*(?:\(\s*\))?)?" + BODY_FOLLOWS)
 _KERNEL_MARKS = ("__global__", "global")
 _MAY_BE_DEVICE_CODE = ("__device__", "__global__", "constexpr", "consteval", "device", "global")
 _ATTRIBUTE_MACRO = re.compile(rb"\b_*[A-Z][A-Z\d_]{2,}\b")
@@ -33,7 +34,7 @@ class Definition:
     names: set[bytes]  # all that it may answer to
     namespaces: tuple[bytes, ...] = ()
     directive: Directive | None = None  # of a macro
-    mentioning: "Callable[[bytes], Iterable[Definition]]" = field(default=lambda _: (), repr=False)  # in its units
+    spelling: Callable[[bytes], Iterable[Source]] = field(default=lambda _: (), repr=False)  # the files with a word
 
     @property
     def source(self) -> Source:
@@ -181,20 +182,15 @@ class Definition:
             return False
         attributes = set(_ATTRIBUTE_MACRO.findall(flattened(self.head).partition(b"@")[0]))
         has_only_known_macros = self.preprocessor.macros_among(attributes, self.source) == attributes
-        return has_only_known_macros and not self._may_inherit_a_mark()
+        return has_only_known_macros and not (self.body and self._may_inherit_a_mark())
 
     def _may_inherit_a_mark(self) -> bool:
         """A definition need not repeat the `__device__` of its prototype, nor a specialisation its template's."""
-        others = (each for name in self.names for each in self.mentioning(name) if each is not self)
-        is_an_instance = _SPECIALISATION.search(self.head) is not None
-        return any(
-            each._declares(self.names, as_a_template=is_an_instance) for each in others if each.says("__device__")
-        )
-
-    def _declares(self, names: set[bytes], *, as_a_template: bool) -> bool:
-        if self.names.isdisjoint(names):
-            return not names.isdisjoint(LOCAL_PROTOTYPE.findall(self.code, len(self.head)))
-        return as_a_template or self.body is None or self.kind is not Kind.FUNCTION
+        with_bodies = _SPECIALISATION.search(self.head) is not None
+        near = self.preprocessor.defines.includes.near(self.source)
+        names = self.names & {self.title.text} or self.names  # a method also answers to its class's name
+        holders = ((name, each) for name in names for each in near.intersection(self.spelling(name)))
+        return any(_marks(self.preprocessor, *each, with_bodies=with_bodies) for each in holders)
 
     @cached_property
     def holds_device_code(self) -> bool:
@@ -265,6 +261,17 @@ class Definition:
 
     def _from_macros_in(self, words: set[bytes]) -> frozenset[str]:
         return self.preprocessor.brought_by(words, self.source)
+
+
+def _marks(preprocessor: Preprocessor, name: bytes, source: Source, *, with_bodies: bool) -> bool:
+    """Whether a head there holds both the name and `__device__`. This goes by text, which spares cutting the file."""
+    code = preprocessor.file(source).masked
+    for at in offsets_of(name, code):
+        words = words_of(code[max(code.rfind(each, 0, at) for each in b";{}") + 1 : at])
+        is_marked = b"__device__" in words or "__device__" in preprocessor.brought_by(words, source)
+        if is_marked and (with_bodies or not _BODY_FOLLOWS.match(code, at + len(name))):
+            return True
+    return False
 
 
 def _has_attributes(definition: Definition) -> bool:

@@ -6,9 +6,6 @@ from enum import Enum, auto
 _WORD = rb"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*+"
 BODY_FOLLOWS = rb"\s*+(?:<[^;(){}]*>\s*+)?\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+\{"  # a function's name
 WORD = re.compile(_WORD)
-LOCAL_PROTOTYPE = re.compile(
-    rb"(?:__device__|extern|friend)\b(?!\s*__shared__)[^;{}()=]*?(\w+)\s*+\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+;"
-)
 UNSPELLED = b"operator"  # what a definition answers to if it can be used with no name
 
 # These read a head that `flattened` has made: one blank between words, and `@` for what stood in parentheses.

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 
 from ptxfix import _limits
@@ -89,9 +89,8 @@ class Tree:
         if source not in self._code:
             self._code[source], self._macros[source] = definitions_in(source, self.preprocessor)
             self._held += source.size
-            mentioning = partial(self._mentioning_near, source)
             for definition in self._code[source]:
-                definition.mentioning = mentioning
+                definition.spelling = self._holding_the_word
             for definition in () if self.is_library(source) else (*self._code[source], *self._macros[source]):
                 for name in definition.names:
                     self._named.setdefault(name, []).append(definition)
@@ -136,8 +135,8 @@ class Tree:
         for source in sorted(holders, key=lambda each: each.name):
             yield from self._holding_in(source, name, not is_a_librarys and source in self._may_paste(name))
 
-    def _mentioning_near(self, source: Source, name: bytes) -> Iterator[Definition]:
-        return self.mentioning(name, self.includes.near(source))
+    def _holding_the_word(self, word: bytes) -> list[Source]:
+        return self.words.holding(word)
 
     def _holders(self, source: Source, name: bytes, may_paste: bool) -> list[Definition]:
         text, found = source.text, self.definitions(source)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ptxfix._cuda import outline
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.heads import LOCAL_PROTOTYPE, UNSPELLED, Kind, UnevenError, flattened, is_class
+from ptxfix._cuda.heads import UNSPELLED, Kind, UnevenError, flattened, is_class
 from ptxfix._cuda.includes import Include, is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._source import readable
@@ -22,6 +22,9 @@ INSTANTIATION = re.compile(rb"template\s+(?:struct|class|__device__)\b")
 _OF_THE_RUNTIME = re.compile(rb"malloc|free|vprintf|mem(?:cpy|set)|__\w+|cuda[A-Z]\w+")
 _INTERNAL = ("static", "inline", "__forceinline__", "__inline__", "constexpr")
 _WEAK = ("weak", "__weak__", "nv_weak", "__nv_weak__")
+_LOCAL_PROTOTYPE = re.compile(
+    rb"(?:__device__|extern|friend)\b(?!\s*__shared__)[^;{}()=]*?(\w+)\s*+\((?:[^;{}()]++|\([^()]*+\))*+\)[^;{}=]*+;"
+)
 _NO_METHOD = re.compile(rb"^[^@]*$|^(?:(?!operator)[^@])*=|= ?(?:default|delete)|\b(?:static_assert|using|typedef)\b")
 
 
@@ -70,9 +73,9 @@ def prototypes(definition: Definition) -> set[bytes]:
         return definition.names if is_declaration and _is_external(definition) else set()
     body = definition.code[definition.body - definition.start :]
     if definition.kind is Kind.CLASS:
-        inner = set(LOCAL_PROTOTYPE.findall(body)) if b"friend" in body or b"extern" in body else set()
+        inner = set(_LOCAL_PROTOTYPE.findall(body)) if b"friend" in body or b"extern" in body else set()
         return inner | definition.names if methods_with_no_body(definition) else inner
-    inner = set(LOCAL_PROTOTYPE.findall(body)) if b"extern" in body or b"__device__" in body else set()
+    inner = set(_LOCAL_PROTOTYPE.findall(body)) if b"extern" in body or b"__device__" in body else set()
     return inner | definition.names if is_weak(definition) else inner
 
 
