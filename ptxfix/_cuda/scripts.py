@@ -7,6 +7,7 @@ from functools import cached_property
 from ptxfix._cuda.includes import Includes, is_header
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.word_index import WordIndex
+from ptxfix._library.names import words_with
 from ptxfix._source import Source
 from ptxfix._workspace import is_a_template_of_cpp, spells_a_device_link
 
@@ -51,8 +52,11 @@ class Scripts:
         """The words after each `name=`, before which a build may put `-D`. In Python it must be a string."""
         found: dict[bytes, set[bytes]] = {}
         for script in (each for each in (*self._includes.texts, *self._prose) if b"__global__" not in each.text):
-            pattern = _QUOTED_ASSIGNMENT if script.name.endswith(".py") else _ASSIGNMENT
-            for name, value in pattern.findall(script.text):
+            if script.name.endswith(".py"):
+                pairs = _QUOTED_ASSIGNMENT.findall(script.text)
+            else:  # this pattern is slow
+                pairs = _ASSIGNMENT.findall(b" ".join(words_with([b"="], script.text.splitlines())))
+            for name, value in pairs:
                 found.setdefault(name, set()).update(words_of(value))
         return found
 

@@ -29,7 +29,7 @@ TEMPLATE_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
 _KEPT_TEXTS = 64
 _PIECE = re.compile(rb"""cluster(?<=["']cluster)["']""")
 _COMMENTED_INCLUDE = re.compile(rb'//\s*#\s*include\s*["<]')
-_STATEMENT = re.compile(rb"\) *;|#define \S|__cluster\w*\(")
+_STATEMENT = re.compile(rb"\) *;|#define \S.*|__cluster\w*\(")
 
 
 class Facts:
@@ -52,7 +52,7 @@ class Facts:
         self.open_name = lru_cache(_KEPT_TEXTS)(lambda files: next(switches.open_names(tree, files), None))
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
         self.is_edited = cache(self._is_edited)
-        self.not_compiled = lru_cache(_KEPT_TEXTS)(self._not_compiled)
+        self.not_compiled = cache(self._not_compiled)
         self.switched_off = cache(self._switched_off)
         self.sees_templates = lru_cache(_KEPT_TEXTS)(self._sees_templates)
         self._values_of = cache(self._values_in_scripts)
@@ -140,12 +140,12 @@ class Facts:
         """As `as_text`, for its dead arms and the statements in its comments."""
         if include := _COMMENTED_INCLUDE.search(source.text):
             return set(), Step(Span(source, *include.span()), "an `#include` that a script may switch on")
-        text, masked = bytearray(b" " * len(source.text)), self.tree.file(source).masked
-        ends = (each.end() for each in _STATEMENT.finditer(source.text) if masked[each.end() - 1] == ord(" "))
-        statements = ((source.text.rfind(b"\n", 0, end) + 1, end) for end in ends)
-        for start, end in (*statements, *((arm.span.start, arm.end) for arm in self.dead_arms(source))):
-            text[start:end] = source.text[start:end]
-        return words_of(bytes(text)), construct_in_text(Span(source, 0, len(text)), bytes(text), names)
+        text, masked = source.text, self.tree.file(source).masked
+        found = (each for each in _STATEMENT.finditer(text) if masked[each.start()] == ord(" "))
+        lines = (Span(source, text.rfind(b"\n", 0, each.start()) + 1, each.end()) for each in found)
+        pieces = [*lines, *(arm.span for arm in self.dead_arms(source))]
+        constructs = (construct_in_text(each, each.text, names) for each in pieces)
+        return words_of(b" ".join(each.text for each in pieces)), next(filter(None, constructs), None)
 
     def _switched_off(self, source: Source) -> list[Span]:
         return [arm.span for arm in self.dead_arms(source) if self.tree.preprocessor.arms.is_switched_off(arm)]

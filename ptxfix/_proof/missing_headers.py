@@ -57,8 +57,8 @@ class MissingHeaders:
 
     def _may_be_a_copy(self, includer: Source, include: Include) -> bool:
         """Of another header, under a name that a script works out."""
-        scripts = paths.leading_to(self._changes.commands.changing_any_file, [includer])
-        return bool(scripts) and not self._tree.library.is_known(include.name) and self._is_foreign(includer, include)
+        scripts = () if self._tree.library.is_known(include.name) else self._changes.commands.changing_any_file
+        return bool(paths.leading_to(scripts, [includer])) and self._is_foreign(includer, include)
 
     def _may_be_written(self, header: str) -> bool:
         """From other headers, and with no template whose includes could be read."""

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import takewhile
 from operator import eq
 
@@ -15,6 +16,7 @@ FILE_NAME = re.compile(rb"[\w-]++\.\w+")
 COMPUTED_STEM = rb"""(?:[*?%})"']|\$\w+)"""  # it ends in a wildcard or a variable
 COMPUTED_NAME = re.compile(COMPUTED_STEM + CPP_SUFFIX)
 COMPUTED_FILE = re.compile(rb"%b|%%s%b|\b(?:listdir|scandir|iterdir|os\.walk)\(" % (COMPUTED_NAME.pattern, CPP_SUFFIX))
+_KEPT_WAYS = 4096
 _COMMENT = re.compile(rb"#(?<!\S#) .*")
 
 
@@ -29,12 +31,13 @@ def file_names(text: bytes) -> list[str]:
 def leading_to(scripts: Iterable[Source], files: Iterable[Source]) -> list[Source]:
     """Those that stand at or above one of the files, or that spell the way to it."""
     folders = set(map(_folder_of, files))
+    return [script for script in scripts if any(_leads_to(script, each) for each in folders)]
 
-    def leads_there(script: Source) -> bool:
-        ways = (_parted(_folder_of(script), each) for each in folders)
-        return any(not up or spells(script.text, down) for up, down in ways)
 
-    return list(filter(leads_there, scripts))
+@lru_cache(maxsize=_KEPT_WAYS)
+def _leads_to(script: Source, folder: Folder) -> bool:
+    up, down = _parted(_folder_of(script), folder)
+    return not up or spells(script.text, down)
 
 
 def difference(one: Source, other: Source) -> list[Folder]:

@@ -21,7 +21,8 @@ _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _EVERY_UNIT = re.compile(rb"(?:GLOB_RECURSE[^()]*|rglob\(.|find .*|\*\*/)\*\.cu\b")
-_OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")
+_OBJECT_SUFFIX = re.compile(rb"\.(?:o|obj|a|cubin|fatbin)\b")
+_OBJECT = re.compile(rb"(-o +\S*?)?(?<![\w*-])([\w*-]++%b)" % _OBJECT_SUFFIX.pattern)
 _MADE_LIBRARY = re.compile(rb"(?:add_library\(\s*|(?:-o|ar -?\w+) +\S*?lib)([\w-]+)(?![^)\n]*IMPORTED)")
 _ENTERED = re.compile(rb"(?:cd|pushd|-C) +([\w./-]*\w)")
 _UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
@@ -80,7 +81,8 @@ def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str])
     """Each with why it cannot be read. `stems` are those of the units, whose own objects do not count."""
     linking = [_REMOVAL.sub(b"", each.text) for each in scripts if spells_a_device_link(each)]
     made = {f"lib{os.fsdecode(name)}.a" for each in scripts if linking for name in _MADE_LIBRARY.findall(each.text)}
-    objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
+    lines = (line for each in linking for line in each.splitlines() if _OBJECT_SUFFIX.search(line))
+    objects = {os.fsdecode(name) for each in lines for is_output, name in _OBJECT.findall(each) if not is_output}
     is_linked = re.compile("|".join(map(translate, [*objects, "*.a"]))).match
     for seen, _ in files:
         name = seen.rpartition(os.sep)[2]
