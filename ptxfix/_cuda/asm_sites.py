@@ -269,9 +269,9 @@ class AsmSites:
 
 
 def may_hold_a_piece(source: Source) -> bool:
-    """Of an opcode whose `bulk` is split."""
+    """Of an opcode."""
     text = source.text
-    return b"complete_tx" in text or b"cluster.global" in text or bool(b"asm" in text and _SEAM_IN_A_WORD.search(text))
+    return any(each in text for each in _NEEDLES) or bool(b"asm" in text and _SEAM_IN_A_WORD.search(text))
 
 
 def _open_opcodes(ptx: str) -> Iterator[str]:

@@ -16,12 +16,11 @@ def find(tree: Tree, rules: Sequence[Rule]) -> Iterator[Copy | Skipped]:
     asm_sites, library_calls = AsmSites(tree), LibraryCalls(tree, rules)
     for source in tree.includes.sources:
         try:
-            says_bulk = tree.workspace.says_bulk(source)
-            if says_bulk or may_hold_a_piece(source):
+            if may_hold_a_piece(source):
                 tree.make_room(source)
                 yield from asm_sites.find(source)
-            if says_bulk and b"cp_async_bulk" in source.text and tree.workspace.is_watched(source):
-                yield from libcudacxx.find(tree, source)
+                if b"cp_async_bulk" in source.text and tree.workspace.is_watched(source):
+                    yield from libcudacxx.find(tree, source)
             yield from libcudacxx.pasted(tree, source)
             yield from library_calls.find(source)
         except LimitError as error:

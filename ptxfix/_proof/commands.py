@@ -62,13 +62,14 @@ class Commands:
         scripts = (
             each for each in self.build_files if _ANY_FILE.search(each.text) and _WRITES_ITSELF.search(each.text)
         )
-        pages = (each for each in self._tree.workspace.prose if b" -i" in each.text or b" -pi" in each.text)
-        return [*scripts, *(page for page in pages if any(map(_edits_any_file, lines_of(page))))]
+        pages = (page for page, line in self.editors_in_prose if _IN_PLACE.search(line) and _ANY_FILE.search(line))
+        return [*scripts, *dict.fromkeys(pages)]
 
-    @property
-    def editing_in_prose(self) -> list[bytes]:
+    @cached_property
+    def editors_in_prose(self) -> list[tuple[Source, bytes]]:
+        """Each command with its page."""
         pages = (each for each in self._tree.workspace.prose if b"sed " in each.text or b"perl " in each.text)
-        return [line for page in pages for line in lines_of(page) if _EDITOR.search(line)]
+        return [(page, line) for page in pages for line in lines_of(page) if _EDITOR.search(line)]
 
     def writes(self, script: Source) -> bool:
         return self.sign_of_writing(script).end > 0
@@ -107,7 +108,3 @@ def hands_on(header: bytes, script: Source) -> bool:
 def lines_of(page: Source) -> list[bytes]:
     """Its lines, as a shell joins them."""
     return page.text.replace(b"\\\r\n", b" ").replace(b"\\\n", b" ").splitlines()
-
-
-def _edits_any_file(command: bytes) -> bool:
-    return bool(_IN_PLACE.search(command) and _ANY_FILE.search(command))

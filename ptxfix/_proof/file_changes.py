@@ -47,7 +47,7 @@ class FileChanges:
     @cached_property
     def _edited(self) -> set[str]:
         scripts = (each for each in self.commands.build_files if CPP_FILE.search(each.text) and self._as_a_writer(each))
-        texts = (*(each.text for each in scripts), *self.commands.editing_in_prose)
+        texts = (*(each.text for each in scripts), *(line for _, line in self.commands.editors_in_prose))
         return {name for each in texts for name in paths.file_names(each)}
 
     def naming(self, files: frozenset[Source]) -> Iterator[Source]:

@@ -7,12 +7,10 @@ from collections.abc import Iterable
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof.paths import COMPUTED_FILE
 from ptxfix._source import Source, Span
-from ptxfix._workspace import FileKind
+from ptxfix._workspace import JITS, FileKind
 
-NAMES_A_COMPILER = re.compile(rb"RawModule|RawKernel|[nN]vrtc|load_inline|SourceModule|[\"']nvcc(?: |[\"'],)")
-COMPILER_WORDS = (
-    b"RawModule RawKernel SourceModule load_inline nvrtc nvrtcCreateProgram compile_using_nvrtc Program".split()
-)
+NAMES_A_COMPILER = re.compile(rb"%b|Nvrtc|[\"']nvcc(?: |[\"'],)" % b"|".join(JITS))
+COMPILER_WORDS = (*JITS, b"nvrtcCreateProgram", b"compile_using_nvrtc", b"Program")
 COMPILES = re.compile(
     rb"""(?:RawModule|RawKernel|SourceModule|load_inline|CreateProgram|using_nvrtc|\bnvrtc\.\w+)\("""
     rb"""|Program\(.*["']c\+\+"""

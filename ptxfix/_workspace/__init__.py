@@ -1,6 +1,6 @@
 """The files of a run: which are read, which are reported, and which are ours to edit."""
 
-from ptxfix._workspace.build_inputs import spells_a_device_link
+from ptxfix._workspace.build_inputs import JITS, spells_a_device_link
 from ptxfix._workspace.kinds import (
     CPP_SUFFIX,
     FORTRAN_SUFFIXES,
@@ -14,6 +14,7 @@ from ptxfix._workspace.workspace import Workspace, has_a_fix
 __all__ = [
     "CPP_SUFFIX",
     "FORTRAN_SUFFIXES",
+    "JITS",
     "TEMPLATE_SUFFIXES",
     "UNIT_SUFFIXES",
     "FileKind",

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import translate
+from functools import cache
 from pathlib import Path
 
 from ptxfix._source import Source
@@ -14,15 +15,14 @@ _NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else
 _REMOVAL = re.compile(rb"rm (?<!\wrm )[^\n;&|]*")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip", ".b64", ".base64", ".gpg")
 _UNPACKS_ANY = re.compile(rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*[*$]")
-_JITS = (b"nvrtc", b"RawKernel", b"RawModule", b"SourceModule", b"load_inline")
+JITS = (b"nvrtc", b"RawKernel", b"RawModule", b"SourceModule", b"load_inline")
 _DEVICE_LINK_FLAGS = (b"-rdc", b"-dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _EVERY_UNIT = re.compile(rb"(?:GLOB_RECURSE[^()]*|rglob\(.|find .*|\*\*/)\*\.cu\b")
-_OBJECT_SUFFIX = re.compile(rb"\.(?:o|obj|a|cubin|fatbin)\b")
-_OBJECT = re.compile(rb"(-o +\S*?)?(?<![\w*-])([\w*-]++%b)" % _OBJECT_SUFFIX.pattern)
+_OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")
 _MADE_LIBRARY = re.compile(rb"(?:add_library\(\s*|(?:-o|ar -?\w+) +\S*?lib)([\w-]+)(?![^)\n]*IMPORTED)")
 _ENTERED = re.compile(rb"(?:cd|pushd|-C) +([\w./-]*\w)")
 _UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
@@ -54,7 +54,7 @@ def units_named(script: bytes) -> Iterator[str]:
 def compile_from(folder: str, scripts: Iterable[Source]) -> bool:
     """Whether one names both a folder and a compiler, or gathers the units of all folders."""
     return any(
-        _EVERY_UNIT.search(text) or (os.fsencode(folder) in text and any(word in text for word in (b"nvcc", *_JITS)))
+        _EVERY_UNIT.search(text) or (os.fsencode(folder) in text and any(word in text for word in (b"nvcc", *JITS)))
         for text in (each.text for each in scripts)
     )
 
@@ -80,13 +80,12 @@ def backups(files: Iterable[Entry]) -> Iterator[Entry]:
 def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
     """Each with why it cannot be read. `stems` are those of the units, whose own objects do not count."""
     linking = [_REMOVAL.sub(b"", each.text) for each in scripts if spells_a_device_link(each)]
-    made = {f"lib{os.fsdecode(name)}.a" for each in scripts if linking for name in _MADE_LIBRARY.findall(each.text)}
-    lines = (line for each in linking for line in each.splitlines() if _OBJECT_SUFFIX.search(line))
-    objects = {os.fsdecode(name) for each in lines for is_output, name in _OBJECT.findall(each) if not is_output}
+    made = cache(lambda: {f"lib{os.fsdecode(name)}.a" for each in scripts for name in _MADE_LIBRARY.findall(each.text)})
+    objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
     is_linked = re.compile("|".join(map(translate, [*objects, "*.a"]))).match
     for seen, _ in files:
         name = seen.rpartition(os.sep)[2]
-        if linking and is_linked(name) and name not in made and Path(name).stem not in stems:
+        if linking and is_linked(name) and name not in made() and Path(name).stem not in stems:
             yield seen, "is linked as device code, with no source"
         elif name.endswith(_PACKED) and _may_unpack_to_cpp(name, scripts):
             yield seen, "is compressed or encoded"
