@@ -39,10 +39,10 @@ def is_header(source: Source) -> bool:
 
 
 class Includes:
-    def __init__(self, workspace: Workspace, include_dirs: Sequence[Path], forced: Sequence[str] = ()) -> None:
+    def __init__(self, workspace: Workspace, forced: Sequence[str] = ()) -> None:
         """`forced` are the headers that the build may put before any unit, with `-include`."""
         self._workspace = workspace
-        self._include_dirs = [str(each) for each in include_dirs]
+        self._include_dirs = [str(each) for each in workspace.include_dirs]
         self._forced = forced
         self._by_path = {str(source.path): source for source in workspace.sources}
         self._by_name: dict[str, list[Source]] = {}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -20,12 +20,11 @@ _OF_THE_SYSTEM = re.compile(r"(?i)^/usr(/local)?/include\b|(cuda|nvidia|hpc_sdk|
 
 
 class StandIns:
-    def __init__(self, workspace: Workspace, includes: Includes, library: Library, given: Sequence[Path]) -> None:
-        """`given` are the user's include directories."""
+    def __init__(self, workspace: Workspace, includes: Includes, library: Library) -> None:
         self._workspace = workspace
         self._includes = includes
         self._library = library
-        self._given = given
+        self._given = [each.resolve() for each in workspace.include_dirs]
 
     def are_all(self, includer: Source, include: Include) -> bool:
         """True also if the include finds no header."""

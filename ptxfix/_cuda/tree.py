@@ -62,7 +62,7 @@ class Tree:
 
     @cached_property
     def includes(self) -> Includes:
-        return Includes(self.workspace, self.options.include_dirs, list(self.flags.forced))
+        return Includes(self.workspace, list(self.flags.forced))
 
     @cached_property
     def scripts(self) -> Scripts:
@@ -217,9 +217,7 @@ class Tree:
 
     @cached_property
     def _stand_ins(self) -> StandIns:
-        return StandIns(
-            self.workspace, self.includes, self.library, [each.resolve() for each in self.options.include_dirs]
-        )
+        return StandIns(self.workspace, self.includes, self.library)
 
     @cached_property
     def _pastes(self) -> Pastes:

@@ -71,7 +71,7 @@ def findings(
     for code in strings:
         virtual = VirtualFile(code.text, host, _caller(code.call) if code.call else "")
         makefile = Source(host.path.with_name("Makefile"), "Makefile", _defines(host, virtual.source))
-        for found in cuda.find(Tree(Workspace.of([virtual.source, makefile]), replace(options, include_dirs=()))):
+        for found in cuda.find(Tree(Workspace.of([virtual.source, makefile]), options)):
             if isinstance(found, Skipped):
                 yield Skipped(host.name, f"in a string: {found.reason}")
             elif found.span.source is virtual.source:

@@ -31,7 +31,7 @@ def includers_in(opened: Callable[[], Workspace], options: Options) -> Includers
     @cache
     def graph() -> tuple[Workspace, Includes]:
         workspace = opened()
-        return workspace, Includes(workspace, options.include_dirs)
+        return workspace, Includes(workspace)
 
     def includers(path: Path) -> list[Source]:
         workspace, includes = graph()

@@ -1,7 +1,7 @@
 """From the paths on the command line to the trees that they belong to."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from ptxfix._git.location import superproject, top_of
 from ptxfix._workspace.kinds import FileKind, by_name
 
 _PROJECT_FILES = ("ptxfix.toml", "pyproject.toml", "setup.py", "PKG-INFO", ".hg", ".jj", ".svn")
+_OF_THE_TOOLKIT = "crt/host_config.h"
 _BUILD_FILES = {"CMakeLists.txt", "Makefile", "meson.build", "compile_commands.json"}
 _CODE_FOLDERS = {"include", "inc", "src", "csrc", "source", "kernels", "lib"}
 
@@ -31,6 +32,12 @@ class Scope(NamedTuple):
         here = Path.cwd()
         users = () if here.is_relative_to(self.root) else self.superprojects(include_dirs)
         return next((each for each in users if here.is_relative_to(each)), self.root)
+
+    def to_read(self, include_dirs: Sequence[Path]) -> list[Path]:
+        """Not the toolkit's own, unless it is to be fixed: nvcc searches it unasked, and its names are known."""
+        toolkits = [each for each in include_dirs if (each / _OF_THE_TOOLKIT).exists()]
+        unasked = [each for each in toolkits if not any(path.is_relative_to(each.resolve()) for path in self.paths)]
+        return [each for each in include_dirs if each not in unasked]
 
     def superprojects(self, include_dirs: Iterable[Path]) -> list[Path]:
         """The projects that use one of the trees, as a submodule or by `-I` from here. Its callers live there."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -32,9 +32,17 @@ class Workspace:
     Paths, ignore rules and settings decide only what is reported and edited.
     """
 
-    def __init__(self, root: Path, project: Path, inventory: Inventory, selection: Selection | None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        project: Path,
+        inventory: Inventory,
+        selection: Selection | None,
+        include_dirs: Sequence[Path] = (),
+    ) -> None:
         self.root = root
         self.project = project  # whose build compiles it
+        self.include_dirs = include_dirs  # those that are read
         self.sources = tuple(sorted(inventory.by_path.values(), key=lambda source: source.name))
         self.patches = list(inventory.patches.values())  # they hold no site, but a build may apply them
         self.prose = inventory.prose  # it may tell people how to build, or show them a kernel
@@ -51,7 +59,9 @@ class Workspace:
     def open(cls, options: Options) -> "Workspace":
         scope = Scope.of(options.paths)
         selection, project = Selection(scope, options), scope.project(options.include_dirs)
-        return cls(scope.root, project, gathered(scope, [each.resolve() for each in options.include_dirs]), selection)
+        include_dirs = scope.to_read(options.include_dirs)
+        inventory = gathered(scope, [each.resolve() for each in include_dirs])
+        return cls(scope.root, project, inventory, selection, include_dirs)
 
     @classmethod
     def of(cls, sources: Iterable[Source]) -> "Workspace":
@@ -71,7 +81,7 @@ class Workspace:
         inventory = self._inventory.copy()
         for path, data in overlay.items():
             inventory.replace(path, data)
-        other = Workspace(self.root, self.project, inventory, self._selection)
+        other = Workspace(self.root, self.project, inventory, self._selection, self.include_dirs)
         other._overlay = overlay
         return other
 

@@ -130,3 +130,12 @@ def test_a_backup_counts_where_prose_names_it(project):
     files = {**LOCAL, "own.cu": MEETS, "meet.cuh": ALONE, "meet.cuh.bak": TOGETHER}
     assert project(files, name="unbuilt").verdicts() == ["local"]
     assert project({**files, "README.md": "    cp meet.cuh.bak meet.cuh\n"}).verdicts() == ["unproven"]
+
+
+@pytest.mark.parametrize(("mark", "verdict"), [("crt/host_config.h", "local"), ("other.h", "unproven")])
+def test_the_toolkits_own_include_directory_changes_no_verdict(project, mark, verdict):
+    installed = project({mark: "", "cuda_runtime.h": TOGETHER}, git=False, name="installed")
+    made = project(LOCAL | {"own.cu": f"#include <cuda_runtime.h>\n{CALLER}"})
+    assert [each["verdict"] for each in made.check("--compile", "none", "-I", str(installed.root))["sites"]] == [
+        verdict
+    ]
