@@ -43,6 +43,7 @@ _PROMISES_CLUSTER = "its signature promises the cluster form to callers"
 _NO_PLACE = "the way that macros put this copy together leaves no safe place for an edit"
 _ONLY_TEXT = "its macro is used in no `asm`, so it becomes code only at run time"
 _HANDED_ON = "its macro is handed to another that cannot be read"
+_IN_A_FLAG = "a build's flag may give its macro another name"
 _ALSO_TEXT = "its macro is used here as text, which may become an instruction"
 _NOT_SPELLED = "a part of its opcode is not spelled here: it is an operand, or a macro that cannot be read"
 
@@ -170,7 +171,8 @@ class AsmSites:
             by_place.setdefault(use.written.space_token.extent, []).append(use)
         is_alike = len({_form(use.written) for use in uses}) == 1 and expansions[written.space_token.span] <= len(uses)
         macros = {each.encode("latin-1") for each in written.space_token.hidden}
-        is_alike &= all(flag.names <= macros for name in macros for flag in tree.flag_macros_with(name))
+        is_in_a_flag = not all(flag.names <= macros for name in macros for flag in tree.flag_macros_with(name))
+        doubt = doubt or _IN_A_FLAG * is_in_a_flag
         is_ours = has_text and tree.workspace.is_watched(anchor.source)
         if is_alike and is_ours:
             apart = [self._at_use(each) for each in by_place.values()] if is_in_macro and len(by_place) > 1 else []
@@ -178,6 +180,12 @@ class AsmSites:
             yield whole._replace(doubt=doubt) if doubt else whole._replace(uses=tuple(apart))
         else:
             yield from map(self._at_use, by_place.values())
+            if doubt and is_ours and written.is_cluster:  # for the uses that are not in sight
+                yield Copy(
+                    replace(self._finding(written, written.place, tree.is_live(anchor)), advice=doubt),
+                    anchor,
+                    doubt=doubt,
+                )
 
     def _is_left_uncalled(self, token: Token) -> bool:
         """A macro with parameters, which one that cannot be read may yet call."""

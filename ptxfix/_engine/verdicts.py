@@ -97,7 +97,9 @@ class Judge:
             if whole.rule.action is Action.REJECT_PEER:
                 yield from self._alarm(whole)
             else:
-                yield from map(self._with_basis, uses if is_apart else [whole])
+                seen = {kernel.span for use in uses for kernel in use.site.kernels}
+                has_other_uses = not is_apart or any(kernel.span not in seen for kernel in whole.site.kernels)
+                yield from map(self._with_basis, [whole] * has_other_uses + uses * is_apart)
 
     def _studied(self, judged: Judged, finding: Finding, may_compile: bool) -> Judged:
         found = finding.study() if finding.study else Proof(Verdict.UNPROVEN, finding.advice)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from ptxfix import _limits
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import KEYWORDS, UNSPELLED, Kind
-from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import few
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
@@ -101,7 +100,12 @@ class Reach:
             is_linked = tree.scripts.link_device_code
             for user in tree.mentioning(name, few(tree.spelling(name), name)):
                 declared = self._facts.prototypes(user)
-                if name in declared or (declared and user.kind is Kind.CLASS) or is_linked:
+                if (
+                    name in declared
+                    or (declared and user.kind is Kind.CLASS)
+                    or is_linked
+                    or name not in user.written_words
+                ):
                     yield user, includes.roots(user.source)
 
     def _may_use(self, user: Definition, used: Definition, name: bytes) -> bool:
@@ -122,14 +126,14 @@ class Reach:
     def _may_be_linked_to(self, definition: Definition) -> bool:
         """With no flag in sight, it takes an operator, or a header that its unit shares with another."""
         tree, source = self._tree, definition.source
-        if definition.is_template or not links.is_defined_for_others(definition):
+        if not links.is_defined_for_others(definition):
             return False
-        if tree.scripts.link_device_code:
+        if links.runs_unnamed(tree, definition):
             return True
-        if is_header(source):
+        if definition.head_says("template") or definition.kind is Kind.LOOSE:  # its users have to name it
             return False
         users = (unit for each in tree.own(tree.includes.near(source)) for unit in tree.includes.roots(each))
-        return links.runs_unnamed(tree, definition) or any(each not in tree.includes.roots(source) for each in users)
+        return tree.scripts.link_device_code or any(each not in tree.includes.roots(source) for each in users)
 
     def _may_be_virtual(self, definition: Definition) -> bool:
         bases, files = [definition], self._tree.includes.near(definition.source)

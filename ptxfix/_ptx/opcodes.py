@@ -90,7 +90,7 @@ def _absolute(type: Type, a: Range) -> Range:
 
 
 def _bit_field(type: Type, a: Range, start: Range, length: Range) -> Range:
-    most = min(length.resized(8).read(False).high, type.bits)
+    most = min(length.read(False).high, type.bits)  # ptxas does not cut a length to 8 bits
     return between(type.bits, -(1 << most >> 1), 1 << most >> 1) if type.signed else between(type.bits, 0, 2**most - 1)
 
 

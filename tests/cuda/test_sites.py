@@ -249,3 +249,17 @@ def test_a_macro_that_only_pastes_names_is_no_use_of_the_copy():
 def test_a_macro_that_is_handed_to_an_unknown_one_may_make_any_copy(use, verdict):
     macros = f"#define LOAD() {COPY}\n#define PUSH(i) LOAD()\n"
     assert [site.verdict for site in plan_of(macros + kernel(f"  LOAD()\n  {use}\n")).sites] == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("build", "other"),
+    [
+        ("nvcc -DFETCH=LOAD k.cu other.cu", '#include "load.h"\n' + kernel("  __cluster_barrier_wait(); FETCH\n")),
+        ("nvcc -include $HEADER k.cu other.cu", kernel("  __cluster_barrier_wait(); LOAD\n")),
+    ],
+)
+def test_a_macro_stays_a_site_while_a_build_may_use_it_out_of_sight(build, other):
+    own = kernel("  LOAD\n  LOAD\n", '#include "load.h"\n')
+    files = {"load.h": f"#define LOAD {COPY}\n", "k.cu": own, "other.cu": other, "build.sh": build}
+    sites = planned({name: text.encode() for name, text in files.items()}).sites
+    assert ("load.h", "unproven") in [(each.span.path, each.verdict) for each in sites]

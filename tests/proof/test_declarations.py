@@ -91,3 +91,25 @@ def test_an_include_in_a_comment_counts_only_where_a_script_may_edit_the_file():
     files = {"copy.cuh": HELPER, "k.cu": f'// {INCLUDE} "far.h"\n{CALLER}', "far.h": far}
     scripts = ("nvcc k.cu\n", "s" + "ed -i 's,^// ,,' k.cu\nnvcc k.cu\n")
     assert [site_in(files | {"build.sh": each}).verdict for each in scripts] == ["local", "unproven"]
+
+
+OPERATORS = {
+    "a template": ("template <class T> __device__ void operator<<(Tile tile, const T* src)", "own.cu"),
+    "with a trailing type": ("__device__ auto operator<<(Tile tile, const void* src) -> void", "own.cu"),
+    "in a header": ("__device__ void operator<<(Tile tile, const void* src)", "body.cuh"),
+}
+
+
+@pytest.mark.parametrize("way", OPERATORS)
+def test_any_unit_may_be_linked_to_an_operator(way):
+    head, file = OPERATORS[way]
+    files = {
+        "copy.cuh": HELPER,
+        "tile.cuh": f"struct Tile {{ char* at; unsigned long* bar; }};\n{head};\n",
+        "body.cuh": "",
+        "own.cu": f'{INCLUDE} "tile.cuh"\n{CALLER}{INCLUDE} "body.cuh"\n',
+        "pair.cu": f'{INCLUDE} "tile.cuh"\n' + pair(f"{MEET} Tile{{tile, &ready}} << src;"),
+    }
+    files[file] += f"{head} {{ load_tile(tile.at, src, tile.bar); }}\n"
+    site = site_in(files)
+    assert (site.verdict, "linked to" in site.reason) == ("unproven", True)

@@ -27,7 +27,7 @@ WAYS = {
         {"pair.cu": OVERLOAD + PLAIN},
         {"jit.py": f'RawModule(open("k.cu"){READ} + open("pair.cu"){READ})'},
     ),
-    "linked by a pasted name": (EXPORTED | {"pair.cu": PASTED}, LINK),
+    "linked by a pasted name": (EXPORTED, {"pair.cu": PASTED}),
     "linked to PTX": (EXPORTED | IN_PTX, LINK),
     "linked as a README says": (EXPORTED | IN_PTX, {"README.md": "`nvcc -rdc=true`"}),
     "in a comment": ({"k.cu": f"{CALLER}/*\n{PLAIN}*/\n"}, {"build.sh": "sed -i -f uncomment.sed k.cu"}),

@@ -24,6 +24,7 @@ ARITHMETIC = {
     "rem.s32 %r0, %r9, 6;": "-5..5",
     "and.b32 %r1, %r9, 7; rem.u32 %r0, %r9, %r1;": "any",
     "bfe.u32 %r0, %r9, 4, 3;": "0..7",
+    "bfe.u32 %r0, %r9, 4, 259;": "any",
     "cvt.s32.s8 %r0, %r9;": "-128..127",
     "ld.global.u8 %r0, [%rd9];": "0..255",
     "ld.const.u32 %r0, [%rd9];": "any",
