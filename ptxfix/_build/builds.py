@@ -235,4 +235,5 @@ def _is_impossible(attempt: _Attempt, built: Built) -> bool:
     if not error or not built.unit.is_whole or attempt.source.missing or not built.log.private:
         return False
     lacks_a_macro = any(f'"{name}" is undefined' in error for name in configuration.left_out)
-    return not configuration.is_listed and (_is_refused(built) or lacks_a_macro or configuration.is_overridden)
+    is_overridden = configuration.is_overridden and not built.unit.stand_ins  # an empty header may cause any error
+    return not configuration.is_listed and (_is_refused(built) or lacks_a_macro or is_overridden)

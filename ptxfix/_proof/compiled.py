@@ -1,5 +1,6 @@
 """The compiler's half of the rule: build every unit that holds a cluster kernel, and judge the copy in its PTX."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,8 @@ from ptxfix._ptx.bulk import CLUSTER, bulk_copies
 from ptxfix._ptx.proof import Judgement
 from ptxfix._source import Span
 from ptxfix._workspace import Workspace
+
+_REFUSAL = re.compile("#error|static assertion failed")  # any other error may come of how we build it
 
 
 class _BuildVerdict(NamedTuple):
@@ -157,7 +160,7 @@ class _PtxProver:
             for built in coverage.builds:
                 yield built
                 yield from self._variants_of(built, coverage.builds)
-            if coverage.gap and (target in required or coverage.builds):
+            if coverage.gap and (target in required or coverage.builds or not _REFUSAL.search(coverage.gap.private)):
                 yield coverage.gap
                 return
             known = known or list(coverage.builds)
@@ -165,7 +168,7 @@ class _PtxProver:
                 read.add(reading(target))
 
     def _variants_of(self, built: Built, siblings: Sequence[Built]) -> Iterator[Built | Discreet]:
-        """One with an error is one that no build makes."""
+        """One with an error is one that no build makes, unless an empty header of ours may be the cause."""
         builds, target = self._builds, built.target
         files = list(
             filter(None, map(self._workspace.load, builds.preprocess(built.unit, target, self._tree).own_files))
@@ -178,7 +181,7 @@ class _PtxProver:
             if ours == theirs and replace(flags, macros=built.unit.flags.macros) == built.unit.flags:
                 continue
             failure, ptx, log = builds.compile(unit, target, self._tree)
-            if not failure or not log.private:  # a build that ran out of time leaves no log
+            if not failure or unit.stand_ins or not log.private:  # a build that ran out of time leaves no log
                 yield failure or built._replace(unit=unit, ptx=ptx)
 
     def _verdict(self, emitted: Emitted, question: Question, unit: Path) -> _BuildVerdict:

@@ -144,6 +144,19 @@ def test_what_stands_for_a_whole_unit_is_compiled_with_it_wherever_its_place_is(
     assert list(map(Emitted("", Path).has, kernels)) == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("condition", "statement", "verdict"),
+    [
+        ("__CUDA_ARCH__ == 1210", "#error not for this chip", "local"),
+        ("__CUDA_ARCH__ == 1210", "int links = FLAGS_links;", "unproven"),
+        ("__cplusplus > 201703L", "int links = FLAGS_links;", "unproven"),
+    ],
+)
+def test_a_build_that_fails_for_an_empty_header_of_ours_may_still_be_made(answer, condition, statement, verdict):
+    unit = f"#include <gflags/gflags.h>\n{INCLUDE}#if {condition}\n{statement}\n#endif\n{kernel(name=PAIR)}"
+    assert answer({"a.cu": unit, "README.md": "It also builds as c++20."}).verdict == verdict
+
+
 def test_past_the_limit_no_compiler_starts(answer):
     files = {f"{number}.cu": INCLUDE for number in range(PROOF_UNITS + 1)}
     proof = answer(files, build=BuildOptions(nvcc=Path("/absent")))
