@@ -17,7 +17,7 @@ _CALLED = re.compile(rf"\b{_NO_FUNCTION}([A-Za-z_]\w*)\s*\(", re.ASCII)
 _FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s\w:&*<>-]*\{{", re.ASCII)
 # The word in a name, a keyword or a string of its own. No launch in clusters can do without it.
 _CLUSTER = re.compile(
-    rb"""[cC]luster(?<!shared::cluster)(?<!shared__cluster)(?:[A-Z_("':]| *=|(?<=[a-z]Cluster))"""
+    rb"""[cC]luster(?<!shared::cluster)(?<!shared__cluster)(?:[A-Z_("':]| *=|(?<=[a-z]Cluster|=cluster))"""
     rb"|CLUSTER|percluster|remote_view|PeerBitMask"
 )
 _DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)

@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import cache, cached_property
 
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof import paths
+from ptxfix._proof.loaders import splices
 from ptxfix._source import Source, Span
 from ptxfix._workspace import CPP_SUFFIX, FileKind
 
@@ -24,15 +26,17 @@ _WRITES_ITSELF = re.compile(
 )
 _WRITES = re.compile(rb"%b | \bOUTPUT\b | %b" % (_SCRIPT, _WRITES_ITSELF.pattern), _WRITES_ITSELF.flags)
 _PYTHON_WRITES = (  # apart, since each is then found by its first byte
-    re.compile(rb"""["'](?:[wa][bt+]*["']\s*[,)]|(?:sed|perl|patch|cp)["' ])"""),
+    re.compile(rb"""["'](?:(?:[wa]|r[bt]?\+)[bt+]*["']\s*[,)]|(?:sed|perl|patch|cp)["' ])"""),
     re.compile(
         rb"\.(?:write_(?:text|bytes)\(|(?<=\bshutil\.)(?:copy|move)|(?<=\bos\.)(?:replace|rename)|(?<=\bfileinput\.))"
     ),
+    re.compile(rb"FileInput\("),
 )
 CPP_FILE = re.compile(CPP_SUFFIX)
 _ANY_FILE = re.compile(rb"%b|(?:xargs|-exec) .*\b(?:sed|perl) " % paths.COMPUTED_NAME.pattern)
 _EDITOR = re.compile(rb"\b(?:sed|perl) ")
 _IN_PLACE = re.compile(_EDITOR.pattern + rb".*-p?i")
+_RUNS_PYTHON = re.compile(rb"(?:python[\d.]* +(?:-\w+ +)*|[Rr]un +`?+(?!python)|\./)(?:[\w.-]*[/.](?!py\b))*([\w-]+)")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
 HAS_RECIPES = re.compile(r"(?i)(?:file|^makefile\.\w+|^cmakelists\.txt|\.(?:cmake|mk|make))$")
@@ -58,12 +62,19 @@ class Commands:
 
     @cached_property
     def changing_any_file(self) -> list[Source]:
-        """Python is left to `loaders`."""
         scripts = (
             each for each in self.build_files if _ANY_FILE.search(each.text) and _WRITES_ITSELF.search(each.text)
         )
         pages = (page for page, line in self.editors_in_prose if _IN_PLACE.search(line) and _ANY_FILE.search(line))
-        return [*scripts, *dict.fromkeys(pages)]
+        return [*scripts, *dict.fromkeys(pages), *self._editors_that_a_page_runs()]
+
+    def _editors_that_a_page_runs(self) -> Iterator[Source]:
+        """In Python. One that a script runs counts through that script, and one that compiles is among `loaders`."""
+        tree = self._tree
+        stems = {os.fsdecode(stem) for page in tree.workspace.prose for stem in _RUNS_PYTHON.findall(page.text)}
+        for program in (each for stem in sorted(stems) for each in tree.includes.named(f"{stem}.py")):
+            if paths.COMPUTED_FILE.search(program.text) and splices(program) and self.writes(program):
+                yield program
 
     @cached_property
     def editors_in_prose(self) -> list[tuple[Source, bytes]]:

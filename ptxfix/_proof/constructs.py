@@ -25,7 +25,9 @@ OPCODE = re.compile(
     """,
     re.VERBOSE,
 )
-_IN_ASM = re.compile(OPCODE.pattern + rb"| (?<![\w.%$])call\b", re.VERBOSE)
+# ptxas takes no such barrier and no modifier in capitals, so a build must make something else of them.
+_LEFT_TO_A_BUILD = rb"(?<![\w.])barrier\.(?!cta|sync|arrive|red)\w+ | [a-z\d](?:\.|::)[A-Z_]{3}\w*"
+_IN_ASM = re.compile(rb"%b | (?<![\w.%%$])call\b | %b" % (OPCODE.pattern, _LEFT_TO_A_BUILD), re.VERBOSE)
 _HINTS = (
     b"mapa",
     b"r.cluster",
@@ -45,6 +47,7 @@ _HINTS = (
     b"cluster_dims",
 )
 _IN_HINTS = (b"mapa", b"cluster", b"cta_group", b"multicast", b"getctarank", b"__block_size__")
+_CAPITALS = re.compile(rb"[A-Z]{3,}")
 _LITERALS = re.compile(rb'"\x01*+"(?:[\s\\]*+(?:u8|R)?"\x01*+")*+')
 _LITERAL = re.compile(rb'"(\x01*+)"')
 _ONE_CTA = re.compile(rb"__cluster_dims__\s*\(\s*1u?\s*(?:,\s*1u?\s*)*\)")
@@ -101,7 +104,11 @@ def constructs_in(tree: Tree, definition: Definition, names: Names) -> Iterator[
 
 
 def _named(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
-    code, words = definition.code, definition.words
+    # A build may define a word in capitals that is pasted into a name.
+    chosen = {
+        _CAPITALS.sub(b"cluster", each) for each in definition.words - definition.written_words if not each.isupper()
+    }
+    code, words = definition.code, definition.words | chosen if chosen else definition.words
     may_have_attributes = not words.isdisjoint((b"cluster_dims", b"block_size")) and (
         definition.kind not in (Kind.FUNCTION, Kind.CLASS) or definition.is_kernel or definition.says("__global__")
     )

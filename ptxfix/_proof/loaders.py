@@ -18,7 +18,9 @@ COMPILES = re.compile(
 _RUNNER_WORDS = b"subprocess system popen".split()
 _NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["'],\s*f?["']| (?:.* )?)-\w""")
 _READER_WORDS = b"open read_text read_bytes".split()
-READS = re.compile(rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(|\b(?:ifstream|fread)\b")
+READS = re.compile(
+    rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(|\b(?:ifstream|fread|FileInput|fileinput)\b"
+)
 _EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 

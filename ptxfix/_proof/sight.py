@@ -1,6 +1,7 @@
 """The cluster constructs that a kernel can see, whether or not it names them."""
 
 import re
+from collections.abc import Callable
 from functools import cache, cached_property, partial
 from itertools import tee
 
@@ -18,7 +19,8 @@ from ptxfix._proof.fragments import construct_in_a_fragment
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 
-_MEETS_A_PEER = re.compile(rb"mapa\b|map_shared|barrier\.cluster")
+_MAPS = re.compile(rb"mapa\b|map_shared")
+_MEETS_A_PEER = re.compile(rb"%b|barrier\.cluster" % _MAPS.pattern)
 _JOINS_PIECES = KEYWORDS | {PASTES}
 
 
@@ -94,7 +96,16 @@ class Sight:
             return Step(use, "a name of which a build chooses a part")
         return self._switched_off(files, names) or self._added_to_a_library(files) or self.put_in(files)
 
-    def _added_to_a_library(self, files: frozenset[Source]) -> Step | None:
+    def mapping_in_a_fork(self, files: frozenset[Source]) -> Step | None:
+        """A switch that none of our builds sets may turn it on."""
+        names = self.facts.construct_names(files)
+
+        def is_unlisted(definition: Definition) -> bool:
+            return bool(_MAPS.search(definition.span.text)) and not any(names.among(definition.names))
+
+        return self._added_to_a_library(files, is_unlisted)
+
+    def _added_to_a_library(self, files: frozenset[Source], counts: Callable[[Definition], bool] = bool) -> Step | None:
         """A fork or a later release of a library has names that `library.toml` lacks."""
         tree, names = self._tree, self._tree.library.constructs(())
         for header in sorted(filter(tree.is_library, files), key=lambda each: each.name):
@@ -103,6 +114,7 @@ class Sight:
             else:  # libcu++ holds constructs in much that solo kernels use, but none of these
                 holders = self._in_file(header, names) if _MEETS_A_PEER.search(header.text) else ()
                 reached = [each for each in holders if _MEETS_A_PEER.search(each[0].span.text)]
+            reached = [each for each in reached if counts(each[0])]
             for definition, step in reached:
                 if any(not files.isdisjoint(tree.words.holding(name)) for name in definition.names):
                     return step

@@ -192,3 +192,9 @@ def test_a_replacement_that_could_break_the_guard_counts_as_a_change(old, verdic
 def test_an_object_of_unknown_class_may_change_the_string_in_a_method_of_the_trees(method, verdict):
     jit = f"class Jit:\n    def {method}(self, text):\n        return minified(text)\n"
     assert verdicts({"k.py": f"SOURCE = {CUDA!r}\ndef go(jit):\n    jit.build(SOURCE)\n", "jit.py": jit}) == [verdict]
+
+
+def test_a_value_that_any_text_gives_a_macro_may_be_a_constructs_word():
+    settings = (f"SCOPE={each} STAGES=2\n" for each in ("cta", WORD))
+    programs = ({"k.py": f"SOURCE = {CUDA!r}\nbuild(SOURCE)\n", "flags.txt": each} for each in settings)
+    assert list(map(verdicts, programs)) == [["local"], ["unproven"]]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.kernels import CALLER, HELPER, REMOTE_CALLER, whole
-from tests.proof.test_build_steps import READ, site_in
+from tests.proof.test_build_steps import IN_A_CLUSTER, READ, site_in
 
 SUFFIX = ".c" + "u"  # in pieces, or the proof of `samples/` would take this file for an editor
 EDITORS = {
@@ -77,3 +77,18 @@ def test_a_command_in_prose_may_make_a_caller(caller, command):
     files = program("") | {f"far{SUFFIX}": caller, "other.cuh": "__device__ inline void load_tile(...) {}\n"}
     readme = {"README.md": command.replace("@", SUFFIX)}
     assert [site_in(each).verdict == "local" for each in (files, files | readme)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        'for name in LISTED:\n    text = open(name)READ\n    open(name, "w").write(text.replace("near", "far"))',
+        'for name in LISTED:\n    (file := open(name, "r+")).write(fileREAD.replace("near", "far"))',
+        "for line in File" + 'Input(LISTED, inplace=True):\n    print(line.replace("near", "far"))',
+    ],
+)
+def test_a_program_that_a_page_runs_may_edit_any_file_that_it_lists(loop):
+    loop = loop.replace("READ", READ).replace("LISTED", "os.list" + 'dir("src")')
+    pages = (f"Run `python3 {each}.py`." for each in ("other", "retarget"))
+    sites = (site_in(IN_A_CLUSTER | {"retarget.py": loop, "README.md": each}) for each in pages)
+    assert ["nvcc's PTX can settle it" in each.advice for each in sites] == [True, False]

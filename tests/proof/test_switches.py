@@ -4,7 +4,7 @@ import pytest
 
 from tests.corpus import planned
 from tests.kernels import CALLER, HELPER, whole
-from tests.proof.test_build_steps import READ, site_in
+from tests.proof.test_build_steps import IN_A_CLUSTER, READ, site_in
 from tests.proof.test_joined_callers import INCLUDE, LINK
 
 PASTE = "#define JOIN_(a, b) a##b\n#define JOIN(a, b) JOIN_(a, b)\n"
@@ -229,3 +229,28 @@ def test_a_script_may_work_out_the_name_of_a_chips_macro():
     files = {"k.cu": kernel(statement=f"\n#ifdef {start}90_ALL\n__cluster_barrier_wait();\n#endif\n")}
     script = {"build.sh": f"nvcc -D{start}${{CHIP}}_ALL k.cu"}
     assert [site_in(each).verdict for each in (files, files | script)] == ["local", "unproven"]
+
+
+QUOTING = '#define WAIT_(s) asm volatile("barrier." #s ".wait;");\n#define WAIT(s) WAIT_(s)\n'
+
+
+@pytest.mark.parametrize(
+    ("top", "statement"),
+    [
+        (QUOTING, "WAIT(@)"),
+        (QUOTING.replace("barrier.", "st."), "WAIT(@)"),
+        (PASTE, "JOIN(JOIN(__, @), _barrier_wait)();"),
+    ],
+)
+def test_a_word_in_capitals_that_no_file_defines_may_complete_a_construct(top, statement):
+    units = (kernel(top, statement.replace("@", each)) for each in ("cta", "SCOPE"))
+    assert [site_in({"k.cu": each}).verdict for each in units] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("name", "is_settled"), [("set_block_rank", True), ("placed", False)])
+def test_a_mapping_that_a_fork_adds_may_stand_under_a_switch(name, is_settled):
+    mapping = 'asm("map" "a.u32 %0, %0, 0;" : "+r"(at));'.replace('" "', "")
+    fork = f"// NVIDIA\n__device__ unsigned {name}(unsigned at) {{\n#ifdef FAR\n{mapping}\n#endif\nreturn at; }}\n"
+    unit = f"{INCLUDE} <cutlass/cutlass.h>\n{IN_A_CLUSTER['k.cu']}// It may call {name}.\n"
+    site = site_in(IN_A_CLUSTER | {"k.cu": unit, "lib/cutlass/cutlass.h": fork})
+    assert ("nvcc's PTX can settle it" in site.advice) is is_settled
