@@ -111,7 +111,8 @@ class Functions:
         qualifier, declared = qualifier_of(callee), self.declaring(name_of(callee))
         is_defined = all(each.body or each.kind is not Kind.FUNCTION for each in declared)
         fits = not qualifier or any(_is_in(each, qualifier) for each in functions)
-        return is_defined and fits and not any(self._is_an_open_class(each.syntax.definition) for each in functions)
+        classes = (each.syntax.definition for each in functions if _is_member(each))
+        return is_defined and fits and not any(map(self._is_an_open_class, classes))
 
     def _is_an_open_class(self, holder: Definition) -> bool:
         """Whether a base, or another specialisation of its template, may supply the method."""
