@@ -108,7 +108,8 @@ class Library:
         return name in self._shipped.table("dependencies").strings("known")
 
     def _is_among(self, kind: str, header: str) -> bool:
-        return _globs_pattern(tuple(self._shipped.values["headers"][kind])).match(header) is not None
+        listed = self._shipped.values["headers"][kind]
+        return header in listed or _globs_pattern(tuple(listed)).match(header) is not None
 
     @cached_property
     def mappings(self) -> list[str]:
@@ -163,7 +164,8 @@ def _parsed(files: tuple[tuple[Path, str], ...]) -> Library:
 
 @cache
 def _globs_pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, globs)))
+    """Plain names are left out, since they would take long to compile."""
+    return re.compile("|".join(translate(each) for each in globs if "*" in each or "[" in each))
 
 
 _names = cache(Names)
