@@ -155,8 +155,9 @@ def words_in_text(text: bytes) -> set[bytes]:
 
 
 def as_an_array(text: bytes) -> re.Pattern[bytes]:
-    """Finds the text as `bin2c` and `xxd` write it."""
-    return re.compile(rb",\s*+".join(b"0x(?i:%02x)" % each for each in text))
+    """Finds the text as `bin2c`, `xxd` and `od` write it."""
+    forms = (rb",\s*+".join(form % each for each in text) for form in (b"0x(?i:%02x)", b"%d"))
+    return re.compile(b"|".join(forms))
 
 
 def starting_word(*spellings: bytes, not_after: bytes = rb"\w") -> bytes:

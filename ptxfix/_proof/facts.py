@@ -41,7 +41,7 @@ class Facts:
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
         self.missing_headers = MissingHeaders(tree, self.changes)
-        self.mappings = Mappings(tree, self.texts)
+        self.mappings = Mappings(tree, self.texts, self.writers)
         self.namesakes_with_constructs = Namesakes(tree, self.mappings, self.first_construct)
         self.namesakes_with_mappings = Namesakes(tree, self.mappings, self.mappings.in_definition)
         self.may_gain_code = cache(self._may_gain_code)

@@ -17,6 +17,7 @@ _CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"(?:[wa]|rb?\+)[b+]*"\s*\)')
 _MAIN = re.compile(rb"int\s+main\b")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _INTO_A_UNIT = re.compile(rb"""(?:\s>>?|\|\s*tee|OUTPUT_FILE) *\S+\.cu\b|(?m:^\S+\.cu *:.*(?:\n\t.*)+> *\$@)""")
+_DECODES = re.compile(rb"(?:b\d\ddecode|a85decode|decompress|unhexlify|fromhex|urlopen|(?:pickle|marshal)\.loads?)\(")
 _TEXT_OF_A_HEADER = re.compile(rb"#pragma once|#define [\w{%]|__device__|constexpr [\w: ]+ [\w{}%]+ *=")
 _COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
 _WITH_AN_OPTION = re.compile(rb"(?:.*`|[\s$]*)(?!nvcc)[\w./-]+ --?[a-zA-Z][^`]*$")
@@ -82,9 +83,9 @@ class Generators:
         return paths.leading_to(self._writing_units, self._tree.own(files))
 
     def redirecting_to_a_unit(self, header: Source) -> list[Source]:
-        """A command may print anything, such as text from a database or from another commit."""
-        writers = (each for each in self.of_units(frozenset([header])) if each in self._with_commands)
-        return [each for each in writers if _INTO_A_UNIT.search(each.text)]
+        """A command may print anything, such as text from another commit, and a program may decode anything."""
+        writers = self.of_units(frozenset([header]))
+        return [it for it in writers if (_INTO_A_UNIT if it in self._with_commands else _DECODES).search(it.text)]
 
     def may_join(self, files: frozenset[Source]) -> bool:
         """Whether a generator may make one unit of several."""

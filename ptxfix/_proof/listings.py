@@ -14,7 +14,7 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
 
 _EXAMPLE = re.compile(rb"[@\\]code\b.*?[@\\]endcode|```.*?```|code-block::.*?\*/", re.DOTALL)
-_BYTE = re.compile(rb"0x([\da-fA-F]{2})\b")
+_BYTE = re.compile(rb"\b(?:0x[\da-fA-F]{2}|1?[1-9]?\d|10\d)\b")
 _DEVICE_CODE_IN_BYTES = as_an_array(b"__global__")
 _NOTEBOOK = re.compile(rb"^# ?(?:%%|jupyter:)", re.MULTILINE)
 
@@ -39,7 +39,7 @@ class Listings:
 
     @cached_property
     def _with_bytes(self) -> list[Source]:
-        holders = (each for word in (b"0x5f", b"0x5F") for each in self._tree.words.holding(word))
+        holders = (each for word in (b"0x5f", b"0x5F", b"95") for each in self._tree.words.holding(word))
         return [each for each in holders if _DEVICE_CODE_IN_BYTES.search(each.text)]
 
     @cached_property
@@ -65,7 +65,7 @@ def _examples(source: Source) -> list[bytes]:
     """The code in its comments, or in its arrays of bytes."""
     text = source.text
     if _DEVICE_CODE_IN_BYTES.search(text):
-        return [bytes.fromhex(b"".join(_BYTE.findall(text)).decode())]
+        return [bytes(int(each, 0) for each in _BYTE.findall(text))]
     return _EXAMPLE.findall(text) if any(each in text for each in (b"endcode", b"```", b"code-block")) else []
 
 

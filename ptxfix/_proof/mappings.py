@@ -8,6 +8,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._proof.texts import COMPUTED_INCLUDE, Texts
+from ptxfix._proof.writers import Writers
 from ptxfix._source import Source, Span, readable
 
 _BLANKS = rb'(?:[\s"]|\\[nt\n])*+'
@@ -18,7 +19,8 @@ _RANK = re.compile(rb"<<\s*24\b|\b0[xX](?i:0?[1-9a-f]0{6}|feffffff)[uUlL]*\b|\b(
 
 
 class Mappings:
-    def __init__(self, tree: Tree, texts: Texts) -> None:
+    def __init__(self, tree: Tree, texts: Texts, writers: Writers) -> None:
+        self._writers = writers
         self._tree = tree
         self._texts = texts
         self._words = [each.encode() for each in tree.library.mappings]
@@ -35,7 +37,11 @@ class Mappings:
         includes = self._tree.includes
         holders = (each for each in self._tree.scripts.spelling(b"include") if COMPUTED_INCLUDE.search(each.text))
         units = (self._tree.own(includes.below(frozenset([each])) | {each}) for each in holders)
-        parts = (each for unit in units if any(b"__global__" in each.text for each in unit) for each in unit)
+        kernels = [each for unit in units if any(b"__global__" in each.text for each in unit) for each in unit]
+        templates = (each for each in kernels if COMPUTED_INCLUDE.search(each.text) and b"__global__ " in each.text)
+        parts = dict.fromkeys(
+            [*kernels, *(filler for each in templates for filler in self._writers.working_with(each))]
+        )
         return [_step(each, 0, found) for each in parts if (found := self._pattern.search(each.text))]
 
     def in_strings(self) -> Iterator[tuple[bytes, Step]]:

@@ -115,7 +115,7 @@ def _from_a_header(
     for span, _ in facts.mappings.in_open_templates:
         yield Objection(Weight.DOUBT, f"a template may include its header, and call it from {span.path}:{span.line}")
     for script in facts.changes.generators.redirecting_to_a_unit(source):
-        yield Objection(Weight.DOUBT, f"{script.name} makes a unit of a command's output, which may call it")
+        yield Objection(Weight.DOUBT, f"{script.name} makes a unit of text that cannot be read, which may call it")
     for script in facts.spare.copying(source):
         yield Objection(Weight.DOUBT, f"{script.name} may copy its header over another, whose callers are not followed")
     for folder, url in workspace.missing_submodules.items() if is_callable else ():

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from ptxfix import _limits
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import KEYWORDS, UNSPELLED, Kind
+from ptxfix._cuda.includes import is_header
+from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import few
 from ptxfix._errors import LimitError
 from ptxfix._model import Step
@@ -82,8 +84,25 @@ class Reach:
             yield Step(definition.title, "a virtual call"), roots
         if self._may_be_linked_to(definition):
             yield Step(definition.title, "code that any unit may be linked to"), frozenset()
+        if place := next(self._uses_for_other_chips(definition), None):
+            yield Step(place, "code for another chip, which may be linked for this one"), frozenset()
         if place := next(pointers.members_taken(tree, definition, tree.includes.below(roots)), None):
             yield Step(place, pointers.NOTE), frozenset() if tree.scripts.link_device_code else roots
+
+    def _uses_for_other_chips(self, definition: Definition) -> Iterator[Span]:
+        """The linker keeps one body of an inline function for all units, whichever chip each was compiled for."""
+        tree = self._tree
+        is_inlined = any(map(definition.head_says, ("static", "__forceinline__")))
+        if (
+            definition.is_device_function
+            and is_header(definition.source)
+            and not is_inlined
+            and tree.scripts.link_device_code
+        ):
+            for name in definition.names - {UNSPELLED}:
+                holders = tree.own(tree.includes.near(definition.source).intersection(tree.words.holding(name)))
+                arms = (arm.span for each in holders for arm in self._facts.dead_arms(each))
+                yield from (each for each in arms if name in words_of(each.text))
 
     def _users(self, definition: Definition, name: bytes, roots: Roots) -> Iterator[tuple[Definition, Roots]]:
         tree, includes = self._tree, self._tree.includes

@@ -156,13 +156,13 @@ class Writers:
 
     def working_with(self, writer: Source) -> list[Source]:
         """The texts that may fill its fields: those beside it that it names, and those that name it."""
+        texts, name = self._texts, os.fsencode(writer.path.name)
         folder, words = writer.name.rpartition("/")[0], words_of(writer.text)
-        beside = (each for each in self._texts.sources if each.name.rpartition("/")[0] == folder)
+        beside = (each for each in texts.sources if each.name.rpartition("/")[0] == folder)
         named = (each for each in beside if os.fsencode(each.path.name).partition(b".")[0] in words)
-        found = dict.fromkeys(
-            [*filter(self._texts.may_write, named), *self._texts.holding(os.fsencode(writer.path.name))]
-        )
-        return [each for each in found if each is not writer]
+        found = dict.fromkeys([*named, *self._tree.scripts.words.holding_phrase(name), *texts.holding(name)])
+        fillers = (each for each in found if texts.may_write(each) or texts.kind(each) is FileKind.BUILD)
+        return [each for each in fillers if each is not writer]
 
     def _with_file_name(self, name: bytes) -> list[Span]:
         """Where a program's string holds a file's name, as one does that reads it."""

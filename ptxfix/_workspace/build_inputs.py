@@ -8,15 +8,18 @@ from functools import cache
 from pathlib import Path
 
 from ptxfix._source import Source
-from ptxfix._workspace.kinds import FileKind, by_name
+from ptxfix._workspace.kinds import FileKind, Hint, by_name
 from ptxfix._workspace.walk import Entry
 
 _NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else ord(" ") for each in range(256))
 _REMOVAL = re.compile(rb"rm (?<!\wrm )[^\n;&|]*")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip", ".b64", ".base64", ".gpg")
-_UNPACKS_ANY = re.compile(rb"\b(?:tar (?:-\S+ )*-?\w*x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|tarfile).*[*$]")
+_UNPACKS = re.compile(
+    rb"\b(?:tar (?:-\S+ )*-?\w*x|(?:7z|ar|jar|rar) x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|(?i:tarfile|zipfile)).*"
+)
+_UNPACKS_ANY = re.compile(_UNPACKS.pattern + rb"[*$]")
 JITS = (b"nvrtc", b"RawKernel", b"RawModule", b"SourceModule", b"load_inline")
-_DEVICE_LINK_FLAGS = (b"-rdc", b"-dc ", b"-dlink", b"-device-c", b"SEPARABLE_COMPILATION")
+_DEVICE_LINK_FLAG = re.compile(rb"-(?:rdc|dc\b|dlink|device-c|relocatable-device)")
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
@@ -29,7 +32,7 @@ _UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
 
 
 def spells_a_device_link(script: Source) -> bool:
-    return any(flag in script.text for flag in _DEVICE_LINK_FLAGS)
+    return b"SEPARABLE_COMPILATION" in script.text or _DEVICE_LINK_FLAG.search(script.text) is not None
 
 
 def built_as_cuda(script: bytes) -> Iterator[str]:
@@ -79,20 +82,34 @@ def backups(files: Iterable[Entry]) -> Iterator[Entry]:
 
 def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
     """Each with why it cannot be read. `stems` are those of the units, whose own objects do not count."""
-    linking = [_REMOVAL.sub(b"", each.text) for each in scripts if spells_a_device_link(each)]
+    builds = [each.text for each in scripts if b"nvcc" in each.text or b"NVCC" in each.text]
+    flagged = [each.text for each in scripts if spells_a_device_link(each)]
+    linking = [_REMOVAL.sub(b"", each) for each in dict.fromkeys([*flagged, *builds]) if flagged]
+    unpacking = b" ".join(line for each in builds for line in _UNPACKS.findall(each))
+    unpacked = set(map(os.fsdecode, unpacking.translate(_NAMES_ALONE).split()))
     made = cache(lambda: {f"lib{os.fsdecode(name)}.a" for each in scripts for name in _MADE_LIBRARY.findall(each.text)})
     objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
     is_linked = re.compile("|".join(map(translate, [*objects, "*.a"]))).match
     for seen, _ in files:
         name = seen.rpartition(os.sep)[2]
-        if linking and is_linked(name) and name not in made() and Path(name).stem not in stems:
+        if linking and is_linked(name) and name not in made() and not _is_made_of_a_unit(Path(seen), stems, linking):
             yield seen, "is linked as device code, with no source"
-        elif name.endswith(_PACKED) and _may_unpack_to_cpp(name, scripts):
+        elif (name in unpacked and by_name(name) is Hint.NO_CODE) or _may_unpack_to_cpp(name, scripts):
             yield seen, "is compressed or encoded"
+
+
+def _is_made_of_a_unit(file: Path, stems: set[str], scripts: Sequence[bytes]) -> bool:
+    """Not if a script only takes it from a folder."""
+    path = os.fsencode(f"{file.parent.name}/{file.name}")
+    taking = [each for each in scripts if path in each]
+    is_made = not taking or any(re.search(rb"-o +\S*%b|%b *:" % ((re.escape(path),) * 2), each) for each in taking)
+    return file.stem in stems and is_made
 
 
 def _may_unpack_to_cpp(name: str, scripts: Sequence[Source]) -> bool:
     """By its name, since a script may spell that, or since a build unpacks any file."""
+    if not name.endswith(_PACKED):
+        return False
     start, suffix = (re.escape(os.fsencode(each)) for each in (re.split(r"[\W_]", name)[0], Path(name).suffix))
     spelled = re.compile(rb"(?:%b|[$*{%%])[^\s/]*%b\b" % (start, suffix))
     builds = (each.text for each in scripts if b"nvcc" in each.text or b"CUDA" in each.text)

@@ -66,7 +66,8 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
     paths = built.union(*(units_named(each.text) for each in texts))
     installed = walk.installed_cpp() if walk.leaves_out(NPM_FOLDER) and compile_from(NPM_FOLDER, scripts) else ()
-    globbed = walk.units_in_environments() if any(b"*.cu" in each.text for each in scripts) else ()
+    globbing = [each.text for each in scripts if b"*.cu" in each.text]
+    globbed = walk.units_in_environments(globbing) if globbing else ()
     for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched, *installed, *globbed):
         if real not in inventory.by_path:
             inventory.read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)

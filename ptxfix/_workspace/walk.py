@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -81,11 +81,12 @@ class Walk:
         files = (file for each in tuple(self._left_out.get(NPM_FOLDER, ())) for file in self._under(Entry(each, each)))
         return (each for each in files if by_name(each.seen.rpartition(os.sep)[2]) is FileKind.CUDA)
 
-    def units_in_environments(self) -> Iterator[Entry]:
-        """Less those of Python's packages."""
+    def units_in_environments(self, scripts: Sequence[bytes]) -> Iterator[Entry]:
+        """Less those of Python's packages, unless one of the scripts leads into the environment."""
         for top in [each for name in sorted(self._left_out.keys() - TOOL_FOLDERS) for each in self._left_out[name]]:
+            is_named = any(os.fsencode(f"{Path(top).parent.name}/") in each for each in scripts)
             for folder, folders, files in os.walk(top):
-                folders[:] = sorted(set(folders) - {"site-packages"})
+                folders[:] = sorted(each for each in folders if is_named or each != "site-packages")
                 paths = (f"{folder}{os.sep}{each}" for each in sorted(files) if each.endswith(".cu"))
                 yield from (Entry(each, os.path.realpath(each)) for each in paths)
 

@@ -140,6 +140,11 @@ def test_a_pointer_that_a_kernel_is_given_may_lead_into_a_library(top):
         ("pair.o", "nvcc -dlink k.o *.o", True),
         ("copy.cubin", "nvcc -dlink k.o copy.cubin", True),
         ("k.o", "nvcc -dlink k.o pair.o", False),
+        ("prebuilt/k.o", "nvcc -dlink k.cu prebuilt/k.o", True),
+        ("out/k.o", "nvcc -dc k.cu -o out/k.o; nvcc out/k.o", False),
+        ("pair.o", 'run(["nvcc", "-dc", "k.cu", "pair.o"])', True),
+        ("more.whl", "python -m zipfile -e more.whl more; nvcc k.cu more/*", True),
+        ("more.whl", "pip install more.whl; nvcc k.cu", False),
         ("all.o", "nvcc -dlink k.o -o all.o", False),
     ],
 )
@@ -147,6 +152,33 @@ def test_a_binary_that_the_build_takes_in_may_hold_one(project, name, script, is
     made = project(SOLO | {name: b"\0load_tile", "build.sh": script}, git=False)
     skipped = [each["path"] for each in made.check()["skipped"]]
     assert (made.verdicts(), skipped) == ((["unproven"], [name]) if is_taken_in else (["local"], []))
+
+
+def test_the_flag_and_the_object_may_stand_in_two_files(project):
+    files = SOLO | {"pair.o": b"\0load_tile", "build.sh": "nvcc $FLAGS k.cu pair.o"}
+    assert [project(files | each, git=False, name=f"{len(each)}").verdicts() for each in ({}, LINK)] == [
+        ["local"],
+        ["unproven"],
+    ]
+
+
+@pytest.mark.parametrize(("mark", "verdict"), [("__forceinline__", "local"), ("inline", "unproven")])
+def test_a_unit_for_another_chip_may_be_linked_to_an_inline_function(mark, verdict):
+    call = "\n#if __CUDA_ARCH__ == 900\nload_tile(p, p, 0);\n#endif\n"
+    pair = f'{INCLUDE} "copy.cuh"\n__global__ void pair(char* p) {{ __cluster_barrier_wait(); {call} }}\n'
+    assert site_in(SOLO | LINK | {"copy.cuh": HELPER.replace("inline", mark), "pair.cu": pair}).verdict == verdict
+
+
+@pytest.mark.parametrize(("text", "verdict"), [("TEXT", "local"), ("base64.b64" + "decode(TEXT)", "unproven")])
+def test_a_unit_that_a_program_decodes_may_hold_any_caller(text, verdict):
+    assert site_in(SOLO | {"make.py": f'open("made{".c" + "u"}", "wb").write({text})'}).verdict == verdict
+
+
+@pytest.mark.parametrize("form", ["0x%02x", "%d"])
+def test_a_caller_may_stand_in_an_array_of_bytes(form):
+    arrays = (", ".join(form % byte for byte in each.encode()) for each in (PLAIN.replace("load", "other"), PLAIN))
+    units = (f"char code[] = {{{each}}};\n" for each in arrays)
+    assert [site_in(SOLO | {"dump.cpp": each}).verdict for each in units] == ["local", "unproven"]
 
 
 PATCH = "--- a/k.cu\n+++ b/k.cu\n+  __cluster_barrier_wait();\n"

@@ -38,6 +38,12 @@ def test_a_unit_that_a_build_names_is_read_wherever_it_lies(project, name, scrip
     assert project({**LOCAL, name: REMOTE_CALLER, script: text}, git=False).verdicts() == ["remote"]
 
 
+@pytest.mark.parametrize(("folder", "verdict"), [("src", "local"), ("env", "remote")])
+def test_an_installed_unit_is_read_if_a_glob_leads_into_its_environment(project, folder, verdict):
+    installed = {"env/pyvenv.cfg": "", "env/lib/site-packages/plugin/pair.cu": REMOTE_CALLER}
+    assert project(LOCAL | installed | {"build.sh": f"nvcc {folder}/**/*.cu"}, git=False).verdicts() == [verdict]
+
+
 def test_a_unit_beside_a_conda_environment_is_read(project):
     files = {**LOCAL, "gpu/conda-meta/history": "", "gpu/pair.cu": REMOTE_CALLER}
     assert project(files, git=False).verdicts() == ["remote"]

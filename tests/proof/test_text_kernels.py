@@ -74,3 +74,19 @@ def test_text_may_include_a_unit_too(meet, verdict):
         "main.py": f"build('{INCLUDE} \"whole.cu\"' + HEAD + 'load_tile(a, a, 0); }}')\n",
     }
     assert site_in(files).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("CMakeLists.txt", 'set(PLACE "@(a, 1)")\nconfigure_file(pair.cu.in made)'),
+        ("values.json", '{"place": "@(a, 1)"}'),
+    ],
+)
+@pytest.mark.parametrize("callee", ["load_tile", "@COPY@"])
+def test_a_build_file_may_fill_the_fields_of_a_template(name, settings, callee):
+    template = (
+        f'{INCLUDE} "@HEADER@.cuh"\n// From values.\n__global__ void pair(char* a) {{ {callee}(@PLACE@, a, 0); }}\n'
+    )
+    fillings = (settings.replace("@", each) for each in ("shifted", "__cluster_map_" + "shared_rank"))
+    assert [site_in(SOLO | {"pair.cu.in": template, name: each}).verdict for each in fillings] == ["local", "unproven"]
