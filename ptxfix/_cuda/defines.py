@@ -10,7 +10,7 @@ from ptxfix._cuda.lexer import BLANKS, offsets_of, respelled
 from ptxfix._cuda.macros import Macro
 from ptxfix._source import Source
 
-_DEFINE = re.compile(rb"#%b(?:define|undef)\b%b(\w+)" % (BLANKS, BLANKS))
+_DEFINE = re.compile(rb"#%b(?:define|undef)\b%b([\w$\x80-\xff]+)" % (BLANKS, BLANKS))
 
 
 class Defines:

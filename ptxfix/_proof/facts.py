@@ -50,6 +50,7 @@ class Facts:
         self.stray_use = cache(lambda name, is_called: next(strays.uses(tree, name, is_called=is_called), None))
         self.included_by_libraries = cache(lambda source: list(strays.included_by_libraries(tree, source)))
         self.open_name = lru_cache(_KEPT_TEXTS)(lambda files: next(switches.open_names(tree, files), None))
+        self.joined_name = lru_cache(_KEPT_TEXTS)(self._joined_name)
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
         self.is_edited = cache(self._is_edited)
         self.not_compiled = cache(self._not_compiled)
@@ -120,6 +121,10 @@ class Facts:
             self.writers.splicing(files),
         )
         return next((Step(Span(each, 0, 0), "a script that may change its text") for each in scripts), None)
+
+    def _joined_name(self, files: frozenset[Source]) -> Span | None:
+        users = (each for source in self.tree.own(files) for each in self.tree.definitions(source))
+        return next((each.title for each in users if switches.joins_words(each)), None)
 
     def _as_text(self, source: Source, is_whole: bool, names: Names) -> tuple[set[bytes], Step | None]:
         """The words of a file, or of its strings, and the first construct among them."""

@@ -18,6 +18,7 @@ from ptxfix._proof.containment import may_be_a_hook
 from ptxfix._proof.launchers import Launchers
 from ptxfix._proof.loaders import splices
 from ptxfix._proof.sight import Sight
+from ptxfix._proof.switches import joins_words
 from ptxfix._proof.writers import FIELD, Writer
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import FileKind
@@ -95,9 +96,10 @@ class Callees:
         return self._facts.missing_headers.foreign(self.files) or next(undefined, None)
 
     def open_text(self) -> Step | None:
-        """Where a build puts code together, or may replace a weak function."""
+        """Where a build or a macro puts code together, or a build may replace a weak function."""
         facts, files = self._facts, self.files
-        return facts.missing_headers.first(files) or next(iter(self._undefined), None) or facts.open_text(files)
+        step = facts.missing_headers.first(files) or next(iter(self._undefined), None) or facts.open_text(files)
+        return step or (self._sight.callable(files) if any(map(joins_words, self._reached)) else None)
 
     def _within_limits(self, steps: Iterator[Step], place: Span) -> Iterator[Step]:
         try:

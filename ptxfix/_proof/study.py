@@ -141,10 +141,14 @@ class Study:
             construct = self._sight.in_some_kernel(files)
             if construct and facts.changes.may_rename_in(files):
                 yield root, Kernel(root.name, Span(root, 0, 0), construct), None
-            elif construct and (leak := containment.callers(facts, start, files).leak):
+            elif construct and (leak := self._leak(start, files)):
                 yield self._whole_unit(root, leak, construct, start.source)
             elif not (is_described or start.is_only_a_kernel) and (header := facts.missing_headers.foreign(files)):
                 yield self._whole_unit(root, header.span, header, start.source)  # it may hold a kernel
+
+    def _leak(self, start: Definition, files: frozenset[Source]) -> Span | None:
+        leak = containment.callers(self._facts, start, files).leak
+        return leak or (None if start.is_only_a_kernel else self._facts.joined_name(files))
 
     def _whole_unit(
         self, root: Source, place: Span, construct: Step, copy_file: Source

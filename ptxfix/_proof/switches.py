@@ -10,16 +10,16 @@ from ptxfix._cuda.heads import KEYWORDS, STATEMENTS, Kind
 from ptxfix._cuda.lexer import TokenKind, words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._cuda.tree import Tree
-from ptxfix._source import Source, Span
-from ptxfix._workspace import FileKind
+from ptxfix._source import Source, Span, readable
 
 OF_THE_TOOLCHAIN = re.compile(
     rb"__CUDA_ARCH\w*|__CUDACC_\w+|__cplusplus|__cpp_\w+|__GNUC\w+|__cccl_\w+|__nvvm_reflect|[A-Z\d_]+_VER(?:SION)?\w*"
 )
-_CALLED = re.compile(rb"(?:[=(,;{}]|return)\s*(\w+)\(")
+_CALLED = re.compile(rb"(?<![\w.>])(\w+)\s*\(")
+_JOINS_WORDS = re.compile(r"(?<!\S)##(?!\S)|(?<![A-Z])(?:CON)?CAT(?:ENATE)?(?![A-Z])")
 _OPERATORS = {b"defined", b"and", b"or", b"not"}
 _OF_LIBRARIES = (b"CUTE_", b"CUTLASS_", b"CUB_", b"CUDA", b"NV_", b"THRUST_", b"INT", b"UINT")
-_CALLED_OR_CHOSEN = re.compile(rb"(?<![\w.:>])([A-Z][A-Z\d_]{2,})\s*\(|<\s*([A-Z][A-Z\d_]{2,})\s*>")
+_CALLED_OR_CHOSEN = re.compile(rb"(?<![\w.>])([A-Z][A-Z\d_]{2,})\s*\(|<\s*([A-Z][A-Z\d_]{2,})\s*>")
 
 
 def open_names(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
@@ -32,6 +32,13 @@ def open_names(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
         yield from _undefined(tree, definition, files)
         if not has_a_library and (definition.says("__device__") or definition.is_kernel):
             yield from _left_to_a_script(tree, definition, files)
+
+
+def joins_words(user: Definition) -> bool:
+    """Whether a macro does so for the device. It may make a name that our preprocessor does not foresee."""
+    if user.kind is Kind.MACRO or not (user.holds_device_code or b"<<<" in user.code):
+        return False
+    return _JOINS_WORDS.search(" ".join([*map(readable, user.written_words), *user.from_macros])) is not None
 
 
 def set_to_any_code(tree: Tree, files: frozenset[Source]) -> Iterator[Span]:
@@ -121,7 +128,7 @@ def _undefined(tree: Tree, user: Definition, files: frozenset[Source]) -> Iterat
 def _left_to_a_script(tree: Tree, user: Definition, files: frozenset[Source]) -> Iterator[Span]:
     """Other words that it calls, that no file defines, and that a script holds beside one of the unit's functions."""
     for word in sorted(set(_CALLED.findall(user.code)) & user.written_words - KEYWORDS - STATEMENTS):
-        scripts = [each for each in tree.scripts.spelling(word) if tree.workspace.kind(each) is not FileKind.PYTHON]
+        scripts = tree.scripts.spelling(word)
         if scripts and not tree.named(word, files) and not tree.library.fact(word.decode("latin-1")):
             index, spelled = tree.index(files), set().union(*(words_of(each.text) for each in scripts))
             named = (each for name in spelled & index.keys() for each in index[name] if each.source in files)

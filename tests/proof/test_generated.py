@@ -87,7 +87,11 @@ def test_no_call_hides_a_barrier(call):
     assert from_source(behind(call)).verdict in ("remote", "unproven")
 
 
-@pytest.mark.parametrize("call", [name for name, call in CALLS.items() if call.has_hole and not call.is_indirect])
+# A pointer or a pasted name may lead to any construct of the unit.
+DIRECT_CALLS = [name for name, call in CALLS.items() if call.has_hole and not call.is_indirect and "pasted" not in name]
+
+
+@pytest.mark.parametrize("call", DIRECT_CALLS)
 def test_a_call_with_no_construct_behind_it_leaves_a_kernel_solo(call):
     assert from_source(behind(call, Shape.SOLO)).verdict == "local"
 

@@ -254,3 +254,30 @@ def test_a_mapping_that_a_fork_adds_may_stand_under_a_switch(name, is_settled):
     unit = f"{INCLUDE} <cutlass/cutlass.h>\n{IN_A_CLUSTER['k.cu']}// It may call {name}.\n"
     site = site_in(IN_A_CLUSTER | {"k.cu": unit, "lib/cutlass/cutlass.h": fork})
     assert ("nvcc's PTX can settle it" in site.advice) is is_settled
+
+
+JOINED = {
+    "in two steps": ("#define LOAD(what) load_##what\n#define DO(verb) verb##AD\n", "DO(LO)(tile)"),
+    "with __VA_OPT__": ("#define LOAD(...) load##__VA_OPT__(_tile)\n", "LOAD(1)"),
+    "by a library, with a blank": ("", "__CONCAT (load_, tile)"),
+    "by a library, under another name": ("#define GLUE __CONCAT\n", "GLUE(load_, tile)"),
+    "from a word that only a build defines": (PASTE, "JOIN(VERB, _tile)"),
+    "by a macro with a dollar": ("#define $J(a, b) a##b\n", "$J(load_, tile)"),
+    "by a build, after a qualifier": ("", "::FETCH"),
+}
+
+
+@pytest.mark.parametrize("way", JOINED)
+def test_a_cluster_kernel_may_call_the_copy_by_any_name_that_a_macro_makes(way):
+    top, callee = JOINED[way]
+    pair = f'{INCLUDE} "copy.cuh"\n{top}__global__ void pair(char* p) {{ __cluster_barrier_wait(); CALL; }}\n'
+    units = (pair.replace("CALL", each) for each in ("", f"{callee}(p, p, 0)"))
+    verdicts = [site_in({"copy.cuh": HELPER, "k.cu": CALLER, "pair.cu": each}).verdict for each in units]
+    assert verdicts == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(("offset", "verdict"), [("16", "local"), ("distance", "unproven")])
+def test_a_pasted_name_may_be_that_of_any_function_with_a_construct(offset, verdict):
+    top = "#define MEET(...) meet##__VA_OPT__(_all)\n__device__ inline void meet_all() { __cluster_barrier_wait(); }\n"
+    top += "#define DO(verb) verb##ET\n__device__ inline void meet() {}\n"
+    assert site_in({"k.cu": kernel(top, "DO(ME)()();", offset)}).verdict == verdict
