@@ -93,7 +93,9 @@ class Load(Term):
             return
         for store in self._stores:
             access, address = store.access, store.access.address.value
-            if not (address and access.may_be_private):
+            # A branch on a stack address can copy it, bit by bit, with no taint.
+            is_anywhere = address and not (access.space or address.base) and load.space != "param"
+            if not (address and (access.may_be_private or is_anywhere)):
                 continue
             if not (slot and access.slot):
                 yield store, False
