@@ -160,10 +160,13 @@ def _is_libcudacxx(source: Source) -> bool:
 
 def _spaces(call: Call) -> tuple[str, str]:
     """Of the destination and the source, where their tags are spelled out."""
-    texts = (" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2])
+    texts = [" ".join(each.text for each in argument) for argument in (*call.arguments, [])[:2]]
     to, origin = map(_space_in, texts)
-    if to != "cluster" and _OWN_TAG.search(call.file.masked) and all(each.text != "ptx" for each in call.arguments[0]):
-        return "", origin  # a variable of that name may hold any tag
+    if _OWN_TAG.search(call.file.masked):  # a variable of that name may hold any tag
+        to, origin = (
+            each if each == "cluster" or "ptx" in text.split() else ""
+            for each, text in zip((to, origin), texts, strict=True)
+        )
     return to, origin
 
 

@@ -119,6 +119,8 @@ def _named(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
         yield Step(definition.title, "a cluster size that a macro puts together")
     if b"cluster" in words and (used := _USES_THE_NAMESPACE.search(code)):
         yield Step(_at(definition, *used.span()), "the namespace `cluster`")
+    if b"cluster" in definition.namespaces and b"cooperative_groups" in definition.namespaces:
+        yield Step(definition.title, "the namespace `cluster`")
     if not any(names.among(words)):
         return
     code = _BEFORE_A_MEMBER.sub(rb"\2\1", _ONE_CTA.sub(lambda found: b" " * len(found[0]), code))

@@ -54,6 +54,12 @@ def units_named(script: bytes) -> Iterator[str]:
     return (os.fsdecode(folder + unit) for folder in folders for unit in units if b"/" in folder + unit)
 
 
+def unit_stems(script: bytes) -> set[str]:
+    """Of the units and the objects that it names, in whatever folder a search may find them."""
+    names = script.translate(_NAMES_ALONE).split() if b"nvcc" in script or b"CUDA" in script else ()
+    return {os.fsdecode(each.rpartition(b".")[0]) for each in names if each.endswith((b".cu", b".o"))}
+
+
 def compile_from(folder: str, scripts: Iterable[Source]) -> bool:
     """Whether one names both a folder and a compiler, or gathers the units of all folders."""
     return any(

@@ -8,7 +8,15 @@ from ptxfix._errors import PtxfixError
 from ptxfix._git import listing
 from ptxfix._git.location import git_dir, submodules
 from ptxfix._git.process import GitError
-from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, compile_from, named_by, units_named
+from ptxfix._workspace.build_inputs import (
+    backups,
+    binaries,
+    built_as_cuda,
+    compile_from,
+    named_by,
+    unit_stems,
+    units_named,
+)
 from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
 from ptxfix._workspace.kinds import UNIT_SUFFIXES, FileKind, Hint, by_name
 from ptxfix._workspace.reading import Unread
@@ -68,15 +76,20 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     installed = walk.installed_cpp() if walk.leaves_out(NPM_FOLDER) and compile_from(NPM_FOLDER, scripts) else ()
     globbing = [each.text for each in scripts if b"*.cu" in each.text]
     globbed = walk.units_in_environments(globbing) if globbing else ()
-    for seen, real in (*units, *walk.left_out_files(paths), *taken, *matched, *installed, *globbed):
+    lacking = set().union(*(unit_stems(each.text) for each in scripts)) - _stems_of_units(inventory)
+    elsewhere = (*walk.left_out_files(paths), *walk.units_left_out(lacking))
+    for seen, real in (*units, *elsewhere, *taken, *matched, *installed, *globbed):
         if real not in inventory.by_path:
             inventory.read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
     for seen, real in (each for each in units if not inventory.has_tried(*each)):
         if (binary := Unread("is compiled as CUDA, but holds a NUL", Path(real))).may_mention(b"#include"):
             inventory.unread[inventory.name(seen)] = binary
-    stems = {each.path.stem for each in inventory.kinds if each.name.endswith((*UNIT_SUFFIXES, ".ptx"))}
-    for seen, reason in binaries(walk.files, texts, stems):
+    for seen, reason in binaries(walk.files, texts, _stems_of_units(inventory)):
         inventory.unread[inventory.name(seen)] = Unread(reason)
+
+
+def _stems_of_units(inventory: Inventory) -> set[str]:
+    return {each.path.stem for each in inventory.kinds if each.name.endswith((*UNIT_SUFFIXES, ".ptx"))}
 
 
 def _read_asked_file(inventory: Inventory, path: Path) -> None:

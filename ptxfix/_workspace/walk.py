@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -88,6 +88,17 @@ class Walk:
             for folder, folders, files in os.walk(top):
                 folders[:] = sorted(each for each in folders if is_named or each != "site-packages")
                 paths = (f"{folder}{os.sep}{each}" for each in sorted(files) if each.endswith(".cu"))
+                yield from (Entry(each, os.path.realpath(each)) for each in paths)
+
+    def units_left_out(self, stems: Set[str]) -> Iterator[Entry]:
+        """Those of these names, in any folder that was not walked."""
+        for top in [each for name in sorted(self._left_out.keys() - {".git"}) for each in self._left_out[name]]:
+            for folder, _, files in os.walk(top) if stems else ():
+                paths = (
+                    f"{folder}{os.sep}{each}"
+                    for each in sorted(files)
+                    if each.removesuffix(".cu") in stems and each.endswith(".cu")
+                )
                 yield from (Entry(each, os.path.realpath(each)) for each in paths)
 
     def tracked_files_left_out(self) -> Iterator[Entry]:

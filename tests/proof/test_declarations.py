@@ -5,7 +5,7 @@ import pytest
 from tests.kernels import CALLER, HELPER
 from tests.proof.test_build_steps import site_in
 from tests.proof.test_joined_callers import INCLUDE
-from tests.statements import COPY, kernel
+from tests.statements import COPY, kernel, library_kernel
 
 PARAMETERS = "(void* tile, const void* src, uint64_t* bar)"
 LOADER = f"struct Loader {{ __device__ void load{PARAMETERS} {{ load_tile(tile, src, bar); }} }};\n"
@@ -113,3 +113,15 @@ def test_any_unit_may_be_linked_to_an_operator(way):
     files[file] += f"{head} {{ load_tile(tile.at, src, tile.bar); }}\n"
     site = site_in(files)
     assert (site.verdict, "linked to" in site.reason) == ("unproven", True)
+
+
+@pytest.mark.parametrize(("space", "verdict"), [("block", "local"), ("cluster", "unproven")])
+def test_a_kernel_inside_the_toolkits_namespace_needs_no_qualifier(space, verdict):
+    unit = f"namespace cooperative_groups::details::{space} {{\n" + kernel(f"  sync();\n  {COPY}\n") + "}\n"
+    assert site_in({"k.cu": unit}).verdict == verdict
+
+
+@pytest.mark.parametrize(("tag", "verdict"), [("", "local"), ("auto space_global = space_shared;", "unproven")])
+def test_a_variable_may_hide_the_tag_of_the_source(tag, verdict):
+    call = f"  using namespace cuda::ptx; {tag}\n  cp_async_bulk(space_cluster, space_global, smem, src, 16, &word);\n"
+    assert site_in({"k.cu": library_kernel(call)}).verdict == verdict
