@@ -90,7 +90,7 @@ class Tree:
             self._code[source], self._macros[source] = definitions_in(source, self.preprocessor)
             self._held += source.size
             for definition in self._code[source]:
-                definition.spelling = self._holding_the_word
+                definition.files_holding = self._holding_the_word
             for definition in () if self.is_library(source) else (*self._code[source], *self._macros[source]):
                 for name in definition.names:
                     self._named.setdefault(name, []).append(definition)

@@ -1,5 +1,6 @@
 """What each definition and each file holds by itself, worked out once for all kernels."""
 
+import os
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
@@ -28,7 +29,7 @@ from ptxfix._source import Source, Span, readable
 TEMPLATE_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
 _KEPT_TEXTS = 64
 _PIECE = re.compile(rb"""cluster(?<=["']cluster)["']""")
-_COMMENTED_INCLUDE = re.compile(rb'//\s*#\s*include\s*["<]')
+_COMMENTED_INCLUDE = re.compile(rb'//\s*#\s*include\s*["<].*')
 _STATEMENT = re.compile(rb"\) *;|#define \S.*|__cluster\w*\(")
 
 
@@ -140,6 +141,13 @@ class Facts:
     def _is_edited(self, source: Source) -> bool:
         alone = frozenset([source])
         return bool(self.changes.rewriting(alone)) or any(self.writers.splicing(alone))
+
+    def uncommenting(self, header: Source) -> Iterator[Source]:
+        """The files in which a script may switch on an `#include` that leads to the header."""
+        for name in sorted({os.fsencode(each.path.name) for each in self.tree.includes.above(header)}):
+            for source in self.tree.words.holding_phrase(name):
+                if any(name in each for each in _COMMENTED_INCLUDE.findall(source.text)) and self.is_edited(source):
+                    yield source
 
     def _not_compiled(self, source: Source, names: Names) -> tuple[set[bytes], Step | None]:
         """As `as_text`, for its dead arms and the statements in its comments."""

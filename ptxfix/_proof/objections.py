@@ -102,6 +102,8 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
     if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
         where = f"{kernel.span.path}:{kernel.span.line}"
         yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
+    for file in facts.uncommenting(source):
+        yield Objection(Weight.DOUBT, f"a script may make {file.name} include it, and call it from there")
     if is_header(source):
         yield from _from_a_header(facts, source, callers, is_callable=bool(callable_from_outside))
     elif not callers and (way := next(iter(reach.unnamed), None)):

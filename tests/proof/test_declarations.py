@@ -125,3 +125,10 @@ def test_a_kernel_inside_the_toolkits_namespace_needs_no_qualifier(space, verdic
 def test_a_variable_may_hide_the_tag_of_the_source(tag, verdict):
     call = f"  using namespace cuda::ptx; {tag}\n  cp_async_bulk(space_cluster, space_global, smem, src, 16, &word);\n"
     assert site_in({"k.cu": library_kernel(call)}).verdict == verdict
+
+
+def test_a_script_may_switch_on_both_the_include_and_the_call():
+    files = {"copy.cuh": HELPER, "k.cu": CALLER}
+    files["pair.cu"] = f'// {INCLUDE} "copy.cuh"\n' + pair(f"{MEET}\n// load_tile(tile, src, &ready);\n")
+    scripts = ("nvcc pair.cu\n", "s" + "ed -i 's,^// ,,' pair.cu\nnvcc pair.cu\n")
+    assert [site_in(files | {"build.sh": each}).verdict for each in scripts] == ["local", "unproven"]

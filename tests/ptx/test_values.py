@@ -86,7 +86,7 @@ STACK = {
     "add.s64 %rd1, %rd1, %rd2; ld.local.u32 %r0, [%rd1];": "4..12 by 8",
     "st.local.u32 [depot], 4; st.local.u8 [depot+3], 1; ld.local.u32 %r0, [depot];": "any",
     "st.local.u32 [depot], 4; st.local.u32 [%rd9], 4; ld.local.u32 %r0, [depot];": "any",
-    "st.local.u32 [depot], 4; st.u32 [%rd9], 8; ld.local.u32 %r0, [depot];": "any",  # a branch can copy an address with no taint
+    "st.local.u32 [depot], 4; st.u32 [%rd9], 8; ld.local.u32 %r0, [depot];": "any",
     "st.local.u32 [depot], 4; cvta.local.u64 %rd1, depot; st.u32 [%rd1], 8; ld.local.u32 %r0, [depot];": "4..8 by 4",
     "st.local.u32 [depot], 4; cvta.local.u64 %rd1, depot; st.global.u64 [%rd9], %rd1; ld.u32 %r0, [%rd1];": "any",
     ".reg .v2 .b32 two; st.local.u32 [depot+4], 4; st.local.v2.u32 [depot], two; ld.local.u32 %r0, [depot+4];": "any",
