@@ -33,6 +33,7 @@ _PREDEFINED = re.compile(
     rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|__has_\w+|_[A-Z]{2,}_\w+"
     rb"|_OPENMP|math_errhandling|FLT_EVAL_\w+"
 )
+_FOLDED = re.compile(rb"__is[A-Z]\w+|__builtin_(?:constant_p|object_size)")  # by the optimiser
 _HARMLESS_PRAGMAS = rb"once|unroll|message|warning|omp|nv_diag|(?:GCC|clang) diagnostic"
 _RENUMBERS = re.compile(rb"(?m)^[ \t]*#[ \t]*(?:line\b|\d)")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"#\s*(?:error|warning|pragma\s+(?:%b))[^\n]*" % _HARMLESS_PRAGMAS)
@@ -89,6 +90,10 @@ def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
     if found := _OF_THE_HOST.search(definition.code):
         place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
         yield Step(place, f"`{readable(found[0])}`, which depends on the host,")
+    for word in sorted(filter(_FOLDED.fullmatch, definition.written_words)):
+        yield Step(
+            definition.mention(word) or definition.title, f"`{readable(word)}`, which `-G` may answer otherwise,"
+        )
     for word in sorted(filter(_PREDEFINED.fullmatch, definition.written_words - definition.macro_names)):
         yield Step(definition.mention(word) or definition.title, f"`{readable(word)}`, which depends on the host,")
     if links.is_weak(definition) or (definition.holds_device_code and _EXTERN.search(definition.code)):
@@ -172,7 +177,7 @@ def _in_directives(tree: Tree, source: Source) -> Iterator[Step]:
             yield Step(arm.directive.span, f"`{arm.condition}`, which a build decides,")
     for include in tree.includes.of(source):
         if include.offset < 0:
-            if include.targets and not any(map(tree.includes.is_included, include.targets)):
+            if include.targets:
                 yield Step(Span(include.targets[0], 0, 0), "a header that a flag puts in")
         elif len(include.targets) > 1 or include.is_computed or any(map(tree.includes.is_configured, include.targets)):
             place = Span(source, include.offset, include.offset + len("#include"))

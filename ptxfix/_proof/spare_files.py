@@ -21,6 +21,7 @@ _MOVES = re.compile(
 )
 _PYTHON_MOVES_WITH = b"shutil symlink symlink_to subprocess system".split()
 _MOVES_A_FILE = re.compile(rb"%b[ (].*%b" % (MOVER, CPP_SUFFIX))
+_REMOVES = re.compile(rb"(?:rm(?<!\wrm) |REMOVE |unlink\(|\.remove\().*")
 _PICKS_A_FILE = re.compile(rb"= *[\w./-]+%b" % CPP_SUFFIX)
 _UNITY_BUILD = re.compile(rb"""UNITY_BUILD["' =:]|unity[= ]on""")
 _GUARD = re.compile(rb"#ifndef (\w+)\s+#define \1\s*\n")
@@ -89,7 +90,17 @@ class SpareFiles:
             are_siblings = len(one) <= 1 and len(another) <= 1
             return (are_siblings and self._moves_by_a_variable) or bool(self._spelling(one) & self._spelling(another))
 
-        return {each for each in self._twins(header) if each.path.name != header.path.name or may_swap(each)}
+        name, twins = header.path.name, self._twins(header)
+        return {each for each in twins if each.path.name != name or name in self._removed or may_swap(each)}
+
+    @cached_property
+    def _removed(self) -> set[str]:
+        """An `#include` of such a file then finds a namesake."""
+        scripts = (
+            each for word in (b"rm", b"REMOVE", b"unlink", b"remove") for each in self._tree.scripts.spelling(word)
+        )
+        lines = (line for each in (*scripts, *self._tree.workspace.prose) for line in _REMOVES.findall(each.text))
+        return {name for each in lines for name in paths.file_names(each)}
 
     def _twins_of(self, header: Source) -> frozenset[Source]:
         """The headers with its name or its include guard, and with other text."""

@@ -40,13 +40,13 @@ class Variants:
 
     def of(self, flags: Flags, files: Sequence[Source]) -> Iterator[Flags]:
         """With those that change code with no `#if`: the standard, fast math, `NDEBUG`, `char` and the toolkit's."""
-        choices = [Flags()]
-        if "NDEBUG" not in self._given and any(_ASSERTS.search(each.text) for each in self._own(files)):
+        choices, files = [Flags()], self._tree.own(frozenset(files))  # a vendored header's count too
+        if "NDEBUG" not in self._given and any(_ASSERTS.search(each.text) for each in files):
             choices.append(Flags(macros={"NDEBUG": None if flags.macros.get("NDEBUG") else "NDEBUG"}))
         made = [flags + Flags()]
         combined = (one + other for one in (Flags(), *self._spelled) for other in choices)
         other_host = Flags(switches=[f"-X{tool}={flag}" for tool, flag in _OTHER_CHAR.items()])
-        hosts = [other_host] * any(_PLAIN_CHAR.search(each.text) for each in self._own(files))
+        hosts = [other_host] * any(_PLAIN_CHAR.search(each.text) for each in files)
         gnu = replace(flags + Flags(), std=None)  # nvcc's default
         for each in (*(flags + each for each in (*combined, *hosts, *self._toolkit_switches())), gnu):
             if each not in made:

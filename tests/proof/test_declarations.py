@@ -1,9 +1,9 @@
-"""Declarations whose own head does not show what they declare, or that it is device code."""
+"""Code whose own text does not show what it declares, where it runs, or which header it reads."""
 
 import pytest
 
 from tests.kernels import CALLER, HELPER
-from tests.proof.test_build_steps import site_in
+from tests.proof.test_build_steps import IN_A_CLUSTER, site_in
 from tests.proof.test_joined_callers import INCLUDE
 from tests.statements import COPY, kernel, library_kernel
 
@@ -132,3 +132,24 @@ def test_a_script_may_switch_on_both_the_include_and_the_call():
     files["pair.cu"] = f'// {INCLUDE} "copy.cuh"\n' + pair(f"{MEET}\n// load_tile(tile, src, &ready);\n")
     scripts = ("nvcc pair.cu\n", "s" + "ed -i 's,^// ,,' pair.cu\nnvcc pair.cu\n")
     assert [site_in(files | {"build.sh": each}).verdict for each in scripts] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "more", "is_settled"),
+    [
+        ("", {}, True),
+        ("if (!__is" + "Shared(tile + 9)) return;", {}, False),
+        ("", {"Makefile": "all:\n\tnvcc -Xcompiler -inc" + "ludeearly.h k.cu\n"}, False),
+    ],
+)
+def test_one_build_does_not_speak_for_the_optimiser_or_a_forced_header(statement, more, is_settled):
+    unit = IN_A_CLUSTER["k.cu"].replace("  load_tile(", f"  {statement}\n  load_tile(")
+    others = {"early.h": "struct Early {};\n", "other.cu": f'{INCLUDE} "early.h"\n'}
+    assert ("nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | others | more | {"k.cu": unit}).advice) is is_settled
+
+
+@pytest.mark.parametrize(("removed", "verdict"), [("near/k.o", "local"), ("near/copy.cuh", "unproven")])
+def test_an_include_finds_a_namesake_once_a_script_removes_its_header(removed, verdict):
+    near = {"near/copy.cuh": "__device__ inline void load_tile(void*, const void*, void*) {}\n"}
+    near["near/pair.cu"] = f'{INCLUDE} "copy.cuh"\n' + pair(f"{MEET} load_tile(tile, src, &ready);")
+    assert site_in({"copy.cuh": HELPER, "k.cu": CALLER, "build.sh": f"rm -f {removed}\n"} | near).verdict == verdict

@@ -67,3 +67,12 @@ def test_the_proof_builds_the_family_targets(project, few_headers, family, verdi
     )
     unit = cluster_kernel("kOfAFamily", f'{INCLUDE} "cutlass/cutlass.h"\n')
     assert project({"k.cu": unit, "cutlass/cutlass.h": library}).verdicts() == [verdict]
+
+
+def test_the_proof_builds_with_ndebug_where_a_vendored_header_asserts(project, few_headers):
+    check = "#include <assert.h>\n#define VERIFY(x) assert(x)\n"
+    kernel = cluster_kernel("far", '#include "third_party/verify.h"\n')
+    kernel = kernel.replace(
+        "  __cluster_barrier_wait();", "  bool far = true; VERIFY(!(far = false)); __cluster_barrier_wait();"
+    )
+    assert project({"k.cu": kernel, "third_party/verify.h": check}).verdicts() == ["unproven"]
