@@ -24,7 +24,7 @@ _IS_COMPUTED = re.compile(rb'\w+(?:\s+[A-Z_\d]+)*\s*(?:[("<]|/[/*]|$)')
 _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
 _FILE_MACRO = re.compile(rb'#%bdefine\b%b(\w+)%b["<]([^">\n]+)' % (BLANKS, BLANKS, BLANKS))
 _CONFIGURED = (".in", ".cmake", *TEMPLATE_SUFFIXES)
-_KEPT_SETS = 128  # each can hold thousands of files
+_KEPT_SETS = 48  # each can hold thousands of files
 
 
 class Include(NamedTuple):

@@ -54,14 +54,13 @@ class Facts:
         self.joined_name = lru_cache(_KEPT_TEXTS)(self._joined_name)
         self.as_text = lru_cache(_KEPT_TEXTS)(self._as_text)
         self.is_edited = cache(self._is_edited)
-        self.not_compiled = cache(self._not_compiled)
         self.switched_off = cache(self._switched_off)
         self.sees_templates = lru_cache(_KEPT_TEXTS)(self._sees_templates)
         self._values_of = cache(self._values_in_scripts)
         self.forget()
 
     def forget(self) -> None:
-        """All that refers to definitions."""
+        """All that refers to definitions, or grows with them."""
         tree = self.tree
         self.constructs = cache(lambda definition, names: list(constructs_in(tree, definition, names)))
         self.pointer_type = cache(pointers.pointer_type)
@@ -72,6 +71,7 @@ class Facts:
         )
         self.given_values = cache(self._given_values)
         self.holders = cache(self._holders)
+        self.not_compiled = cache(self._not_compiled)
 
     @cached_property
     def cluster_kernel_in_text(self) -> Step | None:
