@@ -12,7 +12,7 @@ TRACED_EXPRESSIONS = 20_000  # for one copy
 TRACED_BYTES = 2**20  # of the code that is parsed for the copies of one file; a syntax tree is a hundred times as large
 TRACED_CALLERS = 200  # the definitions that call one name
 TRACED_NAMESAKES = 16  # the definitions that give one name a body or a value
-HELD_BYTES = 4 * 2**20  # of a large tree that stays cut into definitions between files; it changes no verdict
+HELD_BYTES = 2 * 2**20  # of a large tree that stays cut into definitions between files; it changes no verdict
 
 CONFIGURATIONS = 16  # of one unit, for a proof
 FAILED_CONFIGURATIONS = 3  # of one unit, before verification gives it up

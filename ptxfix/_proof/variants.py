@@ -48,7 +48,11 @@ class Variants:
         other_host = Flags(switches=[f"-X{tool}={flag}" for tool, flag in _OTHER_CHAR.items()])
         hosts = [other_host] * any(_PLAIN_CHAR.search(each.text) for each in files)
         gnu = replace(flags + Flags(), std=None)  # nvcc's default
-        for each in (*(flags + each for each in (*combined, *hosts, *self._toolkit_switches())), gnu):
+        switches = list(self._toolkit_switches())
+        together = (
+            sum(switches, each) for each in (Flags(), *self._spelled) if switches
+        )  # as one command may give them
+        for each in (*(flags + each for each in (*combined, *hosts, *switches, *together)), gnu):
             if each not in made:
                 made.append(each)
                 yield each

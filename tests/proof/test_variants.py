@@ -76,3 +76,9 @@ def test_the_proof_builds_with_ndebug_where_a_vendored_header_asserts(project, f
         "  __cluster_barrier_wait();", "  bool far = true; VERIFY(!(far = false)); __cluster_barrier_wait();"
     )
     assert project({"k.cu": kernel, "third_party/verify.h": check}).verdicts() == ["unproven"]
+
+
+def test_the_proof_builds_a_readmes_switches_together(project, few_headers):
+    both = '!std::is_convertible_v<float, __half> && !std::is_same_v<decltype(u8""[0]), const char&>'
+    readme = f"`make EXTRA='-std=c++{20} -D{HALF}'`"
+    assert project({"k.cu": cluster_kernel(both, HALVES), "README.md": readme}).verdicts() == ["unproven"]
