@@ -53,13 +53,11 @@ class Study:
         self._unseen_unit = cache(lambda kernel, files: next(unseen_units.signs(sight, kernel, files), None))
         self._of_text = cache(partial(Callees.of_text, sight))
         self._of_unit = cache(lambda unit: Callees.of_unit(sight, unit))
-        self._varying = cache(
-            lambda it: (
-                next(other_builds.varying(facts, it), None)
-                or sight.put_in(it.files)
-                or sight.mapping_in_a_fork(it.files)
-            )
-        )
+        self._varying = cache(self._what_varies)
+
+    def _what_varies(self, callees: Callees) -> Step | None:
+        step = next(other_builds.varying(self._facts, callees), None)
+        return step or self._sight.put_in(callees.files) or self._sight.mapping_in_a_fork(callees.files)
 
     def reading(self, copy: Copy, *, wants_kernels: bool) -> Reading:
         """Without `wants_kernels`, only a peer's address is sought."""

@@ -49,9 +49,8 @@ class Variants:
         hosts = [other_host] * any(_PLAIN_CHAR.search(each.text) for each in files)
         gnu = replace(flags + Flags(), std=None)  # nvcc's default
         switches = list(self._toolkit_switches())
-        together = (
-            sum(switches, each) for each in (Flags(), *self._spelled) if switches
-        )  # as one command may give them
+        # One command may give them all.
+        together = (sum(switches, each) for each in (Flags(), *self._spelled) if switches)
         for each in (*(flags + each for each in (*combined, *hosts, *switches, *together)), gnu):
             if each not in made:
                 made.append(each)

@@ -83,23 +83,17 @@ class Walk:
 
     def units_in_environments(self, scripts: Sequence[bytes]) -> Iterator[Entry]:
         """Less those of Python's packages, unless one of the scripts leads into the environment."""
-        for top in [each for name in sorted(self._left_out.keys() - TOOL_FOLDERS) for each in self._left_out[name]]:
+        for top in self._left_out_except(TOOL_FOLDERS):
             is_named = any(os.fsencode(f"{Path(top).parent.name}/") in each for each in scripts)
-            for folder, folders, files in os.walk(top):
-                folders[:] = sorted(each for each in folders if is_named or each != "site-packages")
-                paths = (f"{folder}{os.sep}{each}" for each in sorted(files) if each.endswith(".cu"))
-                yield from (Entry(each, os.path.realpath(each)) for each in paths)
+            yield from _units_under(top, passing_over=() if is_named else ("site-packages",))
 
     def units_left_out(self, stems: Set[str]) -> Iterator[Entry]:
         """Those of these names, in any folder that was not walked."""
-        for top in [each for name in sorted(self._left_out.keys() - {".git"}) for each in self._left_out[name]]:
-            for folder, _, files in os.walk(top) if stems else ():
-                paths = (
-                    f"{folder}{os.sep}{each}"
-                    for each in sorted(files)
-                    if each.removesuffix(".cu") in stems and each.endswith(".cu")
-                )
-                yield from (Entry(each, os.path.realpath(each)) for each in paths)
+        for top in self._left_out_except({".git"}) if stems else ():
+            yield from (each for each in _units_under(top) if Path(each.seen).name.removesuffix(".cu") in stems)
+
+    def _left_out_except(self, names: Set[str]) -> list[str]:
+        return [each for name in sorted(self._left_out.keys() - names) for each in self._left_out[name]]
 
     def tracked_files_left_out(self) -> Iterator[Entry]:
         """What a project commits is its own, even in a tool's folder."""
@@ -157,3 +151,10 @@ class Walk:
             self._links[:] = [each for each in self._links if not each.seen.startswith(link.seen + os.sep)]
         else:
             self.files += files
+
+
+def _units_under(top: str, passing_over: Sequence[str] = ()) -> Iterator[Entry]:
+    for folder, folders, files in os.walk(top):
+        folders[:] = sorted(each for each in folders if each not in passing_over)
+        paths = (f"{folder}{os.sep}{each}" for each in sorted(files) if each.endswith(".cu"))
+        yield from (Entry(each, os.path.realpath(each)) for each in paths)
