@@ -154,12 +154,6 @@ def words_in_text(text: bytes) -> set[bytes]:
     return words
 
 
-def as_an_array(text: bytes) -> re.Pattern[bytes]:
-    """Finds the text as `bin2c`, `xxd` and `od` write it."""
-    forms = (rb",\s*+".join(form % each for each in text) for form in (b"0x(?i:%02x)", b"%d"))
-    return re.compile(b"|".join(forms))
-
-
 def starting_word(*spellings: bytes, not_after: bytes = rb"\w") -> bytes:
     """A pattern for one of these where a word starts. It is found many times faster than one that opens with `\\b`."""
     return b"(?:%b)" % b"|".join(rb"%b(?<![%b]%b)" % (each, not_after, each) for each in map(re.escape, spellings))

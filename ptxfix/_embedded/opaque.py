@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ptxfix._cuda.lexer import as_an_array
+from ptxfix._cuda.encodings import encodings_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Skipped
 from ptxfix._source import Source, readable
@@ -17,8 +17,8 @@ _OF_NVVM = re.compile(
 _OF_TVM = re.compile(rb"ptx_cp_async_bulk(?![\w`])"), re.compile(rb"bulk\.tensor\.g2c(?![\w`])")
 _OF_NVGPU = re.compile(rb"nvgpu\.(?:tma[._]async[._]load|TmaAsyncLoadOp)(?![\w`])")
 _OF_FORTRAN = re.compile(rb"tma_bulk_(?:load|g2s|ld[cir]\d)\b", re.IGNORECASE)
-_OTHER_SEPARATORS = re.compile(rb"async\W{1,4}bulk\W.*shared\W{1,2}cluster[^\w.]{1,4}global\b")
-_IN_BYTES = as_an_array(b"shared::cluster.global")
+_OTHER_SEPARATORS = re.compile(rb"async\W{1,4}bulk\W.*shared\W{1,2}(?:cluster|[{%$]\w*)[^\w.]{1,5}global\b")
+_ENCODED = encodings_of(b"shared::cluster.global")
 _COMMENT_START = re.compile(rb"(?:^|\s)(?:#|//)|^\s*[!;*]")
 
 
@@ -43,4 +43,4 @@ def _signs(source: Source, tree: Tree) -> Iterator[tuple[re.Pattern[bytes], str]
         yield _OF_NVGPU, inside
     if workspace.says_bulk(source):
         yield _OTHER_SEPARATORS, "spells a copy's opcode with other separators"
-    yield _IN_BYTES, "holds PTX with a copy as an array of bytes"
+    yield from ((each, "holds PTX with a copy, encoded byte by byte") for each in _ENCODED)

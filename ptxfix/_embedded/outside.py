@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from ptxfix._cuda.lexer import without_escapes
 from ptxfix._cuda.tree import Tree
 from ptxfix._embedded.constructs import construct_in
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._model import Options, Step
+from ptxfix._proof.hidden_text import encoded_kernels
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import Workspace
 
@@ -40,9 +42,10 @@ def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) 
 @lru_cache(maxsize=1)
 def any_construct(workspace: Workspace, options: Options) -> Step | None:
     """Any code can change a string, or give its compiler a header or a macro, so each one in the program counts."""
-    is_library = Tree(workspace, options).is_library
-    texts = (each for each in (*workspace.sources, *workspace.patches, *workspace.prose) if not is_library(each))
-    return next(filter(None, (construct_of(each, options) for each in texts)), None)
+    tree = Tree(workspace, options)
+    texts = chain(workspace.sources, workspace.patches, workspace.prose, workspace.data_with_kernels)
+    constructs = (construct_of(each, options) for each in texts if not tree.is_library(each))
+    return next(chain(filter(None, constructs), encoded_kernels(tree)), None)
 
 
 def construct_of(source: Source, options: Options) -> Step | None:

@@ -25,6 +25,7 @@ OPCODE = re.compile(
     """,
     re.VERBOSE,
 )
+BARE_OPCODE = re.compile(rb"""["';{]\s*(?:mapa|barrier\.cluster)\.[\w{%]""")  # at the start of a string or a statement
 # ptxas takes no such barrier and no modifier in capitals, so a build must make something else of them.
 _LEFT_TO_A_BUILD = rb"(?<![\w.])barrier\.(?!cta|sync|arrive|red)\w+ | [a-z\d](?:\.|::)[A-Z_]{3}\w*"
 _IN_ASM = re.compile(rb"%b | (?<![\w.%%$])call\b | %b" % (OPCODE.pattern, _LEFT_TO_A_BUILD), re.VERBOSE)

@@ -17,6 +17,7 @@ from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
 from ptxfix._proof.file_changes import FileChanges
 from ptxfix._proof.fragments import construct_in_a_kernels_text, first_kernel_in_text
+from ptxfix._proof.hidden_text import encoded_kernels, kernels_that_load_cpp
 from ptxfix._proof.listings import Listings
 from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.missing_headers import MissingHeaders
@@ -80,6 +81,10 @@ class Facts:
         kernel = None if own else first_kernel_in_text(self.texts)
         headers = self.namesakes_with_constructs.headers() if kernel else ()
         return own or (kernel if any(map(self.writers.may_compute_a_way_to, headers)) else None)
+
+    @cached_property
+    def hidden_text(self) -> list[Step]:
+        return [*encoded_kernels(self.tree), *kernels_that_load_cpp(self.tree)]
 
     def first_construct(self, definition: Definition) -> Step | None:
         return next(iter(self.constructs(definition, self.tree.library.constructs(()))), None)

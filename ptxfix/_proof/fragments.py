@@ -7,12 +7,11 @@ from itertools import chain
 from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
 from ptxfix._model import Step
-from ptxfix._proof.constructs import construct_in_text, likely_holders, may_hold_constructs
+from ptxfix._proof.constructs import BARE_OPCODE, construct_in_text, likely_holders, may_hold_constructs
 from ptxfix._proof.texts import Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
-_SIGNS = (b"asm", b");", b"__cluster", b"__block_size__", b"__attribute__")  # bytes are found faster than the pattern
 # A statement, or a mapping's name other than as a word of a sentence.
 _IS_CPP = rb"""\basm\b[\s\w]*\(|\w\([^()\n]*\);|__(?:cluster|block_size|attribute)|(?:::|[.=])(?:%b)|(?:%b)\s*[(<]"""
 _KERNEL = re.compile(rb"__global__[^;{}]*\{")
@@ -23,15 +22,17 @@ _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
 def construct_in_a_fragment(tree: Tree, texts: Texts, names: Names) -> Step | None:
     """Those in the strings of C++ come first."""
     is_cpp = re.compile(_IS_CPP % ((tree.library.mapping_functions,) * 2))
-    signs = (*_SIGNS, *map(str.encode, tree.library.mappings))
     programs, scripts = (tree.own(likely_holders(each, names)) for each in (texts.in_strings, tree.scripts.words))
     prose = (each for each in tree.workspace.prose if may_hold_constructs(each.text, names))
-    holders = (each for each in (*scripts, *prose) if any(sign in each.text for sign in signs))
     pieces = chain(
         (Span(each, *piece) for each in programs for piece in texts.strings(each)),
-        (Span(each, *piece) for each in holders for piece in _pieces(tree, texts, each)),
+        (Span(each, *piece) for each in (*scripts, *prose) for piece in _pieces(tree, texts, each)),
     )
-    fragments = (each for each in pieces if is_cpp.search(each.text) and not _is_only_kernels(each.text))
+    fragments = (
+        each
+        for each in pieces
+        if (is_cpp.search(each.text) or _is_for_an_asm(each)) and not _is_only_kernels(each.text)
+    )
     step = next(filter(None, (construct_in_text(each, each.text, names) for each in fragments)), None)
     return step and step._replace(note=f"{step.note}, in text that a build may put in,")
 
@@ -47,6 +48,11 @@ def construct_in_a_kernels_text(texts: Texts, names: Names) -> Step | None:
 def first_kernel_in_text(texts: Texts) -> Step | None:
     found = ((each, _KERNEL.search(texts.of(each))) for each in texts.holding(b"__global__"))
     return next((Step(Span(each, *kernel.span()), "a kernel") for each, kernel in found if kernel), None)
+
+
+def _is_for_an_asm(piece: Span) -> bool:
+    """A bare opcode, unless a kernel language's own `inline_asm` is there to take it."""
+    return BARE_OPCODE.search(piece.text) is not None and b"inline_asm" not in piece.source.text
 
 
 def _is_only_kernels(text: bytes) -> bool:

@@ -9,6 +9,7 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._proof import paths
 from ptxfix._proof.commands import CPP_FILE, HAS_RECIPES, Commands, lines_of
+from ptxfix._proof.hidden_text import DECODES
 from ptxfix._proof.texts import Texts
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, is_a_template_of_cpp
@@ -17,7 +18,6 @@ _CPP_WRITES = re.compile(rb'\bo?fstream\b(?!>)|"(?:[wa]|rb?\+)[b+]*"\s*\)')
 _MAIN = re.compile(rb"int\s+main\b")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _INTO_A_UNIT = re.compile(rb"""(?:\s>>?|\|\s*tee|OUTPUT_FILE) *\S+\.cu\b|(?m:^\S+\.cu *:.*(?:\n\t.*)+> *\$@)""")
-_DECODES = re.compile(rb"(?:b\d\ddecode|a85decode|decompress|unhexlify|fromhex|urlopen|(?:pickle|marshal)\.loads?)\(")
 _TEXT_OF_A_HEADER = re.compile(rb"#pragma once|#define [\w{%]|__device__|constexpr [\w: ]+ [\w{}%]+ *=")
 _COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
 _WITH_AN_OPTION = re.compile(rb"(?:.*`|[\s$]*)(?!nvcc)[\w./-]+ --?[a-zA-Z][^`]*$")
@@ -85,7 +85,7 @@ class Generators:
     def redirecting_to_a_unit(self, header: Source) -> list[Source]:
         """A command may print anything, such as text from another commit, and a program may decode anything."""
         writers = self.of_units(frozenset([header]))
-        return [it for it in writers if (_INTO_A_UNIT if it in self._with_commands else _DECODES).search(it.text)]
+        return [it for it in writers if (_INTO_A_UNIT if it in self._with_commands else DECODES).search(it.text)]
 
     def may_join(self, files: frozenset[Source]) -> bool:
         """Whether a generator may make one unit of several."""

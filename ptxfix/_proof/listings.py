@@ -1,11 +1,11 @@
-"""Kernels that are not read as code: in prose, in comments, in arrays of bytes, and in Fortran."""
+"""Kernels that are not read as code: in prose, in comments, in notebooks, in backups and data, and in Fortran."""
 
 import os
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
 
-from ptxfix._cuda.lexer import as_an_array, without_escapes
+from ptxfix._cuda.lexer import without_escapes
 from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
 from ptxfix._proof.constructs import construct_in_text
@@ -14,8 +14,7 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
 
 _EXAMPLE = re.compile(rb"[@\\]code\b.*?[@\\]endcode|```.*?```|code-block::.*?\*/", re.DOTALL)
-_BYTE = re.compile(rb"\b(?:0x[\da-fA-F]{2}|1?[1-9]?\d|10\d)\b")
-_DEVICE_CODE_IN_BYTES = as_an_array(b"__global__")
+_SIGNS_OF_CODE = (b"__global__", b"#include", b"\nimport ", b"\nfrom ")
 _NOTEBOOK = re.compile(rb"^# ?(?:%%|jupyter:)", re.MULTILINE)
 
 
@@ -26,21 +25,19 @@ class Listings:
 
     def calling(self, name: bytes, constructs: Names) -> Iterator[Source]:
         """Those with a construct. A script or a reader may make a unit of any. Fortran's names have no case."""
-        tree, call = self._tree, re.compile(rb"\b%b(?:\s*[(<]|%b)" % (re.escape(name), AS_A_VALUE), re.IGNORECASE)
+        tree, call = (
+            self._tree,
+            re.compile(rb"""\b%b(?:\s*[(<]|\\?["']|%b)""" % (re.escape(name), AS_A_VALUE), re.IGNORECASE),
+        )
         for source in (each for each in self._whole_files if call.search(without_escapes(each.text))):
             text = source.text.lower() if source.name.lower().endswith(FORTRAN_SUFFIXES) else source.text
             headers = tree.own(tree.includes.below(frozenset([source])))
             others = (*headers, *(self._built if source in self._built else ()))
             if any(_has_a_construct(source, each, constructs) for each in (text, *(it.text for it in others))):
                 yield source
-        for source in (*tree.words.holding(name), *self._with_bytes):
+        for source in tree.words.holding(name):
             if any(call.search(each) and _has_a_construct(source, each, constructs) for each in self._examples(source)):
                 yield source
-
-    @cached_property
-    def _with_bytes(self) -> list[Source]:
-        holders = (each for word in (b"0x5f", b"0x5F", b"95") for each in self._tree.words.holding(word))
-        return [each for each in holders if _DEVICE_CODE_IN_BYTES.search(each.text)]
 
     @cached_property
     def _built(self) -> list[Source]:
@@ -55,17 +52,17 @@ class Listings:
     @cached_property
     def _whole_files(self) -> list[Source]:
         tree, workspace = self._tree, self._tree.workspace
-        pages = (each for each in workspace.prose if b"__global__" in each.text or b"#include" in each.text)
+        pages = (each for each in workspace.prose if any(sign in each.text for sign in _SIGNS_OF_CODE))
         modules = (each for each in tree.scripts.spelling(b"__global__") if workspace.kind(each) is FileKind.PYTHON)
         fortran = (each for each in workspace.sources if each.name.lower().endswith(FORTRAN_SUFFIXES))
-        return [*pages, *(each for each in modules if _NOTEBOOK.search(each.text)), *fortran]
+        notebooks = (each for each in workspace.sources if each.name.endswith(".ipynb"))
+        marked = (each for each in modules if _NOTEBOOK.search(each.text))
+        return [*pages, *notebooks, *marked, *fortran, *workspace.data_with_kernels]
 
 
 def _examples(source: Source) -> list[bytes]:
-    """The code in its comments, or in its arrays of bytes."""
+    """The code in its comments."""
     text = source.text
-    if _DEVICE_CODE_IN_BYTES.search(text):
-        return [bytes(int(each, 0) for each in _BYTE.findall(text))]
     return _EXAMPLE.findall(text) if any(each in text for each in (b"endcode", b"```", b"code-block")) else []
 
 

@@ -36,25 +36,27 @@ def edits_text(program: Source) -> bool:
 
 def loaders(tree: Tree) -> list[Span]:
     """The reading and the compiling may each be left to another module."""
-    runners = _python_with(tree, _RUNNER_WORDS)
-    compiling = _doing(tree, _python_with(tree, COMPILER_WORDS), COMPILES) | _doing(tree, runners, _NVCC_COMMAND)
-    readers = (each for each in _python_with(tree, _READER_WORDS) if compiling and READS.search(each.text))
-    reading = _doing(tree, readers, COMPUTED_FILE)
-    both = sorted(compiling.keys() & reading.keys(), key=lambda each: each.name)
-    return [span for each in both for span in (compiling[each], reading[each], Span(each, 0, 0))]
+    jits = compiling(tree)
+    readers = (each for each in python_with(tree, _READER_WORDS) if jits and READS.search(each.text))
+    reading = doing(tree, readers, COMPUTED_FILE)
+    both = sorted(jits.keys() & reading.keys(), key=lambda each: each.name)
+    return [span for each in both for span in (jits[each], reading[each], Span(each, 0, 0))]
+
+
+def compiling(tree: Tree) -> dict[Source, Span]:
+    runners = python_with(tree, _RUNNER_WORDS)
+    return doing(tree, python_with(tree, COMPILER_WORDS), COMPILES) | doing(tree, runners, _NVCC_COMMAND)
 
 
 def opening_by_suffix(tree: Tree, suffix: bytes) -> list[Span]:
     """Where one module both computes such a name and names a compiler, however it reads and compiles."""
     pattern = re.compile(rb"""(?:open|glob|Path)\([^\n]*(?:[*}]|%%s|\+ *["'])%b["']""" % re.escape(suffix))
-    modules = (
-        each for each in _python_with(tree, [suffix[1:]]) if any(suffix + it in each.text for it in (b'"', b"'"))
-    )
+    modules = (each for each in python_with(tree, [suffix[1:]]) if any(suffix + it in each.text for it in (b'"', b"'")))
     matches = ((each, pattern.search(each.text)) for each in modules)
     return [Span(each, *found.span()) for each, found in matches if found and NAMES_A_COMPILER.search(each.text)]
 
 
-def _doing(tree: Tree, modules: Iterable[Source], action: re.Pattern[bytes]) -> dict[Source, Span]:
+def doing(tree: Tree, modules: Iterable[Source], action: re.Pattern[bytes]) -> dict[Source, Span]:
     """Where each module does it, or has it done by a function that it imports."""
     found: dict[Source, Span] = {}
     for module in modules:
@@ -62,11 +64,11 @@ def _doing(tree: Tree, modules: Iterable[Source], action: re.Pattern[bytes]) -> 
         imports = re.compile(rb"^[ \t]*(?:from|import) .*\b%b\b" % re.escape(os.fsencode(package)), re.MULTILINE)
         for place in action.finditer(module.text):
             name = _DEFINITION.findall(module.text, 0, place.start())[-1:]
-            users = (each for each in _python_with(tree, name) if imports.search(each.text))
+            users = (each for each in python_with(tree, name) if imports.search(each.text))
             found |= dict.fromkeys((module, *users), Span(module, *place.span()))
     return found
 
 
-def _python_with(tree: Tree, words: Iterable[bytes]) -> list[Source]:
+def python_with(tree: Tree, words: Iterable[bytes]) -> list[Source]:
     holders = dict.fromkeys(each for word in words for each in tree.scripts.spelling(word))
     return [each for each in holders if tree.workspace.kind(each) is FileKind.PYTHON]

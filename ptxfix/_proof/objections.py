@@ -9,6 +9,7 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._finding import Objection, Weight
 from ptxfix._model import Chain, Kernel, Step
 from ptxfix._proof.facts import Facts
+from ptxfix._proof.paths import leading_to
 from ptxfix._proof.reach import Reach
 from ptxfix._proof.trace.values import Base, Mark, Trail, Value
 from ptxfix._source import Source
@@ -102,6 +103,9 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
     if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
         where = f"{kernel.span.path}:{kernel.span.line}"
         yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
+    for span, note in facts.hidden_text:
+        if not workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
+            yield Objection(Weight.DOUBT, f"{note}, at {span.path}:{span.line}, cannot be read and may call it")
     for file in facts.uncommenting(source):
         yield Objection(Weight.DOUBT, f"a script may make {file.name} include it, and call it from there")
     if is_header(source):

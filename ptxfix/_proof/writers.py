@@ -13,6 +13,7 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import starting_word, without_escapes, words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
+from ptxfix._proof.hidden_text import CALLS_CPP
 from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
 from ptxfix._proof.paths import file_names, leading_to
 from ptxfix._proof.texts import AS_A_VALUE, COMPUTED_INCLUDE, Texts
@@ -21,7 +22,6 @@ from ptxfix._workspace import FileKind
 
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
 _OPENS = re.compile(rb"open|read|stream|Path\(")
-_CALLS_CPP = b"func_call call_extern call_pure_extern import_source declare_device extern_elementwise".split()
 _IS_DEVICE_CODE = re.compile(rb"__(?:global|device)__")
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
@@ -136,7 +136,7 @@ class Writers:
 
     @cached_property
     def _python_calls_cpp(self) -> bool:
-        holders = (each for word in _CALLS_CPP for each in self._tree.scripts.spelling(word))
+        holders = (each for word in CALLS_CPP for each in self._tree.scripts.spelling(word))
         return any(self._texts.kind(each) is FileKind.PYTHON for each in holders)
 
     def names_one_of(self, files: frozenset[Source]) -> bool:

@@ -24,11 +24,8 @@ _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
 _PATH = re.compile(rb"[\w.~/*-]+")
-_EVERY_UNIT = re.compile(rb"(?:GLOB_RECURSE[^()]*|rglob\(.|find .*|\*\*/)\*\.cu\b")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")
 _MADE_LIBRARY = re.compile(rb"(?:add_library\(\s*|(?:-o|ar -?\w+) +\S*?lib)([\w-]+)(?![^)\n]*IMPORTED)")
-_ENTERED = re.compile(rb"(?:cd|pushd|-C) +([\w./-]*\w)")
-_UNIT_SUFFIX = re.compile(rb"\.cu(?![\w.~/-])")
 
 
 def spells_a_device_link(script: Source) -> bool:
@@ -44,28 +41,6 @@ def built_as_cuda(script: bytes) -> Iterator[str]:
     commands = [*lines, *(_CMAKE_LANGUAGE.findall(script) if b"LANGUAGE" in script else ())]
     is_indirect = any(map(_VARIABLE.search, commands))
     return (os.fsdecode(path) for each in ([script] if is_indirect else commands) for path in _PATH.findall(each))
-
-
-def units_named(script: bytes) -> Iterator[str]:
-    """The paths of the `.cu` files in other folders."""
-    lines = (script[script.rfind(b"\n", 0, each.start()) + 1 : each.end()] for each in _UNIT_SUFFIX.finditer(script))
-    units = [_PATH.findall(line)[-1] for line in lines]
-    folders = [b"", *(each + b"/" for each in _ENTERED.findall(script))] if units else []
-    return (os.fsdecode(folder + unit) for folder in folders for unit in units if b"/" in folder + unit)
-
-
-def unit_stems(script: bytes) -> set[str]:
-    """Of the units and the objects that it names, in whatever folder a search may find them."""
-    names = script.translate(_NAMES_ALONE).split() if b"nvcc" in script or b"CUDA" in script else ()
-    return {os.fsdecode(each.rpartition(b".")[0]) for each in names if each.endswith((b".cu", b".o"))}
-
-
-def compile_from(folder: str, scripts: Iterable[Source]) -> bool:
-    """Whether one names both a folder and a compiler, or gathers the units of all folders."""
-    return any(
-        _EVERY_UNIT.search(text) or (os.fsencode(folder) in text and any(word in text for word in (b"nvcc", *JITS)))
-        for text in (each.text for each in scripts)
-    )
 
 
 def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entry]:

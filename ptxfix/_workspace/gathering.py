@@ -8,20 +8,12 @@ from ptxfix._errors import PtxfixError
 from ptxfix._git import listing
 from ptxfix._git.location import git_dir, submodules
 from ptxfix._git.process import GitError
-from ptxfix._workspace.build_inputs import (
-    backups,
-    binaries,
-    built_as_cuda,
-    compile_from,
-    named_by,
-    unit_stems,
-    units_named,
-)
+from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, named_by
 from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
-from ptxfix._workspace.kinds import UNIT_SUFFIXES, FileKind, Hint, by_name
+from ptxfix._workspace.kinds import UNIT_SUFFIXES, FileKind, Hint, by_name, may_be_built
 from ptxfix._workspace.reading import Unread
 from ptxfix._workspace.scope import Scope
-from ptxfix._workspace.walk import NPM_FOLDER, Walk
+from ptxfix._workspace.walk import CUDA_SUFFIXES, Walk
 
 
 def gathered(scope: Scope, include_dirs: list[Path]) -> Inventory:
@@ -72,20 +64,21 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     ]
     taken = named_by(texts, unread) if unread else ()
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
-    paths = built.union(*(units_named(each.text) for each in texts))
-    installed = walk.installed_cpp() if walk.leaves_out(NPM_FOLDER) and compile_from(NPM_FOLDER, scripts) else ()
-    globbing = [each.text for each in scripts if b"*.cu" in each.text]
-    globbed = walk.units_in_environments(globbing) if globbing else ()
-    lacking = set().union(*(unit_stems(each.text) for each in scripts)) - _stems_of_units(inventory)
-    elsewhere = (*walk.left_out_files(paths), *walk.units_left_out(lacking))
-    for seen, real in (*units, *elsewhere, *taken, *matched, *installed, *globbed):
+    elsewhere = (*walk.left_out_files(built), *walk.left_out_cuda([each.text for each in scripts]))
+    for seen, real in (*units, *elsewhere, *taken, *matched):
         if real not in inventory.by_path:
-            inventory.read(seen, real, FileKind.CUDA if seen.endswith(".cu") else Hint.BARE)
+            inventory.read(seen, real, FileKind.CUDA if seen.endswith(CUDA_SUFFIXES) else Hint.BARE)
     for seen, real in (each for each in units if not inventory.has_tried(*each)):
         if (binary := Unread("is compiled as CUDA, but holds a NUL", Path(real))).may_mention(b"#include"):
             inventory.unread[inventory.name(seen)] = binary
     for seen, reason in binaries(walk.files, texts, _stems_of_units(inventory)):
         inventory.unread[inventory.name(seen)] = Unread(reason)
+    data = (each.real for each in unread if each.real not in inventory.by_path and may_be_built(Path(each.seen).name))
+    inventory.data = [each for each in data if not _is_a_backup(each, inventory) and each not in inventory.patches]
+
+
+def _is_a_backup(path: str, inventory: Inventory) -> bool:
+    return path.removesuffix("~") in inventory.by_path or path.rpartition(".")[0] in inventory.by_path
 
 
 def _stems_of_units(inventory: Inventory) -> set[str]:

@@ -27,6 +27,7 @@ class Inventory:
         self.unread: dict[str, Unread] = {}  # by name
         self.passed_over: dict[str, str] = {}  # why, by name
         self.no_code: dict[str, list[str]] = {}  # the paths that were not read for their suffix, by file name
+        self.data: list[str] = []  # the paths of the files that were taken for no code, and may hold some text
         self.links: dict[str, list[str]] = {}  # the other paths of a file or a folder
         self.built: set[str] = set()  # the paths that a script compiles as CUDA, whatever their suffixes
         self.left_out: dict[str, tuple[Path, str]] = {}  # by a sparse checkout: its top, and the blob

@@ -24,6 +24,11 @@ class Hint(Enum):
     UNKNOWN = auto()
 
 
+_NEVER_BUILT = (
+    "sarif rej swp ptxfix-new png jpg jpeg gif webp ico bmp svg pdf mp4 mov wav ttf otf woff woff2"
+    " zip gz bz2 xz zst tar tgz 7z whl jar o obj a so dll dylib exe pyc pyd bc cubin fatbin"
+    " npy npz pt pth onnx safetensors gguf nsys-rep ncu-rep"
+)
 _SUFFIXES: dict[FileKind | Hint, str] = {
     FileKind.CUDA: "cu cuh cuda cup c cc cp cpp cxx c++ cppm ixx h hh hp hpp hxx h++ hip hu"
     " inl inc ipp tpp tcc txx icc impl",
@@ -33,15 +38,11 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
     Hint.AMBIGUOUS: "d",
     Hint.NO_CODE: (
         # prose
-        "md markdown mdx rst adoc tex bib dox html htm css svg drawio pdf nblink po"
+        "md markdown mdx rst adoc tex bib dox html htm css drawio nblink po"
         # data, logs and what a build leaves
-        " sarif log out lock md5 sha256 sum map pyi sass"
+        " log out lock md5 sha256 sum map pyi sass lib bin pkl parquet h5 db sqlite"
         # other versions of code, which no build reads
-        " patch diff orig rej bak swp ptxfix-new"
-        # binaries
-        " png jpg jpeg gif webp ico bmp mp4 mov wav ttf otf woff woff2 zip gz bz2 xz zst tar tgz 7z whl jar"
-        " o obj a lib so dll dylib exe pyc pyd bc cubin fatbin bin npy npz pt pth pkl onnx safetensors gguf"
-        " parquet h5 db sqlite nsys-rep ncu-rep"
+        f" patch diff orig bak {_NEVER_BUILT}"
     ),
 }
 CPP_SUFFIX = rb"\.(?:%b)(?![\w+-])" % "|".join(map(re.escape, _SUFFIXES[FileKind.CUDA].split())).encode()
@@ -64,7 +65,7 @@ _C_HEADER = re.compile(rb"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]|pragma\b|ifndef\b)
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python")
 # A saved diff or report quotes the code that it is about, and calls none of it.
 DIFF = re.compile(rb"From [0-9a-f]{40}|diff --git |(?:diff -.*\n)?--- .*\n\+\+\+ ")
-_QUOTED_CODE = re.compile(
+QUOTED_CODE = re.compile(
     rb'%b|(?:local|unproven|remote|cluster|error)\[[\w-]+\]: |\{\s*"version": 1,\s*"root":' % DIFF.pattern
 )
 
@@ -86,7 +87,7 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
     """The kind of a file with this name and text, or None if it holds no code."""
     if isinstance(hint, FileKind):
         return hint
-    if hint is Hint.NO_CODE or is_binary(text) or _QUOTED_CODE.match(text):
+    if hint is Hint.NO_CODE or is_binary(text) or QUOTED_CODE.match(text):
         return None
     if hint is Hint.AMBIGUOUS:
         return FileKind.OTHER if b"shared::cluster" in text or _KERNEL.search(text) else None
@@ -99,6 +100,12 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
     if hint is Hint.BARE and (_C_HEADER.search(text) or _KERNEL.search(text)) and not _COMMAND.search(text):
         return FileKind.CUDA
     return FileKind.OTHER
+
+
+def may_be_built(name: str) -> bool:
+    """Of a file that was taken for no code. One with no suffix is a program, or a licence."""
+    stem, _, suffix = name.rpartition(".")
+    return bool(stem) and suffix.lower() not in _NEVER_BUILT.split()
 
 
 def is_binary(text: bytes) -> bool:

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,14 +14,14 @@ from ptxfix._workspace.kinds import FileKind, by_name
 
 LINKED_FILES = 20_000  # a link may lead to a data set, or to a whole disk
 
-NPM_FOLDER = "node_modules"
+CUDA_SUFFIXES = (".cu", ".cuh")
 TOOL_FOLDERS = {
     ".git",
     ".hg",
     ".jj",
     ".svn",
     "__pycache__",
-    NPM_FOLDER,
+    "node_modules",
     ".mypy_cache",
     ".ruff_cache",
     ".pytest_cache",
@@ -73,27 +73,14 @@ class Walk:
                 files = (each for pattern in patterns for each in sorted(glob.glob(pattern)))  # noqa: PTH207
                 yield from (Entry(each, os.path.realpath(each)) for each in files if os.path.isfile(each))  # noqa: PTH113
 
-    def leaves_out(self, name: str) -> bool:
-        return name in self._left_out
-
-    def installed_cpp(self) -> Iterator[Entry]:
-        """The C++ files of npm's packages."""
-        files = (file for each in tuple(self._left_out.get(NPM_FOLDER, ())) for file in self._under(Entry(each, each)))
-        return (each for each in files if by_name(each.seen.rpartition(os.sep)[2]) is FileKind.CUDA)
-
-    def units_in_environments(self, scripts: Sequence[bytes]) -> Iterator[Entry]:
-        """Less those of Python's packages, unless one of the scripts leads into the environment."""
-        for top in self._left_out_except(TOOL_FOLDERS):
-            is_named = any(os.fsencode(f"{Path(top).parent.name}/") in each for each in scripts)
-            yield from _units_under(top, passing_over=() if is_named else ("site-packages",))
-
-    def units_left_out(self, stems: Set[str]) -> Iterator[Entry]:
-        """Those of these names, in any folder that was not walked."""
-        for top in self._left_out_except({".git"}) if stems else ():
-            yield from (each for each in _units_under(top) if Path(each.seen).name.removesuffix(".cu") in stems)
-
-    def _left_out_except(self, names: Set[str]) -> list[str]:
-        return [each for name in sorted(self._left_out.keys() - names) for each in self._left_out[name]]
+    def left_out_cuda(self, scripts: Sequence[bytes]) -> Iterator[Entry]:
+        """Of an environment only the units, and those of its packages only if a script leads into it."""
+        for name in sorted(self._left_out.keys() - {".git"}):
+            for top in self._left_out[name]:
+                environment = os.fsencode(f"{Path(top).parent.name}/")
+                is_entered = any(environment in each and b".cu" in each for each in scripts)
+                suffixes = CUDA_SUFFIXES if name in TOOL_FOLDERS else (".cu",)
+                yield from _files_under(top, suffixes, passing_over=() if is_entered else ("site-packages",))
 
     def tracked_files_left_out(self) -> Iterator[Entry]:
         """What a project commits is its own, even in a tool's folder."""
@@ -153,8 +140,8 @@ class Walk:
             self.files += files
 
 
-def _units_under(top: str, passing_over: Sequence[str] = ()) -> Iterator[Entry]:
+def _files_under(top: str, suffixes: tuple[str, ...], passing_over: Sequence[str]) -> Iterator[Entry]:
     for folder, folders, files in os.walk(top):
         folders[:] = sorted(each for each in folders if each not in passing_over)
-        paths = (f"{folder}{os.sep}{each}" for each in sorted(files) if each.endswith(".cu"))
+        paths = (f"{folder}{os.sep}{each}" for each in sorted(files) if each.endswith(suffixes))
         yield from (Entry(each, os.path.realpath(each)) for each in paths)

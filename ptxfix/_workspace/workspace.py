@@ -10,9 +10,9 @@ from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
 from ptxfix._workspace.gathering import gathered
 from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
-from ptxfix._workspace.kinds import FileKind, Hint, by_content, by_name
+from ptxfix._workspace.kinds import QUOTED_CODE, FileKind, Hint, by_content, by_name
 from ptxfix._workspace.origins import Origin
-from ptxfix._workspace.reading import Code, Unread
+from ptxfix._workspace.reading import Code, Reader, Unread
 from ptxfix._workspace.scope import Scope
 from ptxfix._workspace.selection import Selection
 
@@ -137,6 +137,14 @@ class Workspace:
         """The files that an `#include` may name, and that were taken for no code by their suffix."""
         paths = (each for each in self._inventory.no_code.get(tail.rpartition("/")[2], ()) if each.endswith(tail))
         return tuple(filter(None, map(self.load, map(Path, paths))))
+
+    @cached_property
+    def data_with_kernels(self) -> list[Source]:
+        """Logs, databases and the like. They hold no site, but a person or a program may build what is in one."""
+        inventory = self._inventory
+        files = (Reader().read(Path(each), inventory.name(each), FileKind.OTHER) for each in inventory.data)
+        sources = (each.source for each in files if isinstance(each, Code))
+        return [each for each in sources if b"__global__" in each.text and not QUOTED_CODE.match(each.text)]
 
     @property
     def skipped(self) -> tuple[Skipped, ...]:

@@ -174,13 +174,6 @@ def test_a_unit_that_a_program_decodes_may_hold_any_caller(text, verdict):
     assert site_in(SOLO | {"make.py": f'open("made{".c" + "u"}", "wb").write({text})'}).verdict == verdict
 
 
-@pytest.mark.parametrize("form", ["0x%02x", "%d"])
-def test_a_caller_may_stand_in_an_array_of_bytes(form):
-    arrays = (", ".join(form % byte for byte in each.encode()) for each in (PLAIN.replace("load", "other"), PLAIN))
-    units = (f"char code[] = {{{each}}};\n" for each in arrays)
-    assert [site_in(SOLO | {"dump.cpp": each}).verdict for each in units] == ["local", "unproven"]
-
-
 PATCH = "--- a/k.cu\n+++ b/k.cu\n+  __cluster_barrier_wait();\n"
 
 
@@ -191,9 +184,8 @@ PATCH = "--- a/k.cu\n+++ b/k.cu\n+  __cluster_barrier_wait();\n"
         ("pair.patch", PATCH, "ls | xargs git -C . apply"),
         ("pair.patch", PATCH.replace("---", "***").replace("+++", "---"), "cat pair.patch | patch"),
         ("pair.txt", "diff --git a/k.cu b/k.cu\n" + PATCH, "git apply pair.txt"),
-        ("pair.cu.orig", f'{INCLUDE} "copy.cuh"\n{PLAIN}', "cp pair.cu.orig more.cu"),
+        ("k.cu.orig", f'{INCLUDE} "copy.cuh"\n{PLAIN}', "cp k.cu.orig more.cu"),
         ("notes", "", "git checkout pair -- k.cu"),
-        ("node_modules/pair/pair.cu", f'{INCLUDE} "copy.cuh"\n{PLAIN}', "cd node_modules/pair && nvcc pair.cu"),
         ("pair.ed", "__cluster_barrier_wait();", "ed -s k.cu < pair.ed"),
     ],
 )
@@ -342,9 +334,3 @@ def test_an_overload_that_only_hands_the_call_on_is_no_definition(body, verdict)
     other = f"__device__ void load_tile(char* a) {{ {body} }}\n"
     other += "__global__ void pair(char* a) { __cluster_barrier_wait(); load_tile(a); }\n"
     assert site_in(LOCAL | {"pair.cu": other}).verdict == verdict
-
-
-def test_a_kernel_in_an_array_of_bytes_is_a_caller():
-    arrays = (", ".join(f"0x{byte:02x}" for byte in each.encode()) for each in (CALLER, REMOTE_CALLER))
-    verdicts = [site_in(LOCAL | {"source.h": f"char source[] = {{{each}}};\n"}).verdict for each in arrays]
-    assert verdicts == ["local", "unproven"]

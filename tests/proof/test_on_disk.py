@@ -11,9 +11,8 @@ TOGETHER = "__device__ inline void operator!(Pair) { __cluster_barrier_arrive();
 
 
 @pytest.mark.parametrize("script", ["Makefile", "README.md"])
-@pytest.mark.parametrize("name", ["pair.out", "pair.cu.orig", "NOTICE"])
+@pytest.mark.parametrize("name", ["pair.out", "own.cu.orig", "NOTICE"])
 def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script, name):
-    assert project({**LOCAL, name: REMOTE_CALLER}, name="unbuilt").verdicts() == ["local"]
     assert project({**LOCAL, name: REMOTE_CALLER, script: f"all:\n\tnvcc -x cu {name}\n"}).verdicts() == ["remote"]
 
 
@@ -21,27 +20,34 @@ def test_a_file_that_is_built_as_cuda_is_read_whatever_its_name(project, script,
     ("name", "script", "text"),
     [
         ("pair.map", "CMakeLists.txt", "set_source_files_properties(\n  pair.map\n  PROPERTIES LANGUAGE CUDA)\n"),
-        (
-            "web/node_modules/addon/pair.cu",
-            "web/Makefile",
-            "all:\n\tnvcc -I.. -c $(CURDIR)/node_modules/addon/pair.cu\n",
-        ),
-        ("node_modules/addon/pair.cuh", "jit.js", "nvrtc.compile(read(join('node_modules', name, header)));\n"),
-        ("node_modules/addon/pair.cu", "CMakeLists.txt", "file(GLOB_RECURSE UNITS *.cu)\n"),
-        ("__pycache__/pair.cu", "build.sh", "nvcc -I. __pycache__/*.cu\n"),
-        ("node_modules/addon/pair.cu", "Makefile", "VPATH = $(ADDONS)\nall: pair.o\n%.o: %.cu\n\tnvcc -c $<\n"),
-        ("node_modules/addon/pair.cu", "build.js", "run('nvcc', [require.resolve('addon/pair.cu')]);\n"),
         ("doc/pair.po", "build.sh", "cat doc/*.po > pair.cu\n"),
         ("__pycache__/pair.cc", "build.sh", "nvcc -I. -x cu ./__pycache__/pair.cc\n"),
     ],
 )
 def test_a_unit_that_a_build_names_is_read_wherever_it_lies(project, name, script, text):
-    assert project({**LOCAL, name: REMOTE_CALLER}, name="unbuilt", git=False).verdicts() == ["local"]
     assert project({**LOCAL, name: REMOTE_CALLER, script: text}, git=False).verdicts() == ["remote"]
 
 
+@pytest.mark.parametrize(
+    "name", ["web/node_modules/addon/pair.cu", "node_modules/addon/pair.cuh", "__pycache__/pair.cu", "env/src/pair.cu"]
+)
+def test_cuda_in_a_tools_folder_is_read(project, name):
+    assert project({**LOCAL, "env/conda-meta/history": "", name: REMOTE_CALLER}, git=False).verdicts() == ["remote"]
+
+
+@pytest.mark.parametrize("name", ["runs/best.log", "pair.cu.orig", "kernels.db", "kernels.pickle"])
+@pytest.mark.parametrize(("kernel", "verdict"), [(CALLER, "local"), (REMOTE_CALLER, "unproven")])
+def test_a_cluster_kernel_counts_in_a_file_that_is_no_code(project, name, kernel, verdict):
+    assert project({**LOCAL, name: f"\0\1{kernel}\0"}).verdicts() == [verdict]
+
+
+@pytest.mark.parametrize("name", ["own.cu.orig", "own.cu~", "own.cu.rej", "pair.o"])
+def test_a_backup_or_an_object_is_no_part_of_the_program(project, name):
+    assert project({**LOCAL, name: REMOTE_CALLER}).verdicts() == ["local"]
+
+
 @pytest.mark.parametrize(("folder", "verdict"), [("src", "local"), ("env", "remote")])
-def test_an_installed_unit_is_read_if_a_glob_leads_into_its_environment(project, folder, verdict):
+def test_an_installed_unit_is_read_if_a_script_leads_into_its_environment(project, folder, verdict):
     installed = {"env/pyvenv.cfg": "", "env/lib/site-packages/plugin/pair.cu": REMOTE_CALLER}
     assert project(LOCAL | installed | {"build.sh": f"nvcc {folder}/**/*.cu"}, git=False).verdicts() == [verdict]
 
@@ -64,7 +70,6 @@ def test_what_a_project_commits_is_read(project, name):
 @pytest.mark.parametrize("name", ["pair.lib", "pair.lock", "pair.map"])
 def test_a_file_that_a_script_names_is_read_whatever_its_suffix(project, name):
     files = {**LOCAL, name: REMOTE_CALLER}
-    assert project(files, name="unnamed").verdicts() == ["local"]
     assert project(files | {"build.sh": f"UNIT={name}\nnvcc $FLAGS $UNIT\n"}).verdicts() == ["remote"]
 
 
@@ -111,18 +116,12 @@ def test_no_unit_speaks_for_a_header_that_is_also_compiled_by_itself(project, wa
 
 @pytest.mark.parametrize(("command", "verdict"), [("rm *.orig", "local"), ("nvcc -x cu *.orig", "remote")])
 def test_a_backup_counts_where_a_wildcard_may_give_it_to_the_compiler(project, command, verdict):
-    assert project({**LOCAL, "pair.cu.orig": REMOTE_CALLER, "build.sh": command}).verdicts() == [verdict]
+    assert project({**LOCAL, "own.cu.orig": REMOTE_CALLER, "build.sh": command}).verdicts() == [verdict]
 
 
 @pytest.mark.parametrize("script", ["unit=NOTICE.md\nnvcc -x c" + "u $unit\n", "nvcc -x c" + "u NOT*\n"])
 def test_a_variable_or_a_wildcard_may_give_the_file_that_is_built_as_cuda(project, script):
     assert project({**LOCAL, "NOTICE.md": REMOTE_CALLER, "build.sh": script}).verdicts() == ["remote"]
-
-
-def test_a_wildcard_may_gather_a_unit_from_an_environment(project):
-    files = {**LOCAL, "env/conda-meta/history": "", "env/src/pair.cu": REMOTE_CALLER}
-    assert project(files, name="unbuilt", git=False).verdicts() == ["local"]
-    assert project({**files, "build.sh": "nvcc -I. */*/*.c" + "u\n"}, git=False).verdicts() == ["remote"]
 
 
 @pytest.mark.parametrize(

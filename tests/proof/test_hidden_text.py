@@ -1,0 +1,54 @@
+"""Kernels whose text only a run puts together."""
+
+import json
+
+import pytest
+
+from tests.corpus import planned
+from tests.kernels import CALLER, HELPER, LOCAL, REMOTE_CALLER
+from tests.proof.test_build_steps import READ, site_in
+from tests.proof.test_joined_callers import INCLUDE
+
+FORMS = {"0x%02x": ", ", "0x%02X": ",\n", "%d": ",", "'%c'": ",", "\\x%02x": '"\n"', "\\%03o": ""}
+JIT = "Raw" + "Module"  # in pieces, or the proof of `samples/` would take this file for a JIT
+IN_A_STRING = {"host.cpp": f'auto text = R"({HELPER}{CALLER.split(chr(10), 1)[1]})";\n'}
+MAPS = "map" + "a.u64 %0, %1, %2;"
+TIRX = f"T.ptx.map{'a'}.u64(peer, tile, 1)\nT.cuda.func_{'call'}(NAME, peer, source, bar, CODE)\n"
+
+
+@pytest.mark.parametrize("files", [LOCAL, IN_A_STRING], ids=["header", "string"])
+@pytest.mark.parametrize("form", FORMS)
+def test_an_encoded_kernel_may_be_a_caller(files, form):
+    def verdicts(text):
+        encoded = FORMS[form].join(form % byte for byte in text.encode())
+        sources = files | {"dump.h": f'char code[] = {{"{encoded}"}};\n'}
+        return [each.verdict for each in planned({name: each.encode() for name, each in sources.items()}).sites]
+
+    assert (verdicts("no kernel"), verdicts(REMOTE_CALLER)) == (["local"], ["unproven"])
+
+
+@pytest.mark.parametrize(("text", "verdict"), [("TEXT", "local"), ("zlib.de" + "compress(TEXT)", "unproven")])
+def test_what_a_jit_decodes_may_be_a_caller(text, verdict):
+    files = {"jit.py": f"def build(text):\n    {JIT}(text)\n", "main.py": f"from jit import build\nbuild({text})\n"}
+    assert site_in(LOCAL | files).verdict == verdict
+
+
+@pytest.mark.parametrize(("code", "verdict"), [("''", "local"), (f"open(OP['file']){READ}", "unproven")])
+def test_a_python_kernel_that_loads_cpp_may_be_a_caller(code, verdict):
+    assert site_in(LOCAL | {"tools/main.py": f"CODE = {code}\n{TIRX}"}).verdict == verdict
+
+
+@pytest.mark.parametrize(("callee", "verdict"), [("other", "local"), ("load_tile", "unproven")])
+@pytest.mark.parametrize("name", ["main.ipynb", "README.md"])
+def test_a_python_kernel_in_a_notebook_or_in_prose_is_a_caller(project, name, callee, verdict):
+    code = "import tvm\n" + TIRX.replace("NAME", f'"{callee}"')
+    text = json.dumps({"cells": [{"source": [code]}]}) if name.endswith("ipynb") else f"```python\n{code}```\n"
+    assert project(LOCAL | {name: text}).verdicts() == [verdict]
+
+
+@pytest.mark.parametrize(("opcode", "verdict"), [("mov.u64 %0, %1;", "local"), (MAPS, "unproven")])
+@pytest.mark.parametrize(("name", "table"), [("isa/ops.py", "OPS = "), ("isa/ops.json", "")])
+def test_a_bare_opcode_may_fill_a_templates_field(name, table, opcode, verdict):
+    kernel = f'''K = """{INCLUDE} "copy.cuh"\n__global__ void k(char* p) {{ $setup load_tile(p, p, 0); }}"""\n'''
+    kernel = kernel.replace("$setup", "__shared__ char s[8]; $setup").replace("(p, p, 0)", "(s, p, s)")
+    assert site_in(LOCAL | {"main.py": kernel, name: table + json.dumps({"peer": opcode})}).verdict == verdict
