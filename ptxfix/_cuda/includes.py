@@ -24,7 +24,7 @@ _IS_COMPUTED = re.compile(rb'\w+(?:\s+[A-Z_\d]+)*\s*(?:[("<]|/[/*]|$)')
 _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
 _FILE_MACRO = re.compile(rb'#%bdefine\b%b(\w+)%b["<]([^">\n]+)' % (BLANKS, BLANKS, BLANKS))
 _CONFIGURED = (".in", ".cmake", *TEMPLATE_SUFFIXES)
-_KEPT_SETS = 48  # each can hold thousands of files
+_KEPT_FILES = 2**19  # in the sets of one cache, each of which can hold the whole tree
 
 
 class Include(NamedTuple):
@@ -54,10 +54,11 @@ class Includes:
         self._exists = cache(_exists)
         self._look_up = cache(self._name_and_targets)
         self._included_by = cache(self._targets_of)
-        self.above = lru_cache(_KEPT_SETS)(self._above)
-        self.below = lru_cache(_KEPT_SETS)(self._below)
-        self.near = lru_cache(_KEPT_SETS)(self._near)
-        self.roots = lru_cache(_KEPT_SETS)(self._roots)
+        bounded = lru_cache(max(_KEPT_FILES // (len(workspace.sources) + 1), 48))
+        self.above = bounded(self._above)
+        self.below = bounded(self._below)
+        self.near = bounded(self._near)
+        self.roots = bounded(self._roots)
 
     @cached_property
     def sources(self) -> list[Source]:

@@ -18,7 +18,7 @@ _OF_TVM = re.compile(rb"ptx_cp_async_bulk(?![\w`])"), re.compile(rb"bulk\.tensor
 _OF_NVGPU = re.compile(rb"nvgpu\.(?:tma[._]async[._]load|TmaAsyncLoadOp)(?![\w`])")
 _OF_FORTRAN = re.compile(rb"tma_bulk_(?:load|g2s|ld[cir]\d)\b", re.IGNORECASE)
 _OTHER_SEPARATORS = re.compile(rb"async\W{1,4}bulk\W.*shared\W{1,2}(?:cluster|[{%$]\w*)[^\w.]{1,5}global\b")
-_ENCODED = encodings_of(b"shared::cluster.global")
+_ENCODED = encodings_of(b"ter.global")  # of `shared::cluster.global`
 _COMMENT_START = re.compile(rb"(?:^|\s)(?:#|//)|^\s*[!;*]")
 
 

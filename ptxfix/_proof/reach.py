@@ -51,8 +51,6 @@ class Reach:
         is_unmarked = definition.kind in (Kind.FUNCTION, Kind.LOOSE) and not definition.head_says("__device__")
         if definition.is_kernel or is_unmarked or (definition.kind is Kind.LOOSE and not definition.macro_uses):
             self._kernels.append(definition)
-        if definition.is_only_a_kernel:
-            return
         self.unnamed.update(self._ways_with_no_name(definition, roots))
         self.library_calls += self._facts.included_by_libraries(definition.source)
         for holder in () if definition.kind is Kind.MACRO else self._facts.holders(definition.source):
@@ -171,5 +169,7 @@ class Reach:
         known = self.definitions.get(definition, frozenset())
         if not roots <= known:
             self.definitions[definition] = known | roots
-            if definition not in self._pending:
+            if definition.is_only_a_kernel:  # it may end the search, so it does not wait for the other users
+                self._kernels.append(definition)
+            elif definition not in self._pending:
                 self._pending.append(definition)

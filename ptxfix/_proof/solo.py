@@ -109,8 +109,9 @@ class Callees:
             yield self.cut_short
 
     def _from_kernel(self, kernel: Definition) -> Iterator[Step]:
-        """What is no kernel itself runs the template kernels that it names."""
+        """What is no kernel itself runs the template kernels that it names. Its own constructs need no index."""
         self._enters_kernels, self._parameter_words = not kernel.is_only_a_kernel, kernel.head_words
+        yield from self._facts.constructs(kernel, self._facts.construct_names(self.files))
         twins = (each for name in sorted(kernel.names) for each in self._tree.named(name, self.files))
         self._add([kernel, *(each for each in twins if _may_declare_size(each, kernel))])
         yield from self._walk()
