@@ -8,12 +8,12 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._embedded.outside import any_construct
 from ptxfix._finding import Finding, Spelling
 from ptxfix._model import Chain, Language, Proof, Skipped, Step, Verdict
-from ptxfix._proof.file_changes import FileChanges
-from ptxfix._proof.loaders import edits_text
-from ptxfix._proof.paths import COMPUTED_STEM
 from ptxfix._ptx import rewrite
 from ptxfix._ptx.module import Module, ModuleCopy, Position, may_hold_cluster_copy
 from ptxfix._ptx.proof import Judgement, judge, weakest
+from ptxfix._scripts.file_changes import FileChanges
+from ptxfix._scripts.loaders import edits_text
+from ptxfix._scripts.paths import COMPUTED_STEM
 from ptxfix._source import Edit, Source, Span
 from ptxfix._workspace import FileKind
 

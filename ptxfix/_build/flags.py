@@ -98,8 +98,8 @@ def implied_targets(arch: str) -> list[tuple[str, str]]:
 
 
 def generated_code(text: str) -> list[tuple[str, str]]:
-    """The targets in each `arch=...,code=...` of a text."""
-    found = re.findall(r"arch=(compute_\w+),code=([\w,\[\]\\\"']+)", text)
+    """The targets in each `arch=...,code=...` or `-arch ... -code ...` of a text."""
+    found = re.findall(r"arch(?:itecture)?[= ](compute_\w+)(?:,| +-| +--gpu-)code[= ]([\w,\[\]\\\"']+)", text)
     return [(virtual, code) for virtual, codes in found for code in re.findall(r"(?:sm|compute)_\w+", codes)]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -34,7 +34,6 @@ class Definition:
     names: set[bytes]  # all that it may answer to
     namespaces: tuple[bytes, ...] = ()
     directive: Directive | None = None  # of a macro
-    files_holding: Callable[[bytes], Iterable[Source]] = field(default=lambda _: (), repr=False)  # a word
 
     @property
     def source(self) -> Source:
@@ -189,7 +188,7 @@ class Definition:
         with_bodies = _SPECIALISATION.search(self.head) is not None
         near = self.preprocessor.defines.includes.near(self.source)
         names = self.names & {self.title.text} or self.names  # a method also answers to its class's name
-        holders = ((name, each) for name in names for each in near.intersection(self.files_holding(name)))
+        holders = ((name, each) for name in names for each in near.intersection(self.preprocessor.words.holding(name)))
         return any(_marks(self.preprocessor, *each, with_bodies=with_bodies) for each in holders)
 
     @cached_property

@@ -18,6 +18,7 @@ from ptxfix._cuda.lexer import Token, TokenKind
 from ptxfix._cuda.macros import Definitions, Expander, Macro
 from ptxfix._cuda.scripts import Scripts
 from ptxfix._cuda.targets import Target
+from ptxfix._cuda.word_index import WordIndex
 from ptxfix._errors import LimitError
 from ptxfix._library import Library
 from ptxfix._source import Source, Span
@@ -41,9 +42,11 @@ class Preprocessor:
         targets: Sequence[Target],
         given: Iterable[str],
         library: Library,
+        words: WordIndex,
     ) -> None:
         """`given` are the user's `-D`."""
         self.flags = flags
+        self.words = words
         settings = (each.partition("=") for each in given)
         lines = (f"#define {name} {value if is_set else 1}\n" for name, is_set, value in settings)
         self._given = {macro.name: macro for macro in _macros_in("".join(lines))}

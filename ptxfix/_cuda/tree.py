@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
-from itertools import islice
+from itertools import filterfalse, islice
 
 from ptxfix import _limits
 from ptxfix._cuda.build_flags import BuildFlags, plain
@@ -72,7 +72,7 @@ class Tree:
     def preprocessor(self) -> Preprocessor:
         options = self.options
         targets = SM_12X + LATER + (() if options.guard is Guard.ARCH else BEFORE_SM_12X)
-        return Preprocessor(self.includes, self.flags, self.scripts, targets, options.defines, self.library)
+        return Preprocessor(self.includes, self.flags, self.scripts, targets, options.defines, self.library, self.words)
 
     def file(self, source: Source) -> File:
         return self.preprocessor.file(source)
@@ -89,8 +89,6 @@ class Tree:
         if source not in self._code:
             self._code[source], self._macros[source] = definitions_in(source, self.preprocessor)
             self._held += source.size
-            for definition in self._code[source]:
-                definition.files_holding = self._holding_the_word
             for definition in () if self.is_library(source) else (*self._code[source], *self._macros[source]):
                 for name in definition.names:
                     self._named.setdefault(name, []).append(definition)
@@ -134,9 +132,6 @@ class Tree:
         holders = (each for each in files if name in each.text) if is_a_librarys else self._spelling(name, files)
         for source in sorted(holders, key=lambda each: each.name):
             yield from self._holding_in(source, name, not is_a_librarys and source in self._may_paste(name))
-
-    def _holding_the_word(self, word: bytes) -> list[Source]:
-        return self.words.holding(word)
 
     def _holders(self, source: Source, name: bytes, may_paste: bool) -> list[Definition]:
         text, found = source.text, self.definitions(source)
@@ -208,7 +203,7 @@ class Tree:
 
     @cached_property
     def words(self) -> WordIndex:
-        return WordIndex(each for each in self.includes.sources if not self.is_library(each))
+        return WordIndex(filterfalse(self.is_library, self.includes.sources))
 
     @cached_property
     def symbols(self) -> list[bytes]:

@@ -3,19 +3,26 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 
 from ptxfix._cuda.lexer import words_in_text, words_of
 from ptxfix._source import Source
 
 
 class WordIndex:
+    """It reads its files when it is first asked."""
+
     def __init__(self, sources: Iterable[Source], text_of: Callable[[Source], bytes] = lambda each: each.text) -> None:
         self._sources = list(sources)
-        self._holders: dict[bytes, array[int]] = defaultdict(partial(array, "H" if len(self._sources) < 2**16 else "I"))
+        self._text_of = text_of
+
+    @cached_property
+    def _holders(self) -> "dict[bytes, array[int]]":
+        holders: dict[bytes, array[int]] = defaultdict(partial(array, "H" if len(self._sources) < 2**16 else "I"))
         for number, source in enumerate(self._sources):
-            for word in words_in_text(text_of(source)):
-                self._holders[word].append(number)
+            for word in words_in_text(self._text_of(source)):
+                holders[word].append(number)
+        return holders
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._holders)

@@ -11,7 +11,7 @@ from ptxfix._embedded import opaque
 from ptxfix._embedded.library_names import LibraryNames
 from ptxfix._finding import Finding
 from ptxfix._model import Skipped
-from ptxfix._proof.loaders import COMPILES
+from ptxfix._scripts.loaders import COMPILES
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, Workspace
 

@@ -10,7 +10,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._embedded.constructs import construct_in
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._model import Options, Step
-from ptxfix._proof.hidden_text import encoded_kernels
+from ptxfix._scripts.hidden_text import encoded_kernels
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import Workspace
 

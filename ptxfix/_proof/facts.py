@@ -15,16 +15,16 @@ from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
-from ptxfix._proof.file_changes import FileChanges
 from ptxfix._proof.fragments import construct_in_a_kernels_text, first_kernel_in_text
-from ptxfix._proof.hidden_text import encoded_kernels, kernels_that_load_cpp
 from ptxfix._proof.listings import Listings
 from ptxfix._proof.mappings import Mappings
-from ptxfix._proof.missing_headers import MissingHeaders
 from ptxfix._proof.namesakes import Namesakes
-from ptxfix._proof.spare_files import SpareFiles
-from ptxfix._proof.texts import Texts
-from ptxfix._proof.writers import Writers
+from ptxfix._scripts.file_changes import FileChanges
+from ptxfix._scripts.hidden_text import encoded_kernels, kernels_that_load_cpp
+from ptxfix._scripts.missing_headers import MissingHeaders
+from ptxfix._scripts.spare_files import SpareFiles
+from ptxfix._scripts.texts import Texts
+from ptxfix._scripts.writers import Writers
 from ptxfix._source import Source, Span, readable
 
 TEMPLATE_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")

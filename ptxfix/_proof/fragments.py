@@ -8,7 +8,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof.constructs import BARE_OPCODE, construct_in_text, likely_holders, may_hold_constructs
-from ptxfix._proof.texts import Texts
+from ptxfix._scripts.texts import Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 

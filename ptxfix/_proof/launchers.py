@@ -8,7 +8,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.heads import UNSPELLED, Kind
 from ptxfix._proof import links
 from ptxfix._proof.facts import Facts
-from ptxfix._proof.writers import Writer
+from ptxfix._scripts.writers import Writer
 from ptxfix._source import Source
 
 

@@ -9,7 +9,7 @@ from ptxfix._cuda.lexer import without_escapes
 from ptxfix._cuda.tree import Tree
 from ptxfix._library.names import Names
 from ptxfix._proof.constructs import construct_in_text
-from ptxfix._proof.texts import AS_A_VALUE
+from ptxfix._scripts.texts import AS_A_VALUE
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FORTRAN_SUFFIXES, FileKind
 

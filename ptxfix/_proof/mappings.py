@@ -7,8 +7,8 @@ from functools import cached_property
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof.texts import COMPUTED_INCLUDE, Texts
-from ptxfix._proof.writers import Writers
+from ptxfix._scripts.texts import COMPUTED_INCLUDE, Texts
+from ptxfix._scripts.writers import Writers
 from ptxfix._source import Source, Span, readable
 
 _BLANKS = rb'(?:[\s"]|\\[nt\n])*+'

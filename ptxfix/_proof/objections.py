@@ -9,9 +9,9 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._finding import Objection, Weight
 from ptxfix._model import Chain, Kernel, Step
 from ptxfix._proof.facts import Facts
-from ptxfix._proof.paths import leading_to
 from ptxfix._proof.reach import Reach
 from ptxfix._proof.trace.values import Base, Mark, Trail, Value
+from ptxfix._scripts.paths import leading_to
 from ptxfix._source import Source
 
 _TRIGRAPH = rb"\?\?[/=<>]"

@@ -16,10 +16,10 @@ from ptxfix._model import Step
 from ptxfix._proof import links, pointers, prototypes
 from ptxfix._proof.containment import may_be_a_hook
 from ptxfix._proof.launchers import Launchers
-from ptxfix._proof.loaders import splices
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.switches import joins_words
-from ptxfix._proof.writers import FIELD, Writer
+from ptxfix._scripts.loaders import splices
+from ptxfix._scripts.writers import FIELD, Writer
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import FileKind
 

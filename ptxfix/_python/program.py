@@ -40,6 +40,8 @@ class Repository:
         texts = PeerTexts(workspace)
         self.unseen_callers = UnseenCallers(self.imports, texts)
         self.unseen_changes = UnseenChanges(self.imports, texts)
+        modules = [each for each in workspace.sources if each.name.endswith(".py")]
+        self.has_a_method = cache(lambda name: any(b" def %b(" % name.encode() in each.text for each in modules))
 
 
 class Program:
@@ -77,8 +79,7 @@ class Program:
         """Of the tree's, on an object whose class is not known."""
         if not isinstance(call.func, ast.Attribute) or self.outside_name(call.func):
             return False
-        method = b" def %b(" % call.func.attr.encode()
-        return any(method in each.text for each in self.imports.workspace.sources if each.name.endswith(".py"))
+        return self.repository.has_a_method(call.func.attr)
 
     def readers(self, binder: ast.AST, followed_by: bytes = b"", sign: bytes = b"") -> Iterator[ast.AST]:
         """The nodes that may read a variable, nearest first. One that takes its whole module is among them.

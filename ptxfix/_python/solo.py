@@ -59,8 +59,9 @@ class KernelFinder:
                 construct = self._first_in(_nearest_first([definition], graph.callees))
             if construct:
                 return self._named(definition, construct)
-        _refuse(map(constructs.unreadable_in, _nearest_first(builders, graph.callees)))
-        for module in dict.fromkeys(each.span.source for each in _nearest_first(builders, graph.callees)):
+        callees, again = tee(_nearest_first(builders, graph.callees))
+        _refuse(map(constructs.unreadable_in, callees))
+        for module in dict.fromkeys(each.span.source for each in again):
             graph.program.repository.unseen_changes.refuse_clusters(module)
         construct = self._handed_to(builders, list(helpers)) if builders else None
         return tuple(kernel for builder in builders for kernel in self._named(builder, construct))

@@ -98,6 +98,8 @@ def test_a_broken_database_is_an_error_only_if_it_was_asked_for(project, builds,
         ("nvcc -arch=sm_120a", None),
         ("nvcc -arch=compute_90\nblack -l 120 .\nCUDA_HOME = /usr/local/cuda-12.1", 90),
         ('nvcc -arch=compute_90\nKNOWN = [\n  "9.0",\n  "12.0a",\n]', None),
+        ("nvcc -arch=compute_90 -code=sm_120 k.cu", 90),
+        ("nvcc --gpu-architecture compute_100 --gpu-code sm_100,sm_120 k.cu", 100),
     ],
 )
 def test_older_ptx_on_sm_120_is_noticed(build_file, virtual):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ptxfix._cuda.tree import Tree
-from ptxfix._proof import paths
+from ptxfix._scripts import paths
 from ptxfix._source import Source
 
 _APPLIES_ANY = re.compile(rb"""(?i:git)\w*\b.*\b(?:apply|am)\b|(?:^|[\t|;&"'] *)patch(?: +[-<$]|$)""", re.MULTILINE)

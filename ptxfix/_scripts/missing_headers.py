@@ -8,8 +8,8 @@ from pathlib import Path
 from ptxfix._cuda.includes import HOLE_HEADER, Include, is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof import paths
-from ptxfix._proof.file_changes import FileChanges
+from ptxfix._scripts import paths
+from ptxfix._scripts.file_changes import FileChanges
 from ptxfix._source import Source, Span
 from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ptxfix._cuda.encodings import encodings_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof.loaders import READS, compiling, doing, python_with
+from ptxfix._scripts.loaders import READS, compiling, doing, python_with
 from ptxfix._source import Span
 
 DECODES = re.compile(rb"(?:b\d\ddecode|a85decode|decompress|unhexlify|fromhex|urlopen|(?:pickle|marshal)\.loads?)\(")

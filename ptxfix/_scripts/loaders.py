@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ptxfix._cuda.tree import Tree
-from ptxfix._proof.paths import COMPUTED_FILE
+from ptxfix._scripts.paths import COMPUTED_FILE
 from ptxfix._source import Source, Span
 from ptxfix._workspace import JITS, FileKind
 

@@ -7,10 +7,10 @@ from functools import cache, cached_property
 
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
-from ptxfix._proof import paths
-from ptxfix._proof.commands import CPP_FILE, HAS_RECIPES, Commands, lines_of
-from ptxfix._proof.hidden_text import DECODES
-from ptxfix._proof.texts import Texts
+from ptxfix._scripts import paths
+from ptxfix._scripts.commands import CPP_FILE, HAS_RECIPES, Commands, lines_of
+from ptxfix._scripts.hidden_text import DECODES
+from ptxfix._scripts.texts import Texts
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind, is_a_template_of_cpp
 

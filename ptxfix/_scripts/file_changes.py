@@ -7,10 +7,10 @@ from itertools import chain
 
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
-from ptxfix._proof import paths
-from ptxfix._proof.commands import CPP_FILE, Commands, hands_on, lines_of, may_write, runs_an_editor
-from ptxfix._proof.generators import Generators
-from ptxfix._proof.revisions import Revisions
+from ptxfix._scripts import paths
+from ptxfix._scripts.commands import CPP_FILE, Commands, hands_on, lines_of, may_write, runs_an_editor
+from ptxfix._scripts.generators import Generators
+from ptxfix._scripts.revisions import Revisions
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 

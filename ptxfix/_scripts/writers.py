@@ -13,10 +13,18 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import starting_word, without_escapes, words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
-from ptxfix._proof.hidden_text import CALLS_CPP
-from ptxfix._proof.loaders import COMPILER_WORDS, COMPILES, NAMES_A_COMPILER, READS, loaders, opening_by_suffix, splices
-from ptxfix._proof.paths import file_names, leading_to
-from ptxfix._proof.texts import AS_A_VALUE, COMPUTED_INCLUDE, Texts
+from ptxfix._scripts.hidden_text import CALLS_CPP
+from ptxfix._scripts.loaders import (
+    COMPILER_WORDS,
+    COMPILES,
+    NAMES_A_COMPILER,
+    READS,
+    loaders,
+    opening_by_suffix,
+    splices,
+)
+from ptxfix._scripts.paths import file_names, leading_to
+from ptxfix._scripts.texts import AS_A_VALUE, COMPUTED_INCLUDE, Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 

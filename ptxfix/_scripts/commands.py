@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from ptxfix._cuda.tree import Tree
-from ptxfix._proof import paths
-from ptxfix._proof.loaders import splices
+from ptxfix._scripts import paths
+from ptxfix._scripts.loaders import splices
 from ptxfix._source import Source, Span
 from ptxfix._workspace import CPP_SUFFIX, FileKind
 

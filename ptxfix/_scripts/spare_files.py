@@ -8,9 +8,9 @@ from ptxfix import _limits
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._errors import LimitError
-from ptxfix._proof import paths
-from ptxfix._proof.commands import MOVER
-from ptxfix._proof.file_changes import FileChanges
+from ptxfix._scripts import paths
+from ptxfix._scripts.commands import MOVER
+from ptxfix._scripts.file_changes import FileChanges
 from ptxfix._source import Source
 from ptxfix._workspace import CPP_SUFFIX
 
