@@ -33,7 +33,8 @@ _PREDEFINED = re.compile(
     rb"__(?!CUDA|NV|VA_|FILE_|LINE_|FUNC|PRETTY_|DATE_|TIME)[A-Z]\w*|__has_\w+|_[A-Z]{2,}_\w+"
     rb"|_OPENMP|math_errhandling|FLT_EVAL_\w+"
 )
-_FOLDED = re.compile(rb"__is[A-Z]\w+|__builtin_(?:constant_p|object_size)")  # by the optimiser
+# The optimiser answers these tests, and not always as a run would.
+_FOLDED = re.compile(rb"__(?:nv\w*)?is(?:[A-Z]|space)\w+|is_\w+_from|__builtin_(?:constant_p|\w*object_size)")
 _HARMLESS_PRAGMAS = rb"once|unroll|message|warning|omp|nv_diag|(?:GCC|clang) diagnostic"
 _RENUMBERS = re.compile(rb"(?m)^[ \t]*#[ \t]*(?:line\b|\d)")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"#\s*(?:error|warning|pragma\s+(?:%b))[^\n]*" % _HARMLESS_PRAGMAS)
@@ -90,7 +91,7 @@ def _within(tree: Tree, definition: Definition) -> Iterator[Step]:
     if found := _OF_THE_HOST.search(definition.code):
         place = Span(definition.source, definition.start + found.start(), definition.start + found.end())
         yield Step(place, f"`{readable(found[0])}`, which depends on the host,")
-    for word in sorted(filter(_FOLDED.fullmatch, definition.written_words)):
+    for word in sorted(filter(_FOLDED.fullmatch, definition.words)):
         yield Step(
             definition.mention(word) or definition.title, f"`{readable(word)}`, which `-G` may answer otherwise,"
         )

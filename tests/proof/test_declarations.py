@@ -139,6 +139,8 @@ def test_a_script_may_switch_on_both_the_include_and_the_call():
     [
         ("", {}, True),
         ("if (!__is" + "Shared(tile + 9)) return;", {}, False),
+        ("if (!__nv_is" + "Shared_impl(tile + 9)) return;", {}, False),
+        ("#define IN(space) __is#" + "#space\n  if (!IN(Shared)(tile + 9)) return;", {}, False),
         ("", {"Makefile": "all:\n\tnvcc -Xcompiler -inc" + "ludeearly.h k.cu\n"}, False),
     ],
 )
