@@ -46,10 +46,10 @@ def whole_file(file: File, preprocessor: Preprocessor) -> Definition:
     return Definition(preprocessor, file, 0, None, len(file.masked), Kind.LOOSE, {UNSPELLED})
 
 
-def flag_macro(name: bytes, value: Span, preprocessor: Preprocessor) -> Definition:
+def flag_macro(name: bytes, value: Span, words: set[bytes], preprocessor: Preprocessor) -> Definition:
     """A macro as a build file gives it. That file is no C++, so only its words count."""
     macro = Definition(preprocessor, File(value.source), value.start, None, value.end, Kind.MACRO, {name})
-    vars(macro).update(code=b"", written_words=set(), words=words_of(value.text), arms=[])
+    vars(macro).update(code=b"", written_words=set(), words=words, arms=[])
     return macro
 
 

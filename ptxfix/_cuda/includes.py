@@ -85,8 +85,10 @@ class Includes:
             folders = (folder, *(each.rpartition("/")[0] for each in self._workspace.links.get(str(source.path), ())))
             forced = () if is_header(source) else self._forced
             found = self._of[source] = [Include(-1, *self._look_up(os.fsencode(name), (folder,))) for name in forced]
-            for each in _INCLUDE.finditer(respelled(source.text)):
-                if (before := self._before(source, each)) in (b"//", b"///"):
+            text, is_cpp = respelled(source.text), self._workspace.kind(source) is FileKind.CUDA
+            for each in _INCLUDE.finditer(text):
+                before = text[text.rfind(b"\n", 0, each.start()) + 1 : each.start()].strip() if is_cpp else None
+                if before in (b"//", b"///"):
                     continue
                 if not each[3]:
                     is_near = each[1] and b"include_next" not in each[0]
@@ -97,12 +99,6 @@ class Includes:
                 elif _IS_COMPUTED.match(each[3]) or before == b"":  # then it is no sentence in a comment
                     found.append(Include(each.start(), os.fsdecode(each[3]), self._computed(each[3], folder), True))
         return self._of[source]
-
-    def _before(self, source: Source, include: re.Match[bytes]) -> bytes | None:
-        """The text before it on its line, in a file of C++."""
-        text, offset = include.string, include.start()
-        is_cpp = self._workspace.kind(source) is FileKind.CUDA
-        return text[text.rfind(b"\n", 0, offset) + 1 : offset].strip() if is_cpp else None
 
     def named(self, name: str) -> Sequence[Source]:
         return self._by_name.get(name, ())

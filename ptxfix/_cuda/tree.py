@@ -12,7 +12,7 @@ from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.definitions import definitions_in, flag_macro, whole_file
 from ptxfix._cuda.files import File
 from ptxfix._cuda.includes import Include, Includes
-from ptxfix._cuda.lexer import starting_word
+from ptxfix._cuda.lexer import starting_word, words_of
 from ptxfix._cuda.pastes import Pastes
 from ptxfix._cuda.preprocessor import Preprocessor
 from ptxfix._cuda.scripts import Scripts
@@ -107,9 +107,12 @@ class Tree:
     def flag_macros(self) -> dict[bytes, list[Definition]]:
         """Each value that a build file gives a macro. One that the build works out may be any word of that file."""
         found: dict[bytes, list[Definition]] = {}
+        words = cache(lambda value: words_of(value.text))
         for name, values in self.flags.values.items():
             spans = (each if plain(each) else Span(each.source, 0, each.source.size) for each in values if each.text)
-            found[name.encode()] = [flag_macro(name.encode(), span, self.preprocessor) for span in dict.fromkeys(spans)]
+            found[name.encode()] = [
+                flag_macro(name.encode(), it, words(it), self.preprocessor) for it in dict.fromkeys(spans)
+            ]
         return found
 
     def flag_macros_with(self, name: bytes) -> Iterator[Definition]:

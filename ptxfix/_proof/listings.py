@@ -25,11 +25,10 @@ class Listings:
 
     def calling(self, name: bytes, constructs: Names) -> Iterator[Source]:
         """Those with a construct. A script or a reader may make a unit of any. Fortran's names have no case."""
-        tree, call = (
-            self._tree,
-            re.compile(rb"""\b%b(?:\s*[(<]|\\?["']|%b)""" % (re.escape(name), AS_A_VALUE), re.IGNORECASE),
-        )
-        for source in (each for each in self._whole_files if call.search(without_escapes(each.text))):
+        tree, lowered = self._tree, name.lower()
+        call = re.compile(rb"""\b%b(?:\s*[(<]|\\?["']|%b)""" % (re.escape(name), AS_A_VALUE), re.IGNORECASE)
+        holders = (each for each in self._whole_files if lowered in each.text.lower())
+        for source in (each for each in holders if call.search(without_escapes(each.text))):
             text = source.text.lower() if source.name.lower().endswith(FORTRAN_SUFFIXES) else source.text
             headers = tree.own(tree.includes.below(frozenset([source])))
             others = (*headers, *(self._built if source in self._built else ()))

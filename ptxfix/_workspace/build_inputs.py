@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import translate
-from functools import cache
 from pathlib import Path
 
 from ptxfix._source import Source
@@ -24,6 +23,7 @@ _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
 _PATH = re.compile(rb"[\w.~/*-]+")
+_OBJECT_SUFFIXES = (".o", ".obj", ".a", ".cubin", ".fatbin")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")
 _MADE_LIBRARY = re.compile(rb"(?:add_library\(\s*|(?:-o|ar -?\w+) +\S*?lib)([\w-]+)(?![^)\n]*IMPORTED)")
 
@@ -46,7 +46,6 @@ def built_as_cuda(script: bytes) -> Iterator[str]:
 def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entry]:
     """A script may take any file that it names, or whose suffix it does, for code or for flags."""
     paths = {each: Path(each.seen) for each in files}
-    paths = {each: path for each, path in paths.items() if path.suffix}  # a licence or a list of owners names any file
     suffixes = {re.escape(os.fsencode(each.suffix[1:])) for each in paths.values()}
     has_a_suffix = re.compile(rb"\.(?:%b)(?!\w)" % b"|".join(sorted(suffixes))).search
     names = set[bytes]()
@@ -61,22 +60,32 @@ def backups(files: Iterable[Entry]) -> Iterator[Entry]:
     return (each for each in files if by_name(Path(each.seen).stem) is FileKind.CUDA)
 
 
-def binaries(files: Iterable[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
+def binaries(files: Sequence[Entry], scripts: Sequence[Source], stems: set[str]) -> Iterator[tuple[str, str]]:
     """Each with why it cannot be read. `stems` are those of the units, whose own objects do not count."""
     builds = [each.text for each in scripts if b"nvcc" in each.text or b"NVCC" in each.text]
-    flagged = [each.text for each in scripts if spells_a_device_link(each)]
-    linking = [_REMOVAL.sub(b"", each) for each in dict.fromkeys([*flagged, *builds]) if flagged]
+    if objects := [Path(each.seen) for each in files if each.seen.endswith(_OBJECT_SUFFIXES)]:
+        for path in _linked_with_no_source(objects, scripts, builds, stems):
+            yield str(path), "is linked as device code, with no source"
     unpacking = b" ".join(line for each in builds for line in _UNPACKS.findall(each))
     unpacked = set(map(os.fsdecode, unpacking.translate(_NAMES_ALONE).split()))
-    made = cache(lambda: {f"lib{os.fsdecode(name)}.a" for each in scripts for name in _MADE_LIBRARY.findall(each.text)})
-    objects = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
-    is_linked = re.compile("|".join(map(translate, [*objects, "*.a"]))).match
     for seen, _ in files:
         name = seen.rpartition(os.sep)[2]
-        if linking and is_linked(name) and name not in made() and not _is_made_of_a_unit(Path(seen), stems, linking):
-            yield seen, "is linked as device code, with no source"
-        elif (name in unpacked and by_name(name) is Hint.NO_CODE) or _may_unpack_to_cpp(name, scripts):
+        if (name in unpacked and by_name(name) is Hint.NO_CODE) or _may_unpack_to_cpp(name, scripts):
             yield seen, "is compressed or encoded"
+
+
+def _linked_with_no_source(
+    objects: Iterable[Path], scripts: Sequence[Source], builds: Sequence[bytes], stems: set[str]
+) -> list[Path]:
+    flagged = [each.text for each in scripts if spells_a_device_link(each)]
+    if not flagged:
+        return []
+    linking = [_REMOVAL.sub(b"", each) for each in dict.fromkeys([*flagged, *builds])]
+    made = {f"lib{os.fsdecode(name)}.a" for each in scripts for name in _MADE_LIBRARY.findall(each.text)}
+    inputs = {os.fsdecode(name) for each in linking for is_output, name in _OBJECT.findall(each) if not is_output}
+    is_linked = re.compile("|".join(map(translate, [*inputs, "*.a"]))).match
+    linked = (each for each in objects if is_linked(each.name) and each.name not in made)
+    return [each for each in linked if not _is_made_of_a_unit(each, stems, linking)]
 
 
 def _is_made_of_a_unit(file: Path, stems: set[str], scripts: Sequence[bytes]) -> bool:

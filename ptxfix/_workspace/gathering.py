@@ -59,8 +59,9 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     for pattern in sorted(each for each in built if "*" in each and each.strip("*/.")):
         units += [each for each in walk.files if fnmatchcase(each.seen, "*/" + pattern.lstrip("./"))]
     inventory.built = {each.real for each in (*units, *(each for each in walk.files if each.seen.endswith(".cu")))}
+    others = (each for each in walk.files if each.real not in inventory.by_path)
     unread = [
-        each for each in walk.files if each.real not in inventory.by_path and not each.seen.endswith(PATCHES_AND_PROSE)
+        each for each in others if may_be_built(Path(each.seen).name) and not each.seen.endswith(PATCHES_AND_PROSE)
     ]
     taken = named_by(texts, unread) if unread else ()
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
@@ -73,7 +74,7 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
             inventory.unread[inventory.name(seen)] = binary
     for seen, reason in binaries(walk.files, texts, _stems_of_units(inventory)):
         inventory.unread[inventory.name(seen)] = Unread(reason)
-    data = (each.real for each in unread if each.real not in inventory.by_path and may_be_built(Path(each.seen).name))
+    data = (each.real for each in unread if each.real not in inventory.by_path)
     inventory.data = [each for each in data if not _is_a_backup(each, inventory) and each not in inventory.patches]
 
 

@@ -105,7 +105,7 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
 def may_be_built(name: str) -> bool:
     """Of a file that was taken for no code. One with no suffix is a program, or a licence."""
     stem, _, suffix = name.rpartition(".")
-    return bool(stem) and suffix.lower() not in _NEVER_BUILT.split()
+    return bool(stem and suffix) and suffix.lower() not in _NEVER_BUILT.split()
 
 
 def is_binary(text: bytes) -> bool:
