@@ -19,6 +19,8 @@ _IN_BUILD_FILES = {
     b"COMPILE_DEFINITIONS": _ASSIGNMENT,
     b"defines = [": re.compile(rb'"(?P<name>[A-Za-z_]\w*)=%b' % _VALUE),
 }
+_CMAKE_DEFINITIONS = re.compile(rb"(?i:compile_definitions)\s*\(?[^()]*")
+_SWITCH = re.compile(rb"""(?<=[\s(:;"])(?!PUBLIC|PRIVATE|INTERFACE)(?P<name>[A-Z_][A-Z\d_]+)(?P<value>)(?![\w=<:])""")
 _HAS_A_BODY = re.compile(rb"\([^()]*\)=[\w(]")
 _FORCED = re.compile(rb"""-include(?<![\w-]-include)(?![\w-]++(?!\.\w))["', =\\\r\n\t]*+([^\s"']*)""")
 _SYNONYM = re.compile(rb"--pre-include|--?imacros")
@@ -63,7 +65,9 @@ def plain(value: Span) -> bytes | None:
 def _settings(source: Source, *, is_cpp: bool) -> Iterator[tuple[str, Span]]:
     text = source.text
     others = () if is_cpp else (pattern for word, pattern in _IN_BUILD_FILES.items() if word in text)
-    for found in chain(_options(text), *(each.finditer(text) for each in others)):
+    lists = _CMAKE_DEFINITIONS.finditer(text) if source.name.endswith(("CMakeLists.txt", ".cmake")) else ()
+    switches = (_SWITCH.finditer(text, *each.span()) for each in lists)
+    for found in chain(_options(text), *(each.finditer(text) for each in others), *switches):
         start, end = found.span("value") if found["value"] else (found.end(), found.end())
         is_joined_later = not found["value"] and b"=" in text[found.end("name") : end]  # "-DNAME=" + value
         has_parameters = text.startswith(b"(", end)

@@ -127,6 +127,8 @@ def _named(tree: Tree, definition: Definition, names: Names) -> Iterator[Step]:
     code = _BEFORE_A_MEMBER.sub(rb"\2\1", _ONE_CTA.sub(lambda found: b" " * len(found[0]), code))
     for found in names.finditer(b" ".join([code, *(words - definition.written_words)])):
         place = _at(definition, *found.span()) if found.end() <= len(code) else definition.title
+        if found.end() <= len(code) and place == definition.title and not definition.holds_device_code:
+            continue  # the program's own host code only shares the name
         fact = tree.library.fact(readable(found[0])) or tree.library.fact(f".{readable(found[0])}")
         yield Step(
             place, f"`{readable(found[0])}`" + ", by the `libraries` setting," * bool(fact and not fact.is_shipped)

@@ -16,11 +16,11 @@ from ptxfix._proof import containment, switches
 from ptxfix._proof.constructs import OPCODE, construct_in_text, may_hold_constructs
 from ptxfix._proof.facts import TEMPLATE_LIBRARY, Facts
 from ptxfix._proof.fragments import construct_in_a_fragment
-from ptxfix._source import Source
+from ptxfix._source import Source, readable
 from ptxfix._workspace import FileKind
 
-_MAPS = re.compile(rb"mapa\b|map_shared")
-_MEETS_A_PEER = re.compile(rb"%b|barrier\.cluster" % _MAPS.pattern)
+_MEETS_A_PEER = re.compile(rb"mapa\b|map_shared|barrier\.cluster")
+_RETURNS_NOTHING = re.compile(rb"\bvoid\s+\w+\s*\(")
 _JOINS_PIECES = KEYWORDS | {PASTES}
 
 
@@ -98,10 +98,16 @@ class Sight:
 
     def mapping_in_a_fork(self, files: frozenset[Source]) -> Step | None:
         """A switch that none of our builds sets may turn it on."""
-        names = self.facts.construct_names(files)
+        library, names = self._tree.library, self.facts.construct_names(files)
+        maps = re.compile(rb"mapa\b|%b" % library.mapping_functions)
 
         def is_unlisted(definition: Definition) -> bool:
-            return bool(_MAPS.search(definition.span.text)) and not any(names.among(definition.names))
+            """A name that only a pattern lists does not tell that the function returns a peer's address."""
+            returns_nothing = definition.kind is not Kind.FUNCTION or _RETURNS_NOTHING.search(definition.head)
+            is_listed = any(readable(each) in library.mappings for each in definition.names) or (
+                returns_nothing and any(names.among(definition.names))
+            )
+            return not is_listed and maps.search(definition.span.text) is not None
 
         return self._added_to_a_library(files, is_unlisted)
 

@@ -81,7 +81,8 @@ def in_libraries(tree: Tree, name: bytes, definition: Definition) -> Iterator[Sp
     headers = (each for each in files if tree.is_library(each) and name in each.text and call.search(each.text))
     for header in sorted(headers, key=lambda each: each.name):
         code = tree.file(header).masked
-        if (found := call.search(code)) and not re.search(starting_word(name) + BODY_FOLLOWS, code):
+        is_its_own = b"__global__" not in code and re.search(starting_word(name) + BODY_FOLLOWS, code)
+        if (found := call.search(code)) and not is_its_own:
             yield Span(header, found.start(), found.start() + len(name))
 
 

@@ -11,7 +11,7 @@ from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._library import is_reserved
 from ptxfix._model import macro_name
-from ptxfix._source import Source
+from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind, Workspace
 
 _STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|(?:CUDA|CXX)_STANDARD\W+|(?:cuda|cxx)_std[_=])(03|11|14|17|20|23|[$%{])")
@@ -27,6 +27,7 @@ _PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\b|\bCHAR_M")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is, and signed on x86.
 _OTHER_SIGN = "signed" if platform.machine() == "aarch64" else "unsigned"
 _OTHER_CHAR = {"cicc": f"--{_OTHER_SIGN}_chars", "compiler": f"-f{_OTHER_SIGN}-char"}  # by the tool that takes it
+_EXPORTED = re.compile(rb"INTERFACE\s[^()]*")  # in CMake, what a library's users are built with
 _ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")
 
 
@@ -65,13 +66,14 @@ class Variants:
         return sorted(found - self._given - {"NDEBUG"})
 
     def _toolkit_switches(self) -> Iterator[Flags]:
-        """A value that the build works out is tried as off and as on."""
+        """And those that a dependency sets for its users. A value that the build works out is tried as off and on."""
         scripts, flags = self._tree.scripts, self._tree.flags.values
         words = (each for each in scripts.words if each.startswith(_OF_THE_TOOLKIT) and each.isupper())
         values = {each.decode("latin-1"): {b"0", b"1"} for each in words if self._own(scripts.spelling(each))}
-        for name in filter(is_reserved, flags):
-            own = (plain(each) for each in flags[name] if self._own([each.source]))
-            values[name] = {it for each in own for it in ([each] if each else [b"0", b"1"])}
+        for name, spans in flags.items():
+            given = (each for each in spans if (is_reserved(name) if self._own([each.source]) else _is_exported(each)))
+            if options := {it for each in map(plain, given) for it in ([each] if each else [b"0", b"1"])}:
+                values[name] = options
         for name in sorted(values.keys() - self._given):
             yield from (Flags(macros={name: f"{name}={each.decode('latin-1')}"}) for each in sorted(values[name]))
         if self._own(scripts.spelling(b"cpp_extension")):  # torch adds these flags by itself
@@ -88,6 +90,10 @@ class Variants:
         return [each for each in files if not self._tree.workspace.dependency(each)]
 
 
+def _is_exported(value: Span) -> bool:
+    return any(each.start() < value.start <= each.end() for each in _EXPORTED.finditer(value.source.text))
+
+
 def _named_in(names: set[str], files: Iterable[Source]) -> set[str]:
     words = {name.encode() for name in names}
     return {word.decode() for each in files if words for word in words & words_of(each.text)}
@@ -96,11 +102,10 @@ def _named_in(names: set[str], files: Iterable[Source]) -> set[str]:
 def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flags]:
     scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA or b"nvcc " in each.text)
     years, has_fast_math = {_NVCCS_OWN}, False
-    for text in (each.text for each in (*scripts, *workspace.prose) if not workspace.dependency(each)):
-        for year in map(
-            bytes.decode,
-            _STANDARD.findall(text) if any(each in text for each in (b"++", b"_STANDARD", b"_std")) else (),
-        ):
+    for source in (*scripts, *workspace.prose):
+        text = b" ".join(_EXPORTED.findall(source.text)) if workspace.dependency(source) else source.text
+        may_name_one = any(each in text for each in (b"++", b"_STANDARD", b"_std"))
+        for year in map(bytes.decode, _STANDARD.findall(text) if may_name_one else ()):
             years.update([year] if year.isdigit() else _COMPUTED)
         years.update("14" if each.startswith(b"1") else "20" for each in _OTHER_SPELLING.findall(text))
         has_fast_math |= any(each in text for each in _FAST_MATH)

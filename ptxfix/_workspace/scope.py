@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,19 +73,21 @@ def _tree(path: Path) -> Path:
 
 
 def _project(path: Path) -> Path:
-    """Outside git nothing says for sure where a project ends, so take the nearest sign of its top."""
+    """Outside git nothing says for sure where a project ends. With no mark of its top, the widest guess is safest."""
     folder = path if path.is_dir() else path.parent
-    for candidate in (folder, *folder.parents):
-        if _holds_many_projects(candidate):
-            break
-        if any(os.path.lexists(candidate / name) for name in _PROJECT_FILES):
-            return candidate
-    here = Path.cwd()
-    if here in folder.parents and not _holds_many_projects(here):
-        is_part = path != folder or folder.relative_to(here).parts[0] in _CODE_FOLDERS
-        if is_part or any(file.name in _BUILD_FILES or by_name(file.name) is FileKind.CUDA for file in here.iterdir()):
-            return here
-    return folder
+    around = list(takewhile(lambda each: not _holds_many_projects(each), (folder, *folder.parents)))
+    if marked := next((each for each in around if _holds_one_of(each, _PROJECT_FILES)), None):
+        return marked
+    guesses = [each for each in around if _holds_one_of(each, _BUILD_FILES)]
+    if (here := Path.cwd()) in around[1:]:
+        guesses += [each.parent for each in around if each.name in _CODE_FOLDERS and here in each.parents]
+        if path != folder or any(by_name(each.name) is FileKind.CUDA for each in here.iterdir()):
+            guesses.append(here)
+    return min(guesses, key=lambda each: len(each.parts), default=folder)
+
+
+def _holds_one_of(folder: Path, names: Iterable[str]) -> bool:
+    return any(os.path.lexists(folder / name) for name in names)
 
 
 def _holds_many_projects(folder: Path) -> bool:

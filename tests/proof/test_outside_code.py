@@ -254,3 +254,23 @@ def test_a_library_may_define_the_method_that_one_specialisation_only_declares(b
     top = f"template <int N> struct Pair {{ static __device__ unsigned step(unsigned at) {body} }};\n"
     top += "template <> struct Pair<1> { static __device__ unsigned step(unsigned) { return 0; } };\n"
     assert site_in({"k.cu": kernel(f"  d += Pair<2>::step(d);\n  {COPY}\n", top)}).verdict == verdict
+
+
+@pytest.mark.parametrize(("mark", "verdict"), [("__device__", "local"), ("__global__", "unproven")])
+def test_a_kernel_in_a_fork_may_call_the_projects_function_beside_a_namesake(mark, verdict):
+    fork = f"// NVIDIA\nstruct Tile {{ void load_tile() {{}} }};\n{mark} void all() {{ load_tile(0, 0, 0); }}\n"
+    files = {"own.cu": f"{INCLUDE} <cutlass/cutlass.h>\n{LOCAL['own.cu']}", "lib/cutlass/cutlass.h": fork}
+    assert site_in(LOCAL | files).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("host_code", "verdict"),
+    [
+        ("int most(int* n) { return cudaOccupancyMaxPotentialClusterSize(n, 0, 0); }", "local"),
+        ("int MostClusters() { return 8; }", "local"),
+        ("int most() { return sizeof(cutlass::arch::ClusterBarrier); }", "unproven"),
+    ],
+)
+def test_a_host_name_that_only_looks_like_a_librarys_is_no_construct(host_code, verdict):
+    unit = f"{INCLUDE} <cutlass/cutlass.h>\n{host_code}\n" + kernel(f"  {COPY}\n")
+    assert site_in({"k.cu": unit}).verdict == verdict

@@ -247,9 +247,9 @@ def test_a_word_in_capitals_that_no_file_defines_may_complete_a_construct(top, s
     assert [site_in({"k.cu": each}).verdict for each in units] == ["local", "unproven"]
 
 
-@pytest.mark.parametrize(("name", "is_settled"), [("set_block_rank", True), ("placed", False)])
-def test_a_mapping_that_a_fork_adds_may_stand_under_a_switch(name, is_settled):
-    mapping = 'asm("map" "a.u32 %0, %0, 0;" : "+r"(at));'.replace('" "', "")
+@pytest.mark.parametrize(("name", "is_settled"), [("set_block_rank", True), ("placed", False), ("to_remote", False)])
+@pytest.mark.parametrize("mapping", ['asm("map' + 'a.u32 %0, %0, 0;" : "+r"(at));', "at = set_block_rank(at, 0);"])
+def test_a_mapping_that_a_fork_adds_may_stand_under_a_switch(mapping, name, is_settled):
     fork = f"// NVIDIA\n__device__ unsigned {name}(unsigned at) {{\n#ifdef FAR\n{mapping}\n#endif\nreturn at; }}\n"
     unit = f"{INCLUDE} <cutlass/cutlass.h>\n{IN_A_CLUSTER['k.cu']}// It may call {name}.\n"
     site = site_in(IN_A_CLUSTER | {"k.cu": unit, "lib/cutlass/cutlass.h": fork})

@@ -157,6 +157,19 @@ def test_a_build_that_fails_for_an_empty_header_of_ours_may_still_be_made(answer
     assert answer({"a.cu": unit, "README.md": "It also builds as c++20."}).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("setting", "condition", "verdict"),
+    [
+        ("options(x PRIVATE -std=c+" + "+20)", "__cplusplus > 201703", Verdict.LOCAL),
+        ("options(x INTERFACE -std=c+" + "+20)", "__cplusplus > 201703", Verdict.REMOTE),
+        ("definitions(x INTERFACE FAR_AWAY)", "FAR_AWAY", Verdict.REMOTE),
+    ],
+)
+def test_a_unit_is_built_with_what_a_dependency_sets_for_its_users(answer, setting, condition, verdict):
+    unit = INCLUDE + kernel(f"\n#if {condition}\n{REMOTE_CALL}\n#else\n{LOCAL_CALL}\n#endif\n", PAIR)
+    assert answer({"a.cu": unit, "third_party/x/CMakeLists.txt": f"target_compile_{setting}\n"}).verdict == verdict
+
+
 def test_past_the_limit_no_compiler_starts(answer):
     files = {f"{number}.cu": INCLUDE for number in range(PROOF_UNITS + 1)}
     proof = answer(files, build=BuildOptions(nvcc=Path("/absent")))

@@ -104,6 +104,20 @@ def test_outside_git_the_project_is_found_from_its_signs(project, monkeypatch):
     assert names(opened(made, "q/include")) == names(opened(made, "q/include/b.h")) == ["include/b.h", "src/c.cu"]
 
 
+@pytest.mark.parametrize(
+    ("files", "here", "asked"),
+    [
+        (["p/CMakeLists.txt", "p/a/CMakeLists.txt", "p/a/k.cu"], "p/a", "p/a"),
+        (["p/Makefile", "p/a/b/k.cu"], ".", "p/a/b"),
+        (["p/include/a/k.cuh"], ".", "p/include/a"),
+    ],
+)
+def test_outside_git_the_callers_beside_a_folder_are_read(project, monkeypatch, files, here, asked):
+    made = project(dict.fromkeys([*files, "p/other/pair.cu", "q/unrelated.cu"], ""), git=False)
+    monkeypatch.chdir(made.root / here)
+    assert opened(made, asked).root == made.root / "p"
+
+
 def test_two_repositories_are_read_without_their_neighbours(project):
     one, two, _ = (project({"a.cu": "x"}, name=name) for name in ("one", "two", "three"))
     assert names(Workspace.open(Options((one.root, two.root)))) == ["one/a.cu", "two/a.cu"]
