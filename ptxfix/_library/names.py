@@ -23,7 +23,7 @@ class Names:
     def functions_among(self, words: Iterable[bytes]) -> Iterator[bytes]:
         """Those that count only as a function's name, since variables have them too."""
         match = self._pattern.match
-        return (each for each in self.among(words) if match(each + b"<") and not match(each))
+        return (each for each in self.among(words) if match(each + b"<>") and not match(each))
 
 
 def words_with(pieces: Iterable[bytes], words: Iterable[bytes]) -> list[bytes]:
@@ -42,5 +42,5 @@ def _spelled(name: str) -> str:
     if name.endswith("()"):
         return rf"{word}(?=\s*\()"
     if name.endswith("("):
-        return rf"{word}(?=\s*[(<])|(?<=::){word}"
+        return rf"{word}(?=\s*(?:\(|<[^;]*>))|(?<=::){word}"
     return r"(?<=[.>:])" * name.startswith(".") + word + r"(?=\s*::)" * name.endswith("::")

@@ -16,8 +16,7 @@ from ptxfix._workspace import FileKind
 _IS_CPP = rb"""\basm\b[\s\w]*\(|\w\([^()\n]*\);|__(?:cluster|block_size|attribute)|(?:::|[.=])(?:%b)|(?:%b)\s*[(<]"""
 _KERNEL = re.compile(rb"__global__[^;{}]*\{")
 _INCLUDE = re.compile(rb"^#include", re.MULTILINE)  # as in a template, and not in a program's string
-_READS_DOCSTRINGS = re.compile(rb"__doc__|get_?doc")
-_BEFORE_A_DOCSTRING = re.compile(rb"(?:\A(?:#.*\s*)*+|(?:^ *(?:def|class) .*|\)(?: ->.*)?):\s*\n *)r?\Z", re.MULTILINE)
+_TAKES_PTX = re.compile(rb"inline_(?:asm|ptx)")
 _VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
 
 
@@ -31,7 +30,7 @@ def construct_in_a_fragment(tree: Tree, texts: Texts, names: Names) -> Step | No
         (Span(each, *piece) for each in (*scripts, *prose) for piece in _pieces(tree, texts, each)),
     )
     fragments = (each for each in pieces if is_cpp.search(each.text) or _is_for_an_asm(each))
-    steps = (_construct_in(tree, each, names) for each in fragments if not _is_only_kernels(each.text))
+    steps = (construct_in_text(each, each.text, names) for each in fragments if not _is_only_kernels(each.text))
     step = next(filter(None, steps), None)
     return step and step._replace(note=f"{step.note}, in text that a build may put in,")
 
@@ -49,24 +48,9 @@ def first_kernel_in_text(texts: Texts) -> Step | None:
     return next((Step(Span(each, *kernel.span()), "a kernel") for each, kernel in found if kernel), None)
 
 
-def _construct_in(tree: Tree, fragment: Span, names: Names) -> Step | None:
-    """A library's patterns match much else, so they count only in a file that names the library."""
-    step = construct_in_text(fragment, fragment.text, names)
-    if step and not tree.matches(fragment.source, rb"(?:%b)(?:::|[/;])" % "|".join(tree.library.namespaces).encode()):
-        step = construct_in_text(fragment, fragment.text, tree.library.constructs(()))
-    return None if step and _is_only_a_docstring(tree, fragment) else step
-
-
-def _is_only_a_docstring(tree: Tree, string: Span) -> bool:
-    source = string.source
-    if tree.workspace.kind(source) is not FileKind.PYTHON or _READS_DOCSTRINGS.search(source.text):
-        return False
-    return _BEFORE_A_DOCSTRING.search(source.text, 0, string.start) is not None
-
-
 def _is_for_an_asm(piece: Span) -> bool:
-    """A bare opcode, unless a kernel language's own `inline_asm` is there to take it."""
-    return BARE_OPCODE.search(piece.text) is not None and b"inline_asm" not in piece.source.text
+    """A bare opcode, unless a kernel language is there to take it."""
+    return BARE_OPCODE.search(piece.text) is not None and not _TAKES_PTX.search(piece.source.text)
 
 
 def _is_only_kernels(text: bytes) -> bool:

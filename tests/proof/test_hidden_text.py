@@ -52,23 +52,3 @@ def test_a_bare_opcode_may_fill_a_templates_field(name, table, opcode, verdict):
     kernel = f'''K = """{INCLUDE} "copy.cuh"\n__global__ void k(char* p) {{ $setup load_tile(p, p, 0); }}"""\n'''
     kernel = kernel.replace("$setup", "__shared__ char s[8]; $setup").replace("(p, p, 0)", "(s, p, s)")
     assert site_in(LOCAL | {"main.py": kernel, name: table + json.dumps({"peer": opcode})}).verdict == verdict
-
-
-@pytest.mark.parametrize(
-    ("module", "verdict"),
-    [
-        ('def f():\n    """Does MEET."""\n', "local"),
-        ('def f():\n    """Does MEET."""\nCODE = f.__doc__\n', "unproven"),
-        ('CODE = {"f":\n    """MEET"""}\n', "unproven"),
-        ('HINT = "use Sm90Options(tile); or none"\n', "local"),
-        ('CODE = "cutlass::arch::ClusterBarrier::arrive(bar, 1, 1);"\n', "unproven"),
-    ],
-)
-def test_a_string_that_is_prose_is_no_fragment(module, verdict):
-    unit = f"{INCLUDE} <cutlass/cutlass.h>\n{LOCAL['own.cu']}"
-    files = {
-        "own.cu": unit,
-        "main.py": "SOURCES = ['own.cu']\n",
-        "lib/texts.py": module.replace("MEET", "cluster_sync();"),
-    }
-    assert site_in(LOCAL | files).verdict == verdict

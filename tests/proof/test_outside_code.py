@@ -267,6 +267,7 @@ def test_a_kernel_in_a_fork_may_call_the_projects_function_beside_a_namesake(mar
     ("host_code", "verdict"),
     [
         ("int most(int* n) { return cudaOccupancyMaxPotentialClusterSize(n, 0, 0); }", "local"),
+        ("bool none(int cluster_size) { return cluster_size < 1; }", "local"),
         ("int MostClusters() { return 8; }", "local"),
         ("int most() { return sizeof(cutlass::arch::ClusterBarrier); }", "unproven"),
     ],
