@@ -22,7 +22,8 @@ ERROR = re.compile(r"^(?:(?P<file>\S.*?)(?:\((?P<line>\d+)\)|:(?P<row>\d+)(?::\d
 _LINE_MARKER = re.compile(rb'\n# \d+ "(.*)"[ \d]*(?=\n)')  # `^` would make it ten times as slow
 _MISSING_HEADER = re.compile(r"^(.+?)(?::\d+)*: fatal error: (?:(.+): No such file|'(.+)' file not found)", re.M)
 _FEATURE_MACRO = re.compile(r"-D__CUDA_ARCH_\w*(?:FEAT|SPECIFIC)[\w=]*")
-_COMPILER_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
+_INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
+_COMPILER_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", *_INCLUDE_VARIABLES)
 # Added lines move `__LINE__`, which is no change to the code.
 _NO_LINES = ("-D__LINE__=0",)
 _STATES = 6  # of the headers, remembered for one command
@@ -85,7 +86,9 @@ class CachedNvcc:
         return self._known[arguments, tree]
 
     def _preprocessed(self, arguments: tuple[str, ...], unit: Unit, tree: ScratchTree) -> Preprocessed:
-        outside = [folder for folder in unit.include_dirs if not folder.is_relative_to(self._places.root)]
+        implied = (each for name in _INCLUDE_VARIABLES for each in os.environ.get(name, "").split(os.pathsep))
+        folders = (*unit.include_dirs, *filter(Path.is_absolute, map(Path, implied)))
+        outside = [folder for folder in folders if not folder.is_relative_to(self._places.root)]
         key = [arguments, tree.listing, *map(self._listing, outside)]  # a new file can hide one that was found before
         states: list[_State] = self.cache.get(key) or []
         state = next((each for each in states if self._still_holds(each[0], tree)), None)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from ptxfix._cuda.includes import Include, Includes
@@ -13,6 +13,7 @@ from ptxfix._workspace import Workspace
 
 _DOUBLE = "(?:unit)?tests?|testing|stubs?|mocks?|fakes?|dummy|compat|fallbacks?|shims?|polyfills?"
 _DOUBLES = re.compile(rf"(?i)(?:\w+[_-])?(?:{_DOUBLE})(?:[_-]\w+)?")
+_USUAL = ("", "include", "src")
 _SEARCHED = re.compile(rb"""-(?:I(?<![\w-]-I)|isystem)["', =]*([\w$~./(){}-]+)""")
 _VARIABLE = re.compile(rb"\$[({]?(\w+)[)}]?")
 _OUTSIDE = re.compile(rb"(?:/|~/|\$[({]?HOME\b|\.\./)[^$]*")
@@ -25,6 +26,7 @@ class StandIns:
         self._includes = includes
         self._library = library
         self._given = [each.resolve() for each in workspace.include_dirs]
+        self._is_searched = cache(self._may_be_searched)
 
     def are_all(self, includer: Source, include: Include) -> bool:
         """True also if the include finds no header."""
@@ -36,17 +38,26 @@ class StandIns:
     def _is_a_double(self, header: Source, includer: Source, spelled: str) -> bool:
         """Whether it lies in a folder that a real build may leave off its path."""
         folders = set(header.name.removesuffix(spelled.lstrip("./")).split("/")) - set(includer.name.split("/"))
-        return any(map(_DOUBLES.fullmatch, folders)) and header.path.is_relative_to(self._workspace.project)
+        is_named = header.path in self._found_first(includer, spelled) or all(map(self._is_searched, folders))
+        is_off_the_path = not is_named or any(map(_DOUBLES.fullmatch, folders))
+        return is_off_the_path and header.path.is_relative_to(self._workspace.project)
+
+    def _may_be_searched(self, folder: str) -> bool:
+        """Where there is a build, it has to spell the folder."""
+        name, texts = os.fsencode(folder), (*self._includes.texts, *self._workspace.prose)
+        return folder in _USUAL or not self._includes.texts or any(name in each.text for each in texts)
 
     def _is_shadowed(self, header: Source, includer: Source, include: Include) -> bool:
         """Whether a script searches a folder outside the tree that has a header of this name, or is not there."""
         if not self._outside or include.offset < 0:
             return False
-        found = (Path(os.path.normpath(each / include.name)) for each in (includer.path.parent, *self._given))
-        return header.path not in found and any(
+        return header.path not in self._found_first(includer, include.name) and any(
             not os.path.isdir(each) or os.path.exists(each / include.name)  # noqa: PTH110, PTH112 - these never raise
             for each in self._outside
         )
+
+    def _found_first(self, includer: Source, spelled: str) -> list[Path]:
+        return [Path(os.path.normpath(each / spelled)) for each in (includer.path.parent, *self._given)]
 
     @cached_property
     def _outside(self) -> set[Path]:

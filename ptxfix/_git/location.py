@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 _SECTION = re.compile(r"^\s*\[submodule\b.*$", re.MULTILINE)
-_ENTRY = re.compile(r'^\s*(path|url)\s*=\s*"?(.*?)"?\s*$', re.MULTILINE | re.IGNORECASE)
+_ENTRY = re.compile(r'^\s*(path|url)\s*=\s*"?(.*?)"?(?:\s+[#;][^"\n]*)?\s*$', re.MULTILINE | re.IGNORECASE)
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 
 
@@ -37,5 +37,10 @@ def submodules(top: Path) -> dict[Path, str]:
 
 
 def superproject(top: Path) -> Path | None:
-    outer = top_of(top.parent)
-    return outer if outer and top in submodules(outer) else None
+    """The checkout around this one, if it lists it, keeps its history, or is where the user works."""
+    outer, store, here = top_of(top.parent), git_dir(top), Path.cwd()
+    if outer is None or store is None:
+        return None
+    is_used_from_outside = here.is_relative_to(outer) and not here.is_relative_to(top)
+    is_a_part = store.parent.name == "modules" or (is_used_from_outside and store.parent.name != "worktrees")
+    return outer if is_a_part or top in submodules(outer) else None

@@ -39,7 +39,12 @@ _IN_PLACE = re.compile(_EDITOR.pattern + rb".*-p?i")
 _RUNS_PYTHON = re.compile(rb"(?:python[\d.]* +(?:-\w+ +)*|[Rr]un +`?+(?!python)|\./)(?:[\w.-]*[/.](?!py\b))*([\w-]+)")
 _UNIT_SUFFIX = re.compile(rb"\.cu\b")
 _UNIT = re.compile(rb"(?<![\w$}%)*-])[\w-]+\.cu(?![\w.])")
-HAS_RECIPES = re.compile(r"(?i)(?:file|^makefile\.\w+|^cmakelists\.txt|\.(?:cmake|mk|make))$")
+BUILD_SYSTEM_FILE = re.compile(
+    r"(?i:file|^makefile\.\w+|^cmakelists\.txt|\.(?:cmake|mk|make|ninja|bazel)|^meson\.build|^BUILD|^MANIFEST\.in)$"
+)
+_RECIPE = re.compile(rb"(?m)^\t.*|^ +command *=.*|\bCOMMAND\b[^()]*|\$\(shell .*")
+_TAKES_ANY_FILE = re.compile(rb"\b(?:custom_target|run_command|generator|genrule|run_binary)\(")  # in Meson or Bazel
+_WRITES_NO_HEADER = re.compile(rb"(?i)\s*(?:command\W+)?[@-]*(?:\S*(?:cc|cxx|\+\+|ncu|nsys)|(?:rm|mkdir|echo|ar)\s)")
 _PROGRAM_SUFFIXES = (".py", ".sh", ".bash", ".ps1", ".bat", ".cmd", ".pl", ".rb", ".js", ".lua", ".rs")
 
 
@@ -108,12 +113,16 @@ def runs_an_editor(script: Source) -> bool:
 
 
 def hands_on(header: bytes, script: Source) -> bool:
-    """Whether a command may be given the header, or is there to make it. No compiler needs to be."""
+    """Whether a command may be given the header, by a variable too, or is there to make it. No compiler needs it."""
     text, name = paths.without_comments(script.text), re.escape(header)
     if script.name.endswith(_PROGRAM_SUFFIXES) or text.startswith(b"#!"):
         return header in text
-    command = rb"(?m)^\t.*%b|^\S*%b\b[^:=\n]*:(?!=)|\bCOMMAND\b[^()]*%b" % ((name,) * 3)
-    return bool(HAS_RECIPES.search(script.path.name) and re.search(command, text))
+    if header not in text or not BUILD_SYSTEM_FILE.search(script.path.name):
+        return False
+    is_a_target = re.search(rb"(?m)^\S*%b\b[^:=\n]*:(?!=)" % name, text)
+    commands = (each for recipe in _RECIPE.findall(text.replace(b"\\\n", b" ")) for each in re.split(rb"&&|;", recipe))
+    is_given = any(header in each or (b"$" in each and not _WRITES_NO_HEADER.match(each)) for each in commands)
+    return bool(is_a_target or is_given or _TAKES_ANY_FILE.search(text))
 
 
 def lines_of(page: Source) -> list[bytes]:

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._scripts import paths
-from ptxfix._scripts.commands import CPP_FILE, HAS_RECIPES, Commands, lines_of
+from ptxfix._scripts.commands import BUILD_SYSTEM_FILE, CPP_FILE, Commands, lines_of
 from ptxfix._scripts.hidden_text import DECODES
 from ptxfix._scripts.texts import Texts
 from ptxfix._source import Source
@@ -21,7 +21,6 @@ _INTO_A_UNIT = re.compile(rb"""(?:\s>>?|\|\s*tee|OUTPUT_FILE) *\S+\.cu\b|(?m:^\S
 _TEXT_OF_A_HEADER = re.compile(rb"#pragma once|#define [\w{%]|__device__|constexpr [\w: ]+ [\w{}%]+ *=")
 _COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
 _WITH_AN_OPTION = re.compile(rb"(?:.*`|[\s$]*)(?!nvcc)[\w./-]+ --?[a-zA-Z][^`]*$")
-_OF_A_BUILD_SYSTEM = ("BUILD", "BUILD.bazel", "meson.build", "MANIFEST.in", ".ninja")
 
 
 class Generators:
@@ -59,7 +58,8 @@ class Generators:
     def _naming_one(self, name: bytes, texts: Texts) -> list[Source]:
         tree = self._tree
         holders = (*tree.scripts.words.holding_phrase(name), *texts.in_strings.holding_phrase(name))
-        programs = (each for each in holders if not _lists_sources(each) and _may_open(each, name, texts))
+        others = (each for each in holders if not BUILD_SYSTEM_FILE.search(each.path.name))  # `hands_on` judges those
+        programs = (each for each in others if _may_open(each, name, texts))
         pages = (each for each in tree.workspace.prose if name in each.text and _gives_to_a_tool(each, name))
         return [*programs, *pages]
 
@@ -103,11 +103,6 @@ class Generators:
         pages = filter(commands.page_writes_a_unit, tree.workspace.prose)
         writers = (each for each in scripts if commands.names_a_missing_unit(each.text) and commands.writes(each))
         return [*writers, *pages]
-
-
-def _lists_sources(script: Source) -> bool:
-    """Headers too. `hands_on` tells where such a file does more."""
-    return bool(HAS_RECIPES.search(script.path.name)) or script.name.endswith(_OF_A_BUILD_SYSTEM)
 
 
 def _may_open(source: Source, name: bytes, texts: Texts) -> bool:

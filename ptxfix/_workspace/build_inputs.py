@@ -22,6 +22,7 @@ _DEVICE_LINK_FLAG = re.compile(rb"-(?:rdc|dc\b|dlink|device-c|relocatable-device
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
+_SETS_FLAGS = re.compile(rb"\s*(?:export +)?\w+ *[:+?]?=")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _OBJECT_SUFFIXES = (".o", ".obj", ".a", ".cubin", ".fatbin")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")
@@ -33,14 +34,15 @@ def spells_a_device_link(script: Source) -> bool:
 
 
 def built_as_cuda(script: bytes) -> Iterator[str]:
-    """The paths beside each `-x cu` or `LANGUAGE CUDA`; all of the script's, if a variable stands there.
+    """The paths beside each `-x cu` or `LANGUAGE CUDA`; all of the script's, if a variable is used or set there.
 
     Such a file holds code, whatever its name says.
     """
     lines = filter(_AS_CUDA.search, script.splitlines() if _AS_CUDA.search(script) else ())
     commands = [*lines, *(_CMAKE_LANGUAGE.findall(script) if b"LANGUAGE" in script else ())]
-    is_indirect = any(map(_VARIABLE.search, commands))
-    return (os.fsdecode(path) for each in ([script] if is_indirect else commands) for path in _PATH.findall(each))
+    is_indirect = any(_VARIABLE.search(each) or _SETS_FLAGS.match(each) for each in commands)
+    texts = [script.replace(b"%.", b"*.")] if is_indirect else commands
+    return (os.fsdecode(path) for each in texts for path in _PATH.findall(each))
 
 
 def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entry]:

@@ -10,9 +10,10 @@ from ptxfix._errors import PtxfixError
 from ptxfix._git.location import superproject, top_of
 from ptxfix._workspace.kinds import FileKind, by_name
 
-_PROJECT_FILES = ("ptxfix.toml", "pyproject.toml", "setup.py", "PKG-INFO", ".hg", ".jj", ".svn")
 _OF_THE_TOOLKIT = "crt/host_config.h"
-_BUILD_FILES = {"CMakeLists.txt", "Makefile", "meson.build", "compile_commands.json"}
+_TOP_FILES = ("ptxfix.toml", "PKG-INFO", ".hg", ".jj", ".svn")
+_PACKAGE_FILES = ("pyproject.toml", "setup.py")
+_BUILD_FILES = "CMakeLists.txt Makefile makefile GNUmakefile meson.build MODULE.bazel WORKSPACE compile_commands.json"
 _CODE_FOLDERS = {"include", "inc", "src", "csrc", "source", "kernels", "lib"}
 
 
@@ -41,14 +42,14 @@ class Scope(NamedTuple):
         return [each for each in include_dirs if each not in unasked]
 
     def superprojects(self, include_dirs: Iterable[Path]) -> list[Path]:
-        """The projects that use one of the trees, as a submodule or by `-I` from here. Its callers live there."""
+        """The projects that hold one of the trees, or use it by `-I` from here. Its callers live there."""
         found = []
         if any(path.is_relative_to(folder) for path in self.paths for folder in include_dirs):
             here = _tree(Path.cwd())
             is_apart = not any(here.is_relative_to(tree) or tree.is_relative_to(here) for tree in self.trees)
             found += [here] * (is_apart and not _holds_many_projects(here))
         for tree in self.trees:
-            while outer := superproject(tree):
+            while (outer := superproject(tree)) and not _holds_many_projects(outer):
                 found.append(outer)
                 tree = outer
         return found
@@ -76,10 +77,11 @@ def _project(path: Path) -> Path:
     """Outside git nothing says for sure where a project ends. With no mark of its top, the widest guess is safest."""
     folder = path if path.is_dir() else path.parent
     around = list(takewhile(lambda each: not _holds_many_projects(each), (folder, *folder.parents)))
-    if marked := next((each for each in around if _holds_one_of(each, _PROJECT_FILES)), None):
+    if marked := next((each for each in around if _holds_one_of(each, _TOP_FILES)), None):
         return marked
-    guesses = [each for each in around if _holds_one_of(each, _BUILD_FILES)]
-    if (here := Path.cwd()) in around[1:]:
+    packages = [each for each in around if _holds_one_of(each, _PACKAGE_FILES)]
+    guesses = [*packages, *(each for each in around if _holds_one_of(each, _BUILD_FILES.split()))]
+    if (here := Path.cwd()) in around[1:] and not packages:
         guesses += [each.parent for each in around if each.name in _CODE_FOLDERS and here in each.parents]
         if path != folder or any(by_name(each.name) is FileKind.CUDA for each in here.iterdir()):
             guesses.append(here)

@@ -26,7 +26,7 @@ TOOL_FOLDERS = {
     ".ruff_cache",
     ".pytest_cache",
 }
-_OF_A_VENV = {"pyvenv.cfg", "bin", "etc", "include", "lib", "lib64", "man", "share", "Include", "Lib", "Scripts"}
+_OF_A_VENV = {"pyvenv.cfg", "bin", "etc", "lib", "lib64", "man", "share", "Lib", "Scripts"}
 
 
 def is_an_environment(folder: Path) -> bool:

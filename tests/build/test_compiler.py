@@ -91,9 +91,13 @@ def test_a_second_run_compiles_nothing_until_a_header_changes(project, builds, w
 
 
 @pytest.mark.slow
-def test_a_new_header_outside_the_tree_that_hides_another_is_seen(project, builds):
+@pytest.mark.parametrize("variable", ["", "CPATH"])
+def test_a_new_header_outside_the_tree_that_hides_another_is_seen(project, builds, monkeypatch, variable):
     outside = project({"first/other.h": "", "second/config.h": ""}, git=False, name="outside")
     made, folders = project({"k.cu": "#include <config.h>\n"}), (outside.root / "first", outside.root / "second")
+    if variable:
+        monkeypatch.setenv(variable, ":".join(map(str, folders)), prepend=":")
+        folders = ()
     assert "generated" not in compiled(builds(made, include_dirs=folders))
     outside.write({"first/config.h": kernel("", name="generated")})
     assert "generated" in compiled(builds(made, include_dirs=folders))

@@ -155,3 +155,19 @@ def test_an_include_finds_a_namesake_once_a_script_removes_its_header(removed, v
     near = {"near/copy.cuh": "__device__ inline void load_tile(void*, const void*, void*) {}\n"}
     near["near/pair.cu"] = f'{INCLUDE} "copy.cuh"\n' + pair(f"{MEET} load_tile(tile, src, &ready);")
     assert site_in({"copy.cuh": HELPER, "k.cu": CALLER, "build.sh": f"rm -f {removed}\n"} | near).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_settled"),
+    [
+        ("Makefile", "CFG = copy.cuh\nk.o: k.cu $(CFG)\n\tmkdir -p $(OUT)\n\t$(NVCC) -c $<\n", True),
+        ("Makefile", "CFG = copy.cuh\nk.o: k.cu\n\tsh configure $(CFG)\n\t$(NVCC) -c $<\n", False),
+        ("Makefile", "CFG = copy.cuh\nk.o: k.cu\n\tmkdir -p out && sh configure $(CFG)\n", False),
+        ("CMakeLists.txt", "set(CFG copy.cuh)\nadd_library(k k.cu ${CFG})\n", True),
+        ("CMakeLists.txt", "set(CFG copy.cuh)\nexecute_process(COMMAND sh configure ${CFG})\n", False),
+        ("build.ninja", "rule make\n  command = sh configure $out\nbuild copy.cuh: make\n", False),
+        ("meson.build", "custom_target(output: 'copy.cuh', command: [configure, '@OUTPUT@'])\n", False),
+    ],
+)
+def test_a_variable_may_give_a_header_to_the_tool_that_writes_it(name, text, is_settled):
+    assert ("nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | {name: text}).advice) is is_settled

@@ -98,8 +98,16 @@ def test_a_linked_unit_searches_the_include_path_for_what_is_not_beside_the_link
     assert made.verdicts() == ["unproven"]
 
 
-@pytest.mark.parametrize("way", ["flag", "link"])
-def test_no_unit_speaks_for_a_header_that_is_also_compiled_by_itself(project, way):
+@pytest.mark.parametrize(
+    "makefile",
+    [
+        "all:\n\tnvcc -x cu kernel.cuh\n",
+        "FLAGS = -x c" + "u\nkernel.o: kernel.cuh\n\tnvcc $(FLAGS) -c $<\n",
+        "%.o: %.cuh\n\tnvcc -x c" + "u -c $<\n",
+        None,
+    ],
+)
+def test_no_unit_speaks_for_a_header_that_is_also_compiled_by_itself(project, makefile):
     kernel = CALLER.replace("void own", "void __cluster_dims__(2, 1, 1) own")
     made = project({**LOCAL, "kernel.cuh": kernel, "own.cu": '#include "kernel.cuh"\n'})
 
@@ -107,8 +115,8 @@ def test_no_unit_speaks_for_a_header_that_is_also_compiled_by_itself(project, wa
         return "nvcc's PTX can settle it" in (made.check("--compile", "none")["sites"][0]["advice"] or "")
 
     assert may_be_proved()
-    if way == "flag":
-        made.write({"Makefile": "all:\n\tnvcc -x cu kernel.cuh\n"})
+    if makefile:
+        made.write({"Makefile": makefile})
     else:
         (made.root / "alone.cu").symlink_to("kernel.cuh")
     assert not may_be_proved()

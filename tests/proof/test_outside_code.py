@@ -124,7 +124,6 @@ SEARCHING = {
 @pytest.mark.parametrize(
     ("folder", "verdict"),
     [
-        ("ours", "local"),
         ("../../ours", "local"),
         ("/usr/local/cuda/include", "local"),
         ("../cutlass/include", "local"),
@@ -139,7 +138,7 @@ SEARCHING = {
 def test_a_folder_outside_the_tree_may_give_another_header(project, folder, verdict):
     project({}, git=False, name="empty")
     project({"vendor/meet.cuh": ""}, git=False, name="full")
-    made = project(SEARCHING | {"Makefile": f"VENDOR ?= /opt/absent\nall:\n\tnvcc -I{folder} src/k.cu\n"})
+    made = project(SEARCHING | {"Makefile": f"VENDOR ?= /opt/absent\nall:\n\tnvcc -I{folder} -Iours src/k.cu\n"})
     assert made.verdicts("--compile", "none") == [verdict]
     assert made.verdicts("--compile", "none", "-I", "ours") == ["local"]
 
@@ -165,6 +164,11 @@ def test_blanks_after_a_backslash_hide_nothing(splice):
     barrier = f'  asm volatile("barrier.clus{splice}ter.arrive;");\n'
     units = (f"{INCLUDE} {splice}<vendor/meet.cuh>\n" + kernel(f"  {COPY}\n"), kernel(f"{barrier}  {COPY}\n"))
     assert [site_in({"k.cu": each}).verdict for each in units] == ["unproven"] * 2
+
+
+@pytest.mark.parametrize(("folders", "verdict"), [("ours", "local"), ("$(shell vendor-config)", "unproven")])
+def test_a_header_in_a_folder_that_no_script_names_stands_for_none(folders, verdict):
+    assert site_in(SEARCHING | {"Makefile": f"FOLDERS = {folders}\n"}).verdict == verdict
 
 
 @pytest.mark.parametrize(("level", "verdict"), [("grid", "local"), ("cluster", "unproven")])

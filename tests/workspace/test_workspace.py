@@ -91,8 +91,10 @@ def test_a_virtual_environment_is_read_only_where_asked(project):
 
 
 def test_the_projects_files_beside_a_virtual_environment_are_read(project):
-    made = project({"trial/pyvenv.cfg": "", "trial/lib/b.h": "x", "trial/a.cu": "x", "trial/src/c.cu": "x"}, git=False)
-    assert names(opened(made)) == ["trial/a.cu", "trial/src/c.cu"]
+    made = project(
+        {"trial/pyvenv.cfg": "", "trial/lib/b.h": "x", "trial/a.cu": "x", "trial/include/c.h": "x"}, git=False
+    )
+    assert names(opened(made)) == ["trial/a.cu", "trial/include/c.h"]
 
 
 def test_outside_git_the_project_is_found_from_its_signs(project, monkeypatch):
@@ -109,6 +111,8 @@ def test_outside_git_the_project_is_found_from_its_signs(project, monkeypatch):
     [
         (["p/CMakeLists.txt", "p/a/CMakeLists.txt", "p/a/k.cu"], "p/a", "p/a"),
         (["p/Makefile", "p/a/b/k.cu"], ".", "p/a/b"),
+        (["p/GNUmakefile", "p/a/setup.py", "p/a/k.cu"], "p", "p/a"),
+        (["p/.hg/store", "p/a/setup.py", "p/a/k.cu"], "p/a", "p/a"),
         (["p/include/a/k.cuh"], ".", "p/include/a"),
     ],
 )
@@ -116,6 +120,17 @@ def test_outside_git_the_callers_beside_a_folder_are_read(project, monkeypatch, 
     made = project(dict.fromkeys([*files, "p/other/pair.cu", "q/unrelated.cu"], ""), git=False)
     monkeypatch.chdir(made.root / here)
     assert opened(made, asked).root == made.root / "p"
+
+
+@pytest.mark.parametrize(
+    ("here", "modules", "is_read"),
+    [(".", "", True), ("ops", "", False), ("ops", '[submodule "ops"]\n  path = ops # kernels\n', True)],
+)
+def test_the_checkout_around_another_is_read_if_it_uses_it(project, monkeypatch, here, modules, is_read):
+    made = project({"pair.cu": "x", "ops/k.cu": "x", ".gitmodules": modules})
+    made.git("init", "ops")
+    monkeypatch.chdir(made.root / here)
+    assert (str(made.root / "pair.cu") in names(opened(made, "ops"))) is is_read
 
 
 def test_two_repositories_are_read_without_their_neighbours(project):
