@@ -15,6 +15,7 @@ _DOUBLE = "(?:unit)?tests?|testing|stubs?|mocks?|fakes?|dummy|compat|fallbacks?|
 _DOUBLES = re.compile(rf"(?i)(?:\w+[_-])?(?:{_DOUBLE})(?:[_-]\w+)?")
 _USUAL = ("", "include", "src")
 _SEARCHED = re.compile(rb"""-(?:I(?<![\w-]-I)|isystem)["', =]*([\w$~./(){}-]+)""")
+_ABOVE = re.compile(rb"\.\./[\w./-]+")
 _VARIABLE = re.compile(rb"\$[({]?(\w+)[)}]?")
 _OUTSIDE = re.compile(rb"(?:/|~/|\$[({]?HOME\b|\.\./)[^$]*")
 _OF_THE_SYSTEM = re.compile(r"(?i)^/usr(/local)?/include\b|(cuda|nvidia|hpc_sdk|python|conda|torch|mpi)[\d.-]*(?:/|$)")
@@ -61,11 +62,13 @@ class StandIns:
 
     @cached_property
     def _outside(self) -> set[Path]:
-        scripts = (each for each in self._includes.texts if b"-I" in each.text or b"-isystem" in each.text)
+        scripts = (
+            each for each in self._includes.texts if any(sign in each.text for sign in (b"-I", b"-isystem", b"../"))
+        )
         return {
             Path(os.path.normpath(script.path.parent / folder))
             for script in scripts
-            for folder in map(os.fsdecode, filter(_OUTSIDE.fullmatch, _searched_by(script.text)))
+            for folder in map(os.fsdecode, filter(_OUTSIDE.fullmatch, _searched_by(script)))
             if not self._is_known(folder)
             and not self._is_read(folder, script)
             and not self._workspace.dependency(script)
@@ -82,10 +85,12 @@ class StandIns:
         return is_inside or beside in self._given or any(top in each.path.parents for each in self._includes.sources)
 
 
-def _searched_by(script: bytes) -> Iterator[bytes]:
-    """The folders after `-I`, also with each value that the script gives the variable at their start."""
-    for folder in _SEARCHED.findall(script):
+def _searched_by(script: Source) -> Iterator[bytes]:
+    """The folders above it that it spells, and those after `-I`, with each value of a variable at their start."""
+    text = script.text
+    yield from (each for each in set(_ABOVE.findall(text)) if os.path.isdir(script.path.parent / os.fsdecode(each)))  # noqa: PTH112
+    for folder in _SEARCHED.findall(text):
         yield folder
         if variable := _VARIABLE.match(folder):
-            values = re.findall(rb"""\b%b\s*[?:]?=\s*["']?([^\s"']+)""" % variable[1], script)
+            values = re.findall(rb"""\b%b\s*[?:]?=\s*["']?([^\s"']+)""" % variable[1], text)
             yield from (each + folder[variable.end() :] for each in values)

@@ -22,7 +22,7 @@ _DEVICE_LINK_FLAG = re.compile(rb"-(?:rdc|dc\b|dlink|device-c|relocatable-device
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
-_SETS_FLAGS = re.compile(rb"\s*(?:export +)?\w+ *[:+?]?=")
+_SETS_FLAGS = re.compile(rb"\s*(?:export +)?\w+ *[:+?]?=(?!.*\w\.\w)")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _OBJECT_SUFFIXES = (".o", ".obj", ".a", ".cubin", ".fatbin")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")

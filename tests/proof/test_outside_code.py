@@ -129,6 +129,8 @@ SEARCHING = {
         ("../cutlass/include", "local"),
         ("../empty", "local"),
         ("../full", "unproven"),
+        ("ours $(addprefix -I,../full)", "unproven"),
+        ("ours --include-path ../full", "unproven"),
         ("../absent", "unproven"),
         ("/opt/absent/include", "unproven"),
         ("$(HOME)/vendor", "unproven"),
