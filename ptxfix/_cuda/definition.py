@@ -19,6 +19,7 @@ _OPENS_ARGUMENTS = re.compile(rb"[\s\\]*+\(")
 _SPECIALISATION = re.compile(rb"template\s*<\s*>")
 _BODY_FOLLOWS = re.compile(rb"(?:(?<=operator)[^;{(]*(?:\(\s*\))?)?" + BODY_FOLLOWS)
 _KERNEL_MARKS = ("__global__", "global")
+_IN_THE_KERNEL_MARK = {b"__global__", b"__location__", b"__annotate__", b"global"}  # as the toolkit defines it
 _MAY_BE_DEVICE_CODE = ("__device__", "__global__", "constexpr", "consteval", "device", "global")
 _ATTRIBUTE_MACRO = re.compile(rb"\b_*[A-Z][A-Z\d_]{2,}\b")
 
@@ -154,6 +155,8 @@ class Definition:
     def is_only_a_kernel(self) -> bool:
         """No device code can call it, in any build."""
         if self.kind is not Kind.FUNCTION or not self.is_kernel or self.head_says("__device__"):
+            return False
+        if "device" in self._from_macros_in(_IN_THE_KERNEL_MARK):
             return False
         head = self.span._replace(end=self.start + len(self.head))
         if b"__global__" in self.head_words and b"#" not in self.file.masked[head.start : head.end]:

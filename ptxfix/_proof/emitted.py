@@ -53,9 +53,10 @@ class Emitted:
         self._real = cache(real)
         self._has_construct = cache(lambda root: bool(cluster_constructs(self.module, root)))
         self.instances: list[Instance] = []
+        source = own_path and Source(own_path, "", ptx.encode("latin-1"))
         for found in self.module.copies:
             if found.copy.source_space == "global":
-                own = [Line(own_path, self.line_of(found))] if own_path else []
+                own = [Line(source.path, source.line_of(found.copy.instruction.opcode_start))] if source else []
                 lines = tuple(own or self.lines(found.frames))
                 self.instances += [Instance(found, root, lines) for root in self.module.roots_of(found.routine)]
 
@@ -65,7 +66,7 @@ class Emitted:
         return self._ptx.count(CLUSTER)
 
     def line_of(self, found: ModuleCopy) -> int:
-        """In the PTX itself."""
+        """In the PTX itself, as ptxas counts."""
         return self._ptx.count("\n", 0, found.copy.instruction.opcode_start) + 1
 
     def lines(self, frames: Iterable[Frame]) -> list[Line]:

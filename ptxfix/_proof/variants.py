@@ -14,21 +14,22 @@ from ptxfix._model import macro_name
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind, Workspace
 
-_STANDARD = re.compile(rb"(?:(?:c|gnu)\+\+|(?:CUDA|CXX)_STANDARD\W+|(?:cuda|cxx)_std[_=])(03|11|14|17|20|23|[$%{])")
-_OTHER_SPELLING = re.compile(
-    rb"(?:\+\+|xx|pp|XX|PP)(14|1y|20|2a|latest)\b"
-)  # as other build systems and prose spell it
+_STANDARD = re.compile(
+    rb"""(?:(?:c|gnu)\+\+["']?|(?:CUDA|CXX)_STANDARD\W+|(?:cuda|cxx)_std[_=])(03|11|14|17|20|23|[$%{])"""
+)
+# As other build systems and prose spell it.
+_OTHER_SPELLING = re.compile(rb"(?:\+\+|xx|pp|XX|PP)(14|1y|20|2a|latest)\b")
 _NVCCS_OWN = "17"
 _COMPUTED = ("14", "20")
 _OF_THE_TOOLKIT = (b"_GLIBCXX_", b"__CUDA_NO_", b"_LIBCUDACXX_", b"_CCCL_")
 _OF_TORCH_EXTENSIONS = ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT16_CONVERSIONS")
 _FAST_MATH = (b"-use_fast_math", b"-ftz")
-_PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\b|\bCHAR_M")
+_PLAIN_CHAR = re.compile(rb"(?<!signed )\bchar\b|\bCHAR_M|'\\[x23]")
 # A plain `char` is unsigned on an Arm host, as that of the GB10 is, and signed on x86.
 _OTHER_SIGN = "signed" if platform.machine() == "aarch64" else "unsigned"
 _OTHER_CHAR = {"cicc": f"--{_OTHER_SIGN}_chars", "compiler": f"-f{_OTHER_SIGN}-char"}  # by the tool that takes it
 _EXPORTED = re.compile(rb"INTERFACE\s[^()]*")  # in CMake, what a library's users are built with
-_ASSERTS = re.compile(rb"(?i:(?<!static_)assert)\w*\s*\(|NDEBUG")
+_ASSERTS = re.compile(rb"(?i:(?<!static_)assert)|NDEBUG")
 
 
 class Variants:
@@ -100,7 +101,7 @@ def _named_in(names: set[str], files: Iterable[Source]) -> set[str]:
 
 
 def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flags]:
-    scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA or b"nvcc " in each.text)
+    scripts = (each for each in workspace.sources if workspace.kind(each) is not FileKind.CUDA or _has_a_flag(each))
     years, has_fast_math = {_NVCCS_OWN}, False
     for source in (*scripts, *workspace.prose):
         text = b" ".join(_EXPORTED.findall(source.text)) if workspace.dependency(source) else source.text
@@ -110,4 +111,9 @@ def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flag
         years.update("14" if each.startswith(b"1") else "20" for each in _OTHER_SPELLING.findall(text))
         has_fast_math |= any(each in text for each in _FAST_MATH)
     standards = [Flags(std=f"c++{year}") for year in sorted(years) if may_set_standard]
-    return standards + [Flags(switches=["--use_fast_math"])] * has_fast_math
+    fast = [each + Flags(switches=["--use_fast_math"]) for each in standards or [Flags()]]
+    return standards + fast * has_fast_math
+
+
+def _has_a_flag(cpp: Source) -> bool:
+    return any(each in cpp.text for each in (b"nvcc ", b"-std", *_FAST_MATH))

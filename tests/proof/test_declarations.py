@@ -171,3 +171,17 @@ def test_an_include_finds_a_namesake_once_a_script_removes_its_header(removed, v
 )
 def test_a_variable_may_give_a_header_to_the_tool_that_writes_it(name, text, is_settled):
     assert ("nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | {name: text}).advice) is is_settled
+
+
+@pytest.mark.parametrize(
+    ("macro", "verdict"),
+    [
+        ("OTHER device", "local"),
+        ("glo" + "bal device", "unproven"),
+        ("__glo" + "bal__ __location__(device)", "unproven"),
+    ],
+)
+def test_a_unit_may_make_a_device_function_of_a_kernel(macro, verdict):
+    fused = f'#define {macro}\n{INCLUDE} "k.cu"\n#undef {macro.split()[0]}\n'
+    fused += "__global__ void pair(char* p) { __cluster_barrier_wait(); own(p); }\n"
+    assert site_in({"copy.cuh": HELPER, "k.cu": CALLER, "pair.cu": fused}).verdict == verdict

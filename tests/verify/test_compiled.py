@@ -170,6 +170,34 @@ def test_a_unit_is_built_with_what_a_dependency_sets_for_its_users(answer, setti
     assert answer({"a.cu": unit, "third_party/x/CMakeLists.txt": f"target_compile_{setting}\n"}).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("top", "script", "statement"),
+    [
+        ("", "nvcc -std=c+" + '+"$STD"', "if (__cplusplus > 201703) far = 1;"),
+        ("// It needs -std=c+" + "+20.\n", "", "if (__cplusplus > 201703) far = 1;"),
+        ("", "nvcc -std=c+" + "+20 --use_fast" + "_math", "far = __cplusplus > 201703 && TINY == 0;"),
+    ],
+)
+def test_a_unit_is_built_with_the_flags_that_any_text_spells(answer, top, script, statement):
+    top += "#define TINY __fmul_rn(1e-20f, 1e-20f)\n"
+    body = f"bool far = 0; {statement}\nif (far) {{ {REMOTE_CALL} }} else {LOCAL_CALL}"
+    assert answer({"a.cu": top + INCLUDE + kernel(body, PAIR), "build.sh": script}).verdict is Verdict.REMOTE
+
+
+def test_a_unit_that_asserts_under_another_name_is_built_both_ways(answer, monkeypatch):
+    monkeypatch.delenv("NVCC_PREPEND_FLAGS", raising=False)  # `assert` needs the toolkit's headers
+    body = f"bool far = 1; CHECK(!(far = 0));\nif (far) {{ {REMOTE_CALL} }} else {LOCAL_CALL}"
+    unit = f"#include <assert.h>\n#define CHECK assert\n{INCLUDE}{kernel(body, PAIR)}"
+    assert answer({"a.cu": unit}).verdict is Verdict.REMOTE
+
+
+def test_a_lone_return_in_a_ptx_file_counts_as_it_does_in_reports():
+    text = f"// one\rtwo\n.entry k() {{\n{OPCODE} [%r1], [%rd1], 16, [%r1];\n}}"
+    source = Source(Path("k.ptx").resolve(), "k.ptx", text.encode())
+    place = Span(source, text.index(OPCODE), text.index(" [%r1]"))
+    assert len(Emitted(text, Path, source.path).at([place])) == 1
+
+
 def test_past_the_limit_no_compiler_starts(answer):
     files = {f"{number}.cu": INCLUDE for number in range(PROOF_UNITS + 1)}
     proof = answer(files, build=BuildOptions(nvcc=Path("/absent")))
