@@ -42,7 +42,11 @@ class Mappings:
         parts = dict.fromkeys(
             [*kernels, *(filler for each in templates for filler in self._writers.working_with(each))]
         )
-        return [_step(each, 0, found) for each in parts if (found := self._pattern.search(each.text))]
+        return list(filter(None, map(self.in_file, parts)))
+
+    def in_file(self, source: Source) -> Step | None:
+        found = self._pattern.search(source.text)
+        return found and _step(source, 0, found)
 
     def in_strings(self) -> Iterator[tuple[bytes, Step]]:
         """Each with the strings of its file."""

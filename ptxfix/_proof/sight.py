@@ -12,7 +12,7 @@ from ptxfix._cuda.lexer import starting_word, without_escapes, words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._library.names import Names
 from ptxfix._model import Step
-from ptxfix._proof import containment, switches
+from ptxfix._proof import containment, fillers, switches
 from ptxfix._proof.constructs import OPCODE, construct_in_text, may_hold_constructs
 from ptxfix._proof.facts import TEMPLATE_LIBRARY, Facts
 from ptxfix._proof.fragments import construct_in_a_fragment
@@ -51,6 +51,13 @@ class Sight:
         dead = (arm for source in again for arm in self.facts.dead_arms(source))
         return is_held or any(construct_in_text(arm.span, arm.span.text, names) for arm in dead)
 
+    def in_a_filler(self, kernel_text: Source) -> Step | None:
+        return self._in_scripts or next(fillers.mappings_in_named_headers(self.facts, kernel_text), None)
+
+    @cached_property
+    def _in_scripts(self) -> Step | None:
+        return next(fillers.mappings_in_scripts(self.facts), None)
+
     def in_some_kernel(self, files: frozenset[Source]) -> Step | None:
         names = self.facts.construct_names(files)
         holders = self._holders(files, names).items()
@@ -69,7 +76,7 @@ class Sight:
         """One in a fragment, where a macro or a program gives that a way in."""
         facts, step = self.facts, self.in_a_fragment(files)
         is_a_tools = step and step.span.source not in self._texts  # a program in C++ may be given any file
-        has_a_way_in = step and (is_a_tools or facts.open_name(files) or facts.writers.names_one_of(files))
+        has_a_way_in = step and (is_a_tools or facts.open_name(files) or facts.writers.may_read_one_of(files))
         return step if has_a_way_in else self._called_by_a_script(files)
 
     def _called_by_a_script(self, files: frozenset[Source]) -> Step | None:

@@ -18,7 +18,7 @@ from ptxfix._proof.containment import may_be_a_hook
 from ptxfix._proof.launchers import Launchers
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.switches import joins_words
-from ptxfix._scripts.loaders import splices
+from ptxfix._scripts.loaders import READS, it_or_an_importer_does
 from ptxfix._scripts.writers import FIELD, Writer
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import FileKind
@@ -135,10 +135,11 @@ class Callees:
         self.files |= self._tree.includes.below(frozenset([source]))
         yield from self._reach_words(source, is_whole=False)
         yield from self._in_other_headers(source) if has_fields else ()
-        if splices(source):
+        if it_or_an_importer_does(self._tree, source, READS):
             yield from filter(None, [self._sight.in_a_fragment(self.files) or self._sight.callable(self.files)])
         if has_fields and FIELD.search(self._facts.texts.of(source)):
             yield from filter(None, [self._sight.callable(self.files)])
+            yield from filter(None, [self._sight.in_a_filler(source)] if b"__global__" in source.text else [])
             for other in self._facts.writers.working_with(source):
                 yield from self._from_text(other, has_fields=False)
         yield from self._walk()
@@ -237,7 +238,11 @@ class Callees:
     def _may_step_in(self, spare: Definition) -> bool:
         """A macro applies only where its header is included, as it may be in the place of one that has it too."""
         if spare.kind is not Kind.MACRO:
-            return spare.kind is Kind.OBJECT or spare.says("__device__")
+            return (
+                spare.kind is Kind.OBJECT
+                or spare.says("__device__")
+                or (spare.is_template and not spare.is_host_function)
+            )
         rivals = (each for name in spare.names for each in self._tree.index()[name] if each.source in self.files)
         return (
             self._facts.spare.may_force(self.files)

@@ -75,6 +75,8 @@ class Variants:
             given = (each for each in spans if (is_reserved(name) if self._own([each.source]) else _is_exported(each)))
             if options := {it for each in map(plain, given) for it in ([each] if each else [b"0", b"1"])}:
                 values[name] = options
+        implied = {"__CUDACC_DEBUG__": scripts.words.holding_phrase(b"-G"), "__CUDACC_RDC__": scripts.link_device_code}
+        values |= {name: {b"1"} for name, is_spelled in implied.items() if is_spelled}
         for name in sorted(values.keys() - self._given):
             yield from (Flags(macros={name: f"{name}={each.decode('latin-1')}"}) for each in sorted(values[name]))
         if self._own(scripts.spelling(b"cpp_extension")):  # torch adds these flags by itself
@@ -96,8 +98,11 @@ def _is_exported(value: Span) -> bool:
 
 
 def _named_in(names: set[str], files: Iterable[Source]) -> set[str]:
-    words = {name.encode() for name in names}
-    return {word.decode() for each in files if words for word in words & words_of(each.text)}
+    """A build may add to a name that ends in `_`."""
+    whole = {name.encode() for name in names}
+    starts = tuple(each for each in whole if each.endswith(b"_") and not each.startswith(b"_"))
+    words = (word for each in files if whole for word in words_of(each.text))
+    return {word.decode("latin-1") for word in words if word in whole or word.startswith(starts)}
 
 
 def _spelled_flags(workspace: Workspace, *, may_set_standard: bool) -> list[Flags]:

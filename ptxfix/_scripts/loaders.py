@@ -22,6 +22,7 @@ READS = re.compile(
     rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(|\b(?:ifstream|fread|FileInput|fileinput)\b"
 )
 _EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
+_IMPORT = re.compile(rb"^[ \t]*(?:from|import) ([\w.]+)", re.MULTILINE)
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 
 
@@ -41,6 +42,24 @@ def loaders(tree: Tree) -> list[Span]:
     reading = doing(tree, readers, COMPUTED_FILE)
     both = sorted(jits.keys() & reading.keys(), key=lambda each: each.name)
     return [span for each in both for span in (jits[each], reading[each], Span(each, 0, 0))]
+
+
+def imported_by(tree: Tree, module: Source) -> set[Source]:
+    """By the last two parts of each name, wherever the package lies."""
+    paths = (os.fsdecode(b"/".join(each.strip(b".").split(b".")[-2:])) for each in _IMPORT.findall(module.text))
+    endings = (f"{path}{ending}" for path in paths for ending in (".py", "/__init__.py"))
+    return {
+        it
+        for each in endings
+        for it in tree.includes.named(each.rpartition("/")[2])
+        if f"/{it.name}".endswith(f"/{each}")
+    }
+
+
+def it_or_an_importer_does(tree: Tree, module: Source, action: re.Pattern[bytes]) -> bool:
+    users = python_with(tree, [os.fsencode(module.path.stem)])
+    doers = (each for each in (module, *users) if action.search(each.text))
+    return any(each is module or module in imported_by(tree, each) for each in doers)
 
 
 def compiling(tree: Tree) -> dict[Source, Span]:

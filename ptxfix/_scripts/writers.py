@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, partial
+from itertools import filterfalse
 from typing import NamedTuple
 
 from ptxfix._cuda.definition import Definition
@@ -19,6 +20,7 @@ from ptxfix._scripts.loaders import (
     COMPILES,
     NAMES_A_COMPILER,
     READS,
+    it_or_an_importer_does,
     loaders,
     opening_by_suffix,
     splices,
@@ -103,7 +105,7 @@ class Writers:
         """Those that may read the file, or one that includes it."""
         for source in sorted(self._tree.includes.above(header), key=lambda each: each.name):
             for span in self._holding_file_name(os.fsencode(source.path.name)):
-                if is_header(source) or _CHANGES_OR_COMPILES.search(span.source.text):
+                if is_header(source) or it_or_an_importer_does(self._tree, span.source, _CHANGES_OR_COMPILES):
                     yield Writer(span, is_code=False)
             yield from (Writer(each, is_code=False) for each in self._by_suffix(os.fsencode(source.path.suffix)))
         yield from (Writer(each, is_code=False) for each in self._loaders())
@@ -147,12 +149,14 @@ class Writers:
         holders = (each for word in CALLS_CPP for each in self._tree.scripts.spelling(word))
         return any(self._texts.kind(each) is FileKind.PYTHON for each in holders)
 
-    def names_one_of(self, files: frozenset[Source]) -> bool:
-        """Whether any script may, and so read it and change its text."""
+    def may_read_one_of(self, files: frozenset[Source]) -> bool:
+        """Whether a script names one, or the project's Python stands above one or spells the way to it."""
         tree = self._tree
         names = [os.fsencode(each.path.name) for each in tree.own(files)]
         scripts = (each for it in names for each in (*tree.scripts.words.holding_phrase(it), *self._texts.holding(it)))
-        return bool(self._loaders()) or not all(map(_runs_nothing, scripts))
+        is_named = bool(self._loaders()) or not all(map(_runs_nothing, scripts))
+        modules = (each for each in tree.includes.texts if tree.workspace.kind(each) is FileKind.PYTHON)
+        return is_named or bool(leading_to(filterfalse(tree.workspace.is_a_sample, modules), tree.own(files)))
 
     @cached_property
     def joined_files(self) -> set[str]:

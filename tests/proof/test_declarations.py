@@ -185,3 +185,11 @@ def test_a_unit_may_make_a_device_function_of_a_kernel(macro, verdict):
     fused = f'#define {macro}\n{INCLUDE} "k.cu"\n#undef {macro.split()[0]}\n'
     fused += "__global__ void pair(char* p) { __cluster_barrier_wait(); own(p); }\n"
     assert site_in({"copy.cuh": HELPER, "k.cu": CALLER, "pair.cu": fused}).verdict == verdict
+
+
+@pytest.mark.parametrize(("name", "is_settled"), [("Other", True), ("Policy", False)])
+def test_a_header_that_a_build_may_put_in_can_specialise_a_class_with_no_code(name, is_settled):
+    unit = IN_A_CLUSTER["k.cu"].replace("__global__", "template <class> struct Policy {};\n__global__", 1)
+    files = {"k.cu": unit.replace("  load_tile(", "  Policy<int> policy;\n  load_tile(")}
+    files["tune/pair.h"] = f"template <> struct {name}<int> {{ enum {{ kFar = 1 }}; }};\n"
+    assert ("nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | files).advice) is is_settled

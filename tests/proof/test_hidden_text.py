@@ -52,3 +52,38 @@ def test_a_bare_opcode_may_fill_a_templates_field(name, table, opcode, verdict):
     kernel = f'''K = """{INCLUDE} "copy.cuh"\n__global__ void k(char* p) {{ $setup load_tile(p, p, 0); }}"""\n'''
     kernel = kernel.replace("$setup", "__shared__ char s[8]; $setup").replace("(p, p, 0)", "(s, p, s)")
     assert site_in(LOCAL | {"main.py": kernel, name: table + json.dumps({"peer": opcode})}).verdict == verdict
+
+
+MAPPING = "__cluster_map_" + "shared_rank"
+FAR = {"far.cuh": f"__device__ inline void* partner(void* p) {{ return {MAPPING}(p, 1); }}\n"}
+FAR["other.cu"] = f'{INCLUDE} "far.cuh"\n'
+WITH_A_FIELD = f'''from ops.pair import route
+K = f"""{INCLUDE} "copy.cuh"\n__global__ void k(char* p) {{{{
+__shared__ char s[8]; {{route}} load_tile(s, p, s); }}}}"""
+'''
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "verdict"),
+    [
+        ("ops/pair.py", "route = ''", "local"),
+        ("ops/pair.py", f"route = open('far.cuh'){READ}", "unproven"),
+        ("ops/unused.py", "route = 'far.cuh'", "local"),
+        ("dsl/ops.py", f"def route(p):\n    return {MAPPING}(p, 1)", "unproven"),
+        ("dsl/ops.py", f"import cutlass\ndef route(p):\n    return {MAPPING}(p, 1)", "local"),
+    ],
+)
+def test_any_module_may_fill_the_field_of_a_kernels_text(name, text, verdict):
+    assert site_in(LOCAL | FAR | {"main.py": WITH_A_FIELD, name: text}).verdict == verdict
+
+
+@pytest.mark.parametrize(("module", "verdict"), [("tests/test_jit.py", "local"), ("jit.py", "unproven")])
+def test_python_above_a_unit_may_put_a_fragment_into_it(module, verdict):
+    assert site_in(LOCAL | {module: f'ROUTE = "p = {MAPPING}(p, 1);"\n'}).verdict == verdict
+
+
+@pytest.mark.parametrize(("module", "verdict"), [("other", "local"), ("registry", "unproven")])
+def test_one_module_may_name_a_unit_and_another_rename_its_calls(module, verdict):
+    jit = f"from {module} import UNIT  # see the registry\nbuild(open(UNIT){READ}.rep" + "lace(old, new))\n"
+    files = {"own.cu": FAR["far.cuh"] + CALLER, "registry.py": "UNIT = 'own.cu'\n", "jit.py": jit}
+    assert site_in(LOCAL | files).verdict == verdict

@@ -35,7 +35,7 @@ def test_a_mapping_that_no_include_leads_to(way):
 )
 def test_only_a_remote_arrival_keeps_its_mapping_to_itself(rest, verdict):
     far = FAR.replace("return RESULT", f'asm("{{ .reg .u32 t; mapa.u32 t, %0, 1;\\n" "{rest} }}" : "+r"(p))')
-    assert site_in(SOLO | {"entry.py": f'CODE = r"""{far}"""\n'}).verdict == verdict
+    assert site_in(SOLO | {"tests/entry.py": f'CODE = r"""{far}"""\n'}).verdict == verdict
 
 
 def test_a_header_counts_by_any_construct_under_a_name_that_the_unit_has_too():

@@ -175,6 +175,7 @@ def test_a_unit_is_built_with_what_a_dependency_sets_for_its_users(answer, setti
     [
         ("", "nvcc -std=c+" + '+"$STD"', "if (__cplusplus > 201703) far = 1;"),
         ("// It needs -std=c+" + "+20.\n", "", "if (__cplusplus > 201703) far = 1;"),
+        ("", "nvcc -" + "G a.cu", "\n#ifdef __CUDACC_DEBUG__\nfar = 1;\n#endif"),
         ("", "nvcc -std=c+" + "+20 --use_fast" + "_math", "far = __cplusplus > 201703 && TINY == 0;"),
     ],
 )
@@ -189,6 +190,13 @@ def test_a_unit_that_asserts_under_another_name_is_built_both_ways(answer, monke
     body = f"bool far = 1; CHECK(!(far = 0));\nif (far) {{ {REMOTE_CALL} }} else {LOCAL_CALL}"
     unit = f"#include <assert.h>\n#define CHECK assert\n{INCLUDE}{kernel(body, PAIR)}"
     assert answer({"a.cu": unit}).verdict is Verdict.REMOTE
+
+
+@pytest.mark.parametrize(("flag", "verdict"), [("OTHER_$(MODE)", Verdict.LOCAL), ("USE_$(MODE)", Verdict.UNPROVEN)])
+def test_a_build_may_complete_the_name_of_a_librarys_switch(answer, flag, verdict):
+    library = {"lib/cutlass/cutlass.h": "// NVIDIA\n#ifdef USE_PAIR\n#endif\n", "tools.sh": "FLAG=-" + f"D{flag}\n"}
+    unit = f'#include "lib/cutlass/cutlass.h"\n{INCLUDE}{kernel(name=PAIR)}'
+    assert answer({"a.cu": unit, **library}).verdict is verdict
 
 
 def test_a_lone_return_in_a_ptx_file_counts_as_it_does_in_reports():
