@@ -135,15 +135,14 @@ class Includes:
 
     def _roots(self, source: Source) -> frozenset[Source]:
         """Where a compiler may start, to come to this file: at a unit, or at any file that nothing includes."""
-        above = self.above(source)
-        return frozenset(above - self._included_headers or above)
+        return frozenset(self.above(source) - self._included_headers)
 
     @cached_property
     def _included_headers(self) -> set[Source]:
-        """Less those that are also compiled by themselves."""
-        return {
-            each for each, includers in self._includers.items() if includers and is_header(each)
-        } - self._workspace.units
+        """Less those that are also compiled by themselves, and those that only a cycle of includes leads to."""
+        includers = self._includers
+        included = {each for each in includers if includers[each] and is_header(each)} - self._workspace.units
+        return included & closure(set[Source]().union(*includers.values()) - included, self._included_by)
 
     @cached_property
     def _includers(self) -> dict[Source, set[Source]]:

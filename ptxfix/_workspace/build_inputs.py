@@ -22,7 +22,8 @@ _DEVICE_LINK_FLAG = re.compile(rb"-(?:rdc|dc\b|dlink|device-c|relocatable-device
 _AS_CUDA = re.compile(rb"-x\W+cu\b")
 _CMAKE_LANGUAGE = re.compile(rb"\([^()]*\bLANGUAGE\W+CUDA\b")
 _VARIABLE = re.compile(rb"[$%]")
-_SETS_FLAGS = re.compile(rb"\s*(?:export +)?\w+ *[:+?]?=(?!.*\w\.\w)")
+# An assignment, or a list of arguments, with no file in it.
+_SETS_FLAGS = re.compile(rb"""\s*(?:export +)?\w+ *[:+?]?=(?!.*\w\.\w)|(?!.*\.\w+["']).*\Wcu["'],""")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _OBJECT_SUFFIXES = (".o", ".obj", ".a", ".cubin", ".fatbin")
 _OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels import CALLER, HELPER
+from tests.kernels import CALLER, HELPER, REMOTE_CALLER
 from tests.proof.test_build_steps import IN_A_CLUSTER, site_in
 from tests.proof.test_joined_callers import INCLUDE
 from tests.statements import COPY, kernel, library_kernel
@@ -193,3 +193,9 @@ def test_a_header_that_a_build_may_put_in_can_specialise_a_class_with_no_code(na
     files = {"k.cu": unit.replace("  load_tile(", "  Policy<int> policy;\n  load_tile(")}
     files["tune/pair.h"] = f"template <> struct {name}<int> {{ enum {{ kFar = 1 }}; }};\n"
     assert ("nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | files).advice) is is_settled
+
+
+def test_a_unit_may_start_at_either_of_two_headers_that_include_each_other():
+    headers = {"pair.cuh": f'{INCLUDE} "impl.h"\n{REMOTE_CALLER}', "impl.h": f'{INCLUDE} "pair.cuh"\n'}
+    site = site_in({"copy.cuh": HELPER, "k.cu": CALLER, **headers})
+    assert site.verdict == "remote"
