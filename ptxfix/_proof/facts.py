@@ -21,6 +21,7 @@ from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.namesakes import Namesakes
 from ptxfix._scripts.file_changes import FileChanges
 from ptxfix._scripts.hidden_text import encoded_kernels, kernels_that_load_cpp
+from ptxfix._scripts.jits import Jits
 from ptxfix._scripts.missing_headers import MissingHeaders
 from ptxfix._scripts.spare_files import SpareFiles
 from ptxfix._scripts.texts import Texts
@@ -39,6 +40,7 @@ class Facts:
         self.tree = tree
         self.texts = Texts(tree)
         self.writers = Writers(tree, self.texts)
+        self.jits = Jits(tree, self.texts)
         self.listings = Listings(tree)
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
@@ -145,7 +147,7 @@ class Facts:
 
     def _is_edited(self, source: Source) -> bool:
         alone = frozenset([source])
-        return bool(self.changes.rewriting(alone)) or any(self.writers.splicing(alone))
+        return bool(self.changes.rewriting(alone)) or any(self.writers.splicing(alone)) or self.writers.may_splice_any
 
     def uncommenting(self, header: Source) -> Iterator[Source]:
         """The files in which a script may switch on an `#include` that leads to the header."""

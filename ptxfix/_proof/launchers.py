@@ -51,4 +51,4 @@ def unseen_instances(facts: Facts, kernel: Definition, files: frozenset[Source])
     yield from (each for each in code if not tree.includes.units(each))  # a header may be compiled
     names = kernel.names.union(*(each.names for each in launchers.definitions if each.is_template))
     yield from (page for page in tree.workspace.prose if any(name + b"<" in page.text for name in names))
-    yield from writers.jits
+    yield from facts.jits.all

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import filterfalse
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.tree import Tree
@@ -43,6 +44,15 @@ class Mappings:
             [*kernels, *(filler for each in templates for filler in self._writers.working_with(each))]
         )
         return list(filter(None, map(self.in_file, parts)))
+
+    @cached_property
+    def anywhere(self) -> Step | None:
+        """In the project's own files, be it in a comment."""
+        tree = self._tree
+        holders = (
+            each for word in self._words for index in (tree.words, tree.scripts.words) for each in index.holding(word)
+        )
+        return next(filter(None, map(self.in_file, filterfalse(tree.workspace.dependency, holders))), None)
 
     def in_file(self, source: Source) -> Step | None:
         found = self._pattern.search(source.text)

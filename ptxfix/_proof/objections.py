@@ -100,18 +100,25 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")
     for file in (each for each in tree.own(tree.includes.near(source)) if tree.matches(each, _TRIGRAPH)):
         yield Objection(Weight.DOUBT, f"{file.name} holds a trigraph, which only some builds read as one")
-    if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
-        where = f"{kernel.span.path}:{kernel.span.line}"
-        yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
-    for span, note in facts.hidden_text:
-        if not workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
-            yield Objection(Weight.DOUBT, f"{note}, at {span.path}:{span.line}, cannot be read and may call it")
-    for file in facts.uncommenting(source):
-        yield Objection(Weight.DOUBT, f"a script may make {file.name} include it, and call it from there")
+    yield from _from_generated_code(facts, source)
     if is_header(source):
         yield from _from_a_header(facts, source, callers, is_callable=bool(callable_from_outside))
     elif not callers and (way := next(iter(reach.unnamed), None)):
         yield Objection(Weight.DOUBT, f"no kernel names it, but one may come to it by {way.note}")
+
+
+def _from_generated_code(facts: Facts, source: Source) -> Iterator[Objection]:
+    if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
+        where = f"{kernel.span.path}:{kernel.span.line}"
+        yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
+    if (mapping := facts.mappings.anywhere) and (jit := next(facts.jits.taking(source), None)):
+        where = f"{mapping.note} at {mapping.span.path}:{mapping.span.line}"
+        yield Objection(Weight.DOUBT, f"{jit.name} may compile its file at run time, and bring in {where}")
+    for span, note in facts.hidden_text:
+        if not facts.tree.workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
+            yield Objection(Weight.DOUBT, f"{note}, at {span.path}:{span.line}, cannot be read and may call it")
+    for file in facts.uncommenting(source):
+        yield Objection(Weight.DOUBT, f"a script may make {file.name} include it, and call it from there")
 
 
 def _from_a_header(

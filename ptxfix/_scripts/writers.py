@@ -17,7 +17,6 @@ from ptxfix._model import Step
 from ptxfix._scripts.hidden_text import CALLS_CPP
 from ptxfix._scripts.loaders import (
     COMPILER_WORDS,
-    COMPILES,
     NAMES_A_COMPILER,
     READS,
     it_or_an_importer_does,
@@ -119,20 +118,8 @@ class Writers:
                     yield span.source
 
     @cached_property
-    def jits(self) -> list[Source]:
-        """Each may be given any template's name, and any arguments, at run time."""
-        tree = self._tree
-        holders = (
-            each
-            for word in COMPILER_WORDS
-            for index in (tree.words, tree.scripts.words)
-            for each in index.holding(word)
-        )
-        return [
-            each
-            for each in dict.fromkeys(holders)
-            if not tree.workspace.dependency(each) and COMPILES.search(each.text)
-        ]
+    def may_splice_any(self) -> bool:
+        return any(splices(each.source) for each in self._loaders())
 
     def unseen_caller(self, writer: Writer, definitions: Iterable[Definition]) -> Step | None:
         """Text may offer the code under names of its own, and Python may hand it to a kernel that is no text."""

@@ -87,3 +87,28 @@ def test_one_module_may_name_a_unit_and_another_rename_its_calls(module, verdict
     jit = f"from {module} import UNIT  # see the registry\nbuild(open(UNIT){READ}.rep" + "lace(old, new))\n"
     files = {"own.cu": FAR["far.cuh"] + CALLER, "registry.py": "UNIT = 'own.cu'\n", "jit.py": jit}
     assert site_in(LOCAL | files).verdict == verdict
+
+
+PROGRAMS = {
+    "C++, by name": ("src/main.cpp", "int main() { nvrtcCreate" + 'Program(&p, edited("gpu/own.cu")); }'),
+    "C++, by a variable": (
+        "src/main.cpp",
+        "int main() { nvrtcCreate" + 'Program(&p, edited("gpu/" + name + ".cu")); }',
+    ),
+    "Python": ("src/main.py", f"{JIT}(emit('copy.cuh', calls.partner, calls.load_tile))"),
+    "a pipe": ("build.sh", "perl edit.pl own | nv" + "cc -x c -"),
+}
+
+
+@pytest.mark.parametrize("way", PROGRAMS)
+@pytest.mark.parametrize(("others", "verdict"), [({}, "local"), (FAR, "unproven")])
+def test_a_jit_may_bring_any_mapping_of_the_project_into_a_file(way, others, verdict):
+    files = {f"gpu/{name}": text for name, text in (LOCAL | others).items()}
+    assert site_in(files | dict([PROGRAMS[way]])).verdict == verdict
+
+
+@pytest.mark.parametrize(("change", "verdict"), [("", "local"), (".rep" + "lace('//PAIR', '')", "unproven")])
+def test_python_that_works_out_a_files_name_may_uncomment_a_construct(change, verdict):
+    unit = CALLER.replace("  load_tile(", "  //PAIR __cluster_barrier_wait();\n  load_tile(")
+    jit = f"{JIT}(open(name + '.c" + f"u'){READ}{change})"
+    assert site_in(LOCAL | {"own.cu": unit, "jit.py": jit}).verdict == verdict

@@ -104,7 +104,7 @@ def test_a_linked_unit_searches_the_include_path_for_what_is_not_beside_the_link
         "all:\n\tnvcc -x cu kernel.cuh\n",
         "FLAGS = -x c" + "u\nkernel.o: kernel.cuh\n\tnvcc $(FLAGS) -c $<\n",
         "%.o: %.cuh\n\tnvcc -x c" + "u -c $<\n",
-        "for each in glob('*.cuh'):\n    subprocess.run([NVCC, '--x=c" + "u', each])\n",
+        "UNITS = *.c" + "uh\nrun([NVCC, '--x=c" + "u', each])\n",
         None,
     ],
 )

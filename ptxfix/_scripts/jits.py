@@ -1,0 +1,61 @@
+"""The programs, in any language, that hand text to a compiler at run time. They may make any change to it."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from ptxfix._cuda.tree import Tree
+from ptxfix._scripts.loaders import COMPILER_WORDS, COMPILES, doing
+from ptxfix._scripts.paths import COMPUTED_NAME, file_names, leading_to
+from ptxfix._scripts.texts import COMPUTED_INCLUDE, Texts
+from ptxfix._source import Source
+from ptxfix._workspace import FileKind
+
+_PIPES_TO_NVCC = re.compile(rb"""\|\s*nvcc |["']nvcc["'].*["']-["']""")
+
+
+class Jits:
+    def __init__(self, tree: Tree, texts: Texts) -> None:
+        self._texts = texts
+        self._tree = tree
+
+    @cached_property
+    def all(self) -> list[Source]:
+        """Each may be given any template's name, and any arguments."""
+        tree = self._tree
+        indexes = (tree.words, tree.scripts.words)
+        holders = dict.fromkeys(each for word in COMPILER_WORDS for index in indexes for each in index.holding(word))
+        return [each for each in holders if not tree.workspace.dependency(each) and COMPILES.search(each.text)]
+
+    def taking(self, source: Source) -> Iterator[Source]:
+        """The programs that name a file which leads to this one, or that stand near and work a name out."""
+        names = {each.path.name for each in self._tree.includes.above(source)}
+        for program in self._with_their_users:
+            text = self._texts.of(program)
+            if not names.isdisjoint(file_names(text)) or (
+                self._computes(program) and self._may_come_to(source, program)
+            ):
+                yield program
+
+    def _computes(self, program: Source) -> bool:
+        """Python that works out the name of a file to read is among `loaders`."""
+        is_python = self._texts.kind(program) is FileKind.PYTHON
+        signs = (COMPUTED_INCLUDE,) if is_python else (COMPUTED_INCLUDE, COMPUTED_NAME, _PIPES_TO_NVCC)
+        return any(each.search(program.text) for each in signs)
+
+    def _may_come_to(self, source: Source, program: Source) -> bool:
+        """The JIT that it uses may know the folder."""
+        used = (each for each in (*self.all, *self._piping) if os.fsencode(each.path.stem) in program.text)
+        return bool(leading_to([program, *used], self._tree.includes.above(source)))
+
+    @cached_property
+    def _piping(self) -> list[Source]:
+        return [each for each in self._tree.scripts.spelling(b"nvcc") if _PIPES_TO_NVCC.search(each.text)]
+
+    @cached_property
+    def _with_their_users(self) -> list[Source]:
+        tree = self._tree
+        includers = (each for jit in self.all for each in tree.includes.above(jit))
+        programs = {*doing(tree, self.all, COMPILES), *includers, *doing(tree, self._piping, _PIPES_TO_NVCC)}
+        return sorted((each for each in programs if not tree.workspace.is_a_sample(each)), key=lambda each: each.name)
