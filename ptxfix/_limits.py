@@ -2,6 +2,7 @@
 
 FILE_BYTES = 32 * 2**20
 SETTINGS_BYTES = 2**18  # past this, a file of settings with no kernel and no flag in it is taken for data
+DATA_BYTES = 4 * 2**20  # of a log or a database that is searched for kernels
 NESTING = 256
 MACRO_TOKENS = 500_000
 VARIANTS = 64  # the forms that `#if` and macros give one statement

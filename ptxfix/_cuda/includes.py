@@ -25,6 +25,7 @@ _PATH_OR_WORD = re.compile(rb"\w[\w./-]*")
 _FILE_MACRO = re.compile(rb'#%bdefine\b%b(\w+)%b["<]([^">\n]+)' % (BLANKS, BLANKS, BLANKS))
 _CONFIGURED = (".in", ".cmake", *TEMPLATE_SUFFIXES)
 _KEPT_FILES = 2**19  # in the sets of one cache, each of which can hold the whole tree
+_KEPT_SETS = 48  # at the least
 
 
 class Include(NamedTuple):
@@ -54,7 +55,7 @@ class Includes:
         self._exists = cache(_exists)
         self._look_up = cache(self._name_and_targets)
         self._included_by = cache(self._targets_of)
-        bounded = lru_cache(max(_KEPT_FILES // (len(workspace.sources) + 1), 48))
+        bounded = lru_cache(max(_KEPT_FILES // (len(workspace.sources) + 1), _KEPT_SETS))
         self.above = bounded(self._above)
         self.below = bounded(self._below)
         self.near = bounded(self._near)

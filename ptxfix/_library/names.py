@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
-_OF_THE_HOST_API = "cu(?:da)?[A-Z]"  # a launch attribute or a query, which a pattern such as `*Cluster*` would match
+_NOT_THE_HOST_API = "(?!cu(?:da)?[A-Z])"  # `*Cluster*` would match a launch attribute or a query
 
 
 class Names:
     def __init__(self, names: tuple[str, ...]) -> None:
         spellings = "|".join(map(_spelled, names))
-        self._pattern = re.compile(rf"(?<![\w$])(?<!\.shared::)(?!{_OF_THE_HOST_API})(?:{spellings})(?![\w$])".encode())
+        self._pattern = re.compile(rf"(?<![\w$])(?<!\.shared::)(?:{spellings})(?![\w$])".encode())
         self.search, self.finditer = self._pattern.search, self._pattern.finditer
         stems = {max(each.strip(".:()").split("*"), key=len) for each in names}
         self._stems = [each.encode() for each in sorted(stems) if not any(other in each for other in stems - {each})]
@@ -39,6 +39,7 @@ def words_with(pieces: Iterable[bytes], words: Iterable[bytes]) -> list[bytes]:
 
 def _spelled(name: str) -> str:
     word = re.escape(name.strip(".:()")).replace(r"\*", r"\w*")
+    word = _NOT_THE_HOST_API * name.startswith("*") + word
     if name.endswith("()"):
         return rf"{word}(?=\s*\()"
     if name.endswith("("):

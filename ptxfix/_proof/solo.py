@@ -139,7 +139,8 @@ class Callees:
             yield from filter(None, [self._sight.in_a_fragment(self.files) or self._sight.callable(self.files)])
         if has_fields and FIELD.search(self._facts.texts.of(source)):
             yield from filter(None, [self._sight.callable(self.files)])
-            yield from filter(None, [self._sight.in_a_filler(source)] if b"__global__" in source.text else [])
+            if b"__global__" in source.text:
+                yield from filter(None, [self._sight.in_a_filler(source)])
             for other in self._facts.writers.working_with(source):
                 yield from self._from_text(other, has_fields=False)
         yield from self._walk()

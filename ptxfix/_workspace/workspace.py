@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
+from ptxfix._limits import DATA_BYTES
 from ptxfix._model import Options, Skipped
 from ptxfix._source import Source
 from ptxfix._workspace.gathering import gathered
@@ -142,7 +143,8 @@ class Workspace:
     def data_with_kernels(self) -> list[Source]:
         """Logs, databases and the like. They hold no site, but a person or a program may build what is in one."""
         inventory = self._inventory
-        files = (Reader().read(Path(each), inventory.name(each), FileKind.OTHER) for each in inventory.data)
+        small = (each for each in inventory.data if os.path.isfile(each) and os.path.getsize(each) <= DATA_BYTES)  # noqa: PTH113, PTH202
+        files = (Reader().read(Path(each), inventory.name(each), FileKind.OTHER) for each in small)
         sources = (each.source for each in files if isinstance(each, Code))
         return [each for each in sources if b"__global__" in each.text and not QUOTED_CODE.match(each.text)]
 

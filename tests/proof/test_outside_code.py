@@ -2,6 +2,7 @@
 
 import pytest
 
+from ptxfix._library import library_of
 from tests.kernels import CALLER, HELPER, LOCAL
 from tests.proof.test_build_steps import IN_A_CLUSTER, site_in
 from tests.proof.test_joined_callers import INCLUDE
@@ -281,3 +282,8 @@ def test_a_kernel_in_a_fork_may_call_the_projects_function_beside_a_namesake(mar
 def test_a_host_name_that_only_looks_like_a_librarys_is_no_construct(host_code, verdict):
     unit = f"{INCLUDE} <cutlass/cutlass.h>\n{host_code}\n" + kernel(f"  {COPY}\n")
     assert site_in({"k.cu": unit}).verdict == verdict
+
+
+def test_a_users_mapping_is_a_construct_under_a_name_like_the_host_apis(tmp_path):
+    (tmp_path / "facts.toml").write_text('[functions]\n"cudaOnRank" = "map-to-peer"\n')
+    assert library_of((tmp_path / "facts.toml",)).constructs(["cutlass"]).search(b"cudaOnRank(p)")
