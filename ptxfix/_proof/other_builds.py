@@ -36,7 +36,6 @@ _PREDEFINED = re.compile(
 # The optimiser answers these tests, and not always as a run would.
 _FOLDED = re.compile(rb"__(?:nv\w*)?is(?:[A-Z]|space)\w+|is_\w+_from|__builtin_(?:constant_p|\w*object_size)")
 _HARMLESS_PRAGMAS = rb"once|unroll|message|warning|omp|nv_diag|(?:GCC|clang) diagnostic"
-_RENUMBERS = re.compile(rb"(?m)^[ \t]*#[ \t]*(?:line\b|\d)")
 _SAYS_NOTHING_TO_A_KERNEL = re.compile(rb"#\s*(?:error|warning|pragma\s+(?:%b))[^\n]*" % _HARMLESS_PRAGMAS)
 _PRINTS = rb"""(?:printf\s*\(\s*"\x01*"(?:[\s,.\w]|"\x01*")*\)\s*;\s*)++"""
 _FOR_ONE_THREAD = rb"if\s*\((?:[\s\d=!<>&|]|(?:thread|block)Idx\.[xyz])+\)\s*"
@@ -172,7 +171,7 @@ def _overridable(definition: Definition, words: set[bytes]) -> Iterator[Step]:
 
 def _in_directives(tree: Tree, source: Source) -> Iterator[Step]:
     file, known = tree.file(source), tree.preprocessor.arms
-    yield from (Step(Span(source, *each.span()), "a `#line`") for each in _RENUMBERS.finditer(file.masked))
+    yield from (Step(each.span, "a `#line`") for each in file.directives if each.name == "line" or each.name.isdigit())
     for arm in (each for group in file.groups for each in group):
         if (known.varies(arm) or known.may_be_switched_on(arm)) and not _only_reports(tree, arm):
             yield Step(arm.directive.span, f"`{arm.condition}`, which a build decides,")

@@ -199,3 +199,9 @@ def test_a_unit_may_start_at_either_of_two_headers_that_include_each_other():
     headers = {"pair.cuh": f'{INCLUDE} "impl.h"\n{REMOTE_CALLER}', "impl.h": f'{INCLUDE} "pair.cuh"\n'}
     site = site_in({"copy.cuh": HELPER, "k.cu": CALLER, **headers})
     assert site.verdict == "remote"
+
+
+@pytest.mark.parametrize("directive", ["#line 6", "# 6", "#\\\nline 6", "%:line 6"])
+def test_no_build_settles_a_unit_that_renumbers_its_lines(directive):
+    site = site_in(IN_A_CLUSTER | {"k.cu": f"{directive}\n{IN_A_CLUSTER['k.cu']}"})
+    assert "a `#line`" in site.reason
