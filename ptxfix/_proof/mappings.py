@@ -18,6 +18,8 @@ _FOR_AN_ARRIVAL = rb"[\w.:]++%b[a-zA-Z_][^;]*;%b(?:@\w+ +)?mbarrier\.[^;]*;%b\}"
 _INSTRUCTION = rb"mapa\b(?!%b)" % _FOR_AN_ARRIVAL
 _RANK = re.compile(rb"<<\s*24\b|\b0[xX](?i:0?[1-9a-f]0{6}|feffffff)[uUlL]*\b|\b(?:16777216|__byte_perm|\w*PeerBitMask)")
 
+_CHANGES_A_RANK = re.compile(rb"=[^=;\n]{0,80}(?:%b)[^;\n]{0,80};" % _RANK.pattern)
+
 
 class Mappings:
     def __init__(self, tree: Tree, texts: Texts, writers: Writers) -> None:
@@ -53,6 +55,15 @@ class Mappings:
             each for word in self._words for index in (tree.words, tree.scripts.words) for each in index.holding(word)
         )
         return next(filter(None, map(self.in_file, filterfalse(tree.workspace.dependency, holders))), None)
+
+    @cached_property
+    def rank_in_a_string(self) -> Step | None:
+        """A statement that changes a rank, and that a program may put into a kernel."""
+        workspace, texts = self._tree.workspace, self._texts
+        holders = (each for each in texts.sources if _CHANGES_A_RANK.search(each.text))
+        own = (each for each in holders if not workspace.is_a_sample(each) and not workspace.dependency(each))
+        matches = ((each, _CHANGES_A_RANK.search(texts.of(each))) for each in own)
+        return next((_step(each, 0, found) for each, found in matches if found), None)
 
     def in_file(self, source: Source) -> Step | None:
         found = self._pattern.search(source.text)

@@ -60,6 +60,8 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
     yield from facts.missing_headers.stood_in_for(callees.files)
     if mapping := facts.namesakes_with_mappings.sign_for(callees.words, callees.files):
         yield mapping._replace(note="code that a build may put in")
+    if statement := facts.mappings.rank_in_a_string:
+        yield statement._replace(note="a program's text that changes a rank")
     for script in facts.changes.rewriting(callees.files):
         yield Step(facts.changes.commands.sign_of_writing(script), "a script that may write to a file of its unit")
     for script in facts.changes.generators.of_units(callees.files):

@@ -137,13 +137,16 @@ class Writers:
         return any(self._texts.kind(each) is FileKind.PYTHON for each in holders)
 
     def may_read_one_of(self, files: frozenset[Source]) -> bool:
-        """Whether a script names one, or the project's Python stands above one or spells the way to it."""
+        """Whether a script names one, or a program of the project's stands above one or spells the way to it."""
         tree = self._tree
         names = [os.fsencode(each.path.name) for each in tree.own(files)]
         scripts = (each for it in names for each in (*tree.scripts.words.holding_phrase(it), *self._texts.holding(it)))
         is_named = bool(self._loaders()) or not all(map(_runs_nothing, scripts))
-        modules = (each for each in tree.includes.texts if tree.workspace.kind(each) is FileKind.PYTHON)
-        return is_named or bool(leading_to(filterfalse(tree.workspace.is_a_sample, modules), tree.own(files)))
+        kind = tree.workspace.kind
+        programs = (
+            each for each in tree.includes.texts if kind(each) is not FileKind.BUILD or each.name.endswith(".js")
+        )
+        return is_named or bool(leading_to(filterfalse(tree.workspace.is_a_sample, programs), tree.own(files)))
 
     @cached_property
     def joined_files(self) -> set[str]:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.corpus import planned
 from tests.kernels import CALLER, HELPER, LOCAL, REMOTE_CALLER
-from tests.proof.test_build_steps import READ, site_in
+from tests.proof.test_build_steps import IN_A_CLUSTER, READ, site_in
 from tests.proof.test_joined_callers import INCLUDE
 
 FORMS = {"0x%02x": ", ", "0x%02X": ",\n", "%d": ",", "'%c'": ",", "\\x%02x": '"\n"', "\\%03o": ""}
@@ -77,9 +77,12 @@ def test_any_module_may_fill_the_field_of_a_kernels_text(name, text, verdict):
     assert site_in(LOCAL | FAR | {"main.py": WITH_A_FIELD, name: text}).verdict == verdict
 
 
-@pytest.mark.parametrize(("module", "verdict"), [("tests/test_jit.py", "local"), ("jit.py", "unproven")])
-def test_python_above_a_unit_may_put_a_fragment_into_it(module, verdict):
-    assert site_in(LOCAL | {module: f'ROUTE = "p = {MAPPING}(p, 1);"\n'}).verdict == verdict
+@pytest.mark.parametrize(
+    ("module", "verdict"),
+    [("tests/test_jit.py", "local"), ("jit.py", "unproven"), ("jit.js", "unproven"), ("a.ed", "unproven")],
+)
+def test_a_program_above_a_unit_may_put_a_fragment_into_it(project, module, verdict):
+    assert project(LOCAL | {module: f'ROUTE = "p = {MAPPING}(p, 1);"\n'}).verdicts("--compile", "none") == [verdict]
 
 
 @pytest.mark.parametrize(("module", "verdict"), [("other", "local"), ("registry", "unproven")])
@@ -112,3 +115,10 @@ def test_python_that_works_out_a_files_name_may_uncomment_a_construct(change, ve
     unit = CALLER.replace("  load_tile(", "  //PAIR __cluster_barrier_wait();\n  load_tile(")
     jit = f"{JIT}(open(name + '.c" + f"u'){READ}{change})"
     assert site_in(LOCAL | {"own.cu": unit, "jit.py": jit}).verdict == verdict
+
+
+@pytest.mark.parametrize(("mask", "is_settled"), [("0x100", True), ("0x1000000", False)])
+@pytest.mark.parametrize("name", ["jit.py", "jit.cpp"])
+def test_a_program_may_put_a_change_of_the_rank_into_a_cluster_kernel(name, mask, is_settled):
+    site = site_in(IN_A_CLUSTER | {name: f'route("to ^= {mask};");\n'})
+    assert ("nvcc's PTX can settle it" in site.advice) is is_settled

@@ -186,7 +186,6 @@ PATCH = "--- a/k.cu\n+++ b/k.cu\n+  __cluster_barrier_wait();\n"
         ("pair.txt", "diff --git a/k.cu b/k.cu\n" + PATCH, "git apply pair.txt"),
         ("k.cu.orig", f'{INCLUDE} "copy.cuh"\n{PLAIN}', "cp k.cu.orig more.cu"),
         ("notes", "", "git checkout pair -- k.cu"),
-        ("pair.ed", "__cluster_barrier_wait();", "ed -s k.cu < pair.ed"),
     ],
 )
 def test_any_text_counts_once_a_script_takes_it_in(project, name, text, script):
