@@ -46,6 +46,12 @@ def built_as_cuda(script: bytes) -> Iterator[str]:
     return (os.fsdecode(path) for each in texts for path in _PATH.findall(each))
 
 
+def unit_names(script: bytes) -> set[str]:
+    """Those that it may give to nvcc, in whatever folder it finds them."""
+    names = script.translate(_NAMES_ALONE).split() if b"nvcc" in script or b"CUDA" in script else ()
+    return {os.fsdecode(each) for each in names if each.endswith(b".cu") and each != b".cu"}
+
+
 def named_by(scripts: Iterable[Source], files: Iterable[Entry]) -> Iterator[Entry]:
     """A script may take any file that it names, or whose suffix it does, for code or for flags."""
     paths = {each: Path(each.seen) for each in files}

@@ -8,7 +8,7 @@ from ptxfix._errors import PtxfixError
 from ptxfix._git import listing
 from ptxfix._git.location import git_dir, submodules
 from ptxfix._git.process import GitError
-from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, named_by
+from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, named_by, unit_names
 from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
 from ptxfix._workspace.kinds import UNIT_SUFFIXES, FileKind, Hint, by_name, may_be_built
 from ptxfix._workspace.reading import Unread
@@ -65,7 +65,8 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     ]
     taken = named_by(texts, unread) if unread else ()
     matched = backups(unread) if built else ()  # a build that compiles any suffix may find its files itself
-    elsewhere = (*walk.left_out_files(built), *walk.left_out_cuda([each.text for each in scripts]))
+    lacking = {name for each in scripts for name in unit_names(each.text)} - {it.path.name for it in inventory.kinds}
+    elsewhere = (*walk.left_out_files(built), *walk.left_out_cuda([each.text for each in scripts], lacking))
     for seen, real in (*units, *elsewhere, *taken, *matched):
         if real not in inventory.by_path:
             inventory.read(seen, real, FileKind.CUDA if seen.endswith(CUDA_SUFFIXES) else Hint.BARE)

@@ -73,14 +73,15 @@ class Walk:
                 files = (each for pattern in patterns for each in sorted(glob.glob(pattern)))  # noqa: PTH207
                 yield from (Entry(each, os.path.realpath(each)) for each in files if os.path.isfile(each))  # noqa: PTH113
 
-    def left_out_cuda(self, scripts: Sequence[bytes]) -> Iterator[Entry]:
-        """Of an environment only the units, and those of its packages only if a script leads into it."""
+    def left_out_cuda(self, scripts: Sequence[bytes], lacking: set[str]) -> Iterator[Entry]:
+        """Of an environment only the units, and of its packages only if a script leads there or lacks one."""
         for name in sorted(self._left_out.keys() - {".git"}):
             for top in self._left_out[name]:
                 environment = os.fsencode(f"{Path(top).parent.name}/")
                 is_entered = any(environment in each and b".cu" in each for each in scripts)
                 suffixes = CUDA_SUFFIXES if name in TOOL_FOLDERS else (".cu",)
                 yield from _files_under(top, suffixes, passing_over=() if is_entered else ("site-packages",))
+                yield from _files_under(top, tuple(lacking), ()) if lacking and name not in TOOL_FOLDERS else ()
 
     def tracked_files_left_out(self) -> Iterator[Entry]:
         """What a project commits is its own, even in a tool's folder."""

@@ -46,10 +46,12 @@ def test_a_backup_or_an_object_is_no_part_of_the_program(project, name):
     assert project({**LOCAL, name: REMOTE_CALLER}).verdicts() == ["local"]
 
 
-@pytest.mark.parametrize(("folder", "verdict"), [("src", "local"), ("env", "remote")])
-def test_an_installed_unit_is_read_if_a_script_leads_into_its_environment(project, folder, verdict):
+@pytest.mark.parametrize(
+    ("units", "verdict"), [("src/**/*.cu", "local"), ("env/**/*.cu", "remote"), ("$PLUGIN/pair.cu", "remote")]
+)
+def test_an_installed_unit_is_read_if_a_script_leads_to_it(project, units, verdict):
     installed = {"env/pyvenv.cfg": "", "env/lib/site-packages/plugin/pair.cu": REMOTE_CALLER}
-    assert project(LOCAL | installed | {"build.sh": f"nvcc {folder}/**/*.cu"}, git=False).verdicts() == [verdict]
+    assert project(LOCAL | installed | {"build.sh": f"nvcc {units}"}, git=False).verdicts() == [verdict]
 
 
 def test_a_unit_beside_a_conda_environment_is_read(project):
