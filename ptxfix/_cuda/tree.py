@@ -208,6 +208,10 @@ class Tree:
     def words(self) -> WordIndex:
         return WordIndex(filterfalse(self.is_library, self.includes.sources))
 
+    def code_and_scripts_with(self, words: Iterable[bytes]) -> list[Source]:
+        indexes = (self.words, self.scripts.words)
+        return list(dict.fromkeys(each for word in words for index in indexes for each in index.holding(word)))
+
     @cached_property
     def symbols(self) -> list[bytes]:
         """The words that may be mangled names."""

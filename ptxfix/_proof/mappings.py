@@ -17,7 +17,6 @@ _BLANKS = rb'(?:[\s"]|\\[nt\n])*+'
 _FOR_AN_ARRIVAL = rb"[\w.:]++%b[a-zA-Z_][^;]*;%b(?:@\w+ +)?mbarrier\.[^;]*;%b\}" % ((_BLANKS,) * 3)
 _INSTRUCTION = rb"mapa\b(?!%b)" % _FOR_AN_ARRIVAL
 _RANK = re.compile(rb"<<\s*24\b|\b0[xX](?i:0?[1-9a-f]0{6}|feffffff)[uUlL]*\b|\b(?:16777216|__byte_perm|\w*PeerBitMask)")
-
 _CHANGES_A_RANK = re.compile(rb"=[^=;\n]{0,80}(?:%b)[^;\n]{0,80};" % _RANK.pattern)
 
 
@@ -51,9 +50,7 @@ class Mappings:
     def anywhere(self) -> Step | None:
         """In the project's own files, be it in a comment."""
         tree = self._tree
-        holders = (
-            each for word in self._words for index in (tree.words, tree.scripts.words) for each in index.holding(word)
-        )
+        holders = tree.code_and_scripts_with(self._words)
         return next(filter(None, map(self.in_file, filterfalse(tree.workspace.dependency, holders))), None)
 
     @cached_property

@@ -24,8 +24,7 @@ class Jits:
     def all(self) -> list[Source]:
         """Each may be given any template's name, and any arguments."""
         tree = self._tree
-        indexes = (tree.words, tree.scripts.words)
-        holders = dict.fromkeys(each for word in COMPILER_WORDS for index in indexes for each in index.holding(word))
+        holders = tree.code_and_scripts_with(COMPILER_WORDS)
         return [each for each in holders if not tree.workspace.dependency(each) and COMPILES.search(each.text)]
 
     def taking(self, source: Source) -> Iterator[Source]:

@@ -142,11 +142,14 @@ class Writers:
         names = [os.fsencode(each.path.name) for each in tree.own(files)]
         scripts = (each for it in names for each in (*tree.scripts.words.holding_phrase(it), *self._texts.holding(it)))
         is_named = bool(self._loaders()) or not all(map(_runs_nothing, scripts))
-        kind = tree.workspace.kind
-        programs = (
-            each for each in tree.includes.texts if kind(each) is not FileKind.BUILD or each.name.endswith(".js")
-        )
-        return is_named or bool(leading_to(filterfalse(tree.workspace.is_a_sample, programs), tree.own(files)))
+        return is_named or bool(leading_to(self._programs, tree.own(files)))
+
+    @cached_property
+    def _programs(self) -> list[Source]:
+        """Less settings, tests and examples."""
+        workspace, texts = self._tree.workspace, self._tree.includes.texts
+        programs = (each for each in texts if workspace.kind(each) is not FileKind.BUILD or each.name.endswith(".js"))
+        return list(filterfalse(workspace.is_a_sample, programs))
 
     @cached_property
     def joined_files(self) -> set[str]:

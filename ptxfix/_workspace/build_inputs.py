@@ -26,7 +26,7 @@ _VARIABLE = re.compile(rb"[$%]")
 _SETS_FLAGS = re.compile(rb"""\s*(?:export +)?\w+ *[:+?]?=(?!.*\w\.\w)|(?!.*\.\w+["']).*\Wcu["'],""")
 _PATH = re.compile(rb"[\w.~/*-]+")
 _OBJECT_SUFFIXES = (".o", ".obj", ".a", ".cubin", ".fatbin")
-_OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+\.(?:o|obj|a|cubin|fatbin))\b")
+_OBJECT = re.compile(rb"(-o +\S*?)?([\w*-]+(?:%b))\b" % "|".join(map(re.escape, _OBJECT_SUFFIXES)).encode())
 _MADE_LIBRARY = re.compile(rb"(?:add_library\(\s*|(?:-o|ar -?\w+) +\S*?lib)([\w-]+)(?![^)\n]*IMPORTED)")
 
 

@@ -29,6 +29,7 @@ _NEVER_BUILT = (
     " zip gz bz2 xz zst tar tgz 7z whl jar o obj a so dll dylib exe pyc pyd bc cubin fatbin"
     " npy npz pt pth onnx safetensors gguf nsys-rep ncu-rep"
 )
+_NEVER_BUILT_SUFFIXES = frozenset(_NEVER_BUILT.split())
 _SUFFIXES: dict[FileKind | Hint, str] = {
     FileKind.CUDA: "cu cuh cuda cup c cc cp cpp cxx c++ cppm ixx h hh hp hpp hxx h++ hip hu"
     " inl inc ipp tpp tcc txx icc impl",
@@ -105,7 +106,7 @@ def by_content(hint: FileKind | Hint, text: bytes) -> FileKind | None:
 def may_be_built(name: str) -> bool:
     """Of a file that was taken for no code. One with no suffix is a program, or a licence."""
     stem, _, suffix = name.rpartition(".")
-    return bool(stem and suffix) and suffix.lower() not in _NEVER_BUILT.split()
+    return bool(stem and suffix) and suffix.lower() not in _NEVER_BUILT_SUFFIXES
 
 
 def is_binary(text: bytes) -> bool:

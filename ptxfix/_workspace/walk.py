@@ -81,7 +81,8 @@ class Walk:
                 is_entered = any(environment in each and b".cu" in each for each in scripts)
                 suffixes = CUDA_SUFFIXES if name in TOOL_FOLDERS else (".cu",)
                 yield from _files_under(top, suffixes, passing_over=() if is_entered else ("site-packages",))
-                yield from _files_under(top, tuple(lacking), ()) if lacking and name not in TOOL_FOLDERS else ()
+                if lacking and not is_entered and name not in TOOL_FOLDERS:
+                    yield from _files_under(top, tuple(lacking), passing_over=())
 
     def tracked_files_left_out(self) -> Iterator[Entry]:
         """What a project commits is its own, even in a tool's folder."""
