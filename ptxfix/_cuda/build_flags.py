@@ -24,7 +24,7 @@ _SWITCH = re.compile(rb"""(?<=[\s(:;"])(?!PUBLIC|PRIVATE|INTERFACE)(?P<name>[A-Z
 _HAS_A_BODY = re.compile(rb"\([^()]*\)=[\w(]")
 _FORCED = re.compile(rb"""-include(?<![\w-]-include)(?![\w-]++(?!\.\w))["', =\\\r\n\t]*+([^\s"']*)""")
 _SYNONYM = re.compile(rb"--pre-include|--?imacros")
-_MAKES_OWN = re.compile(rb"^-include .*(?:[$%]|\.(?:d|mk)\b).*", re.MULTILINE)  # a directive, and no flag
+_MAKES_OWN = re.compile(rb"^(?:-include .*[$%]| *-include .*\.(?:d|mk)\b).*", re.MULTILINE)  # a directive, and no flag
 _PATH = re.compile(rb"(?:\$[({]?\w+[)}]?/|(?<![\w$./-]))([\w/.-]*[\w-]\.\w+)")
 _PLAIN = re.compile(rb'[\w:.<>+-]+|"[^"$%{]*"')
 
@@ -42,7 +42,9 @@ class BuildFlags:
                 lists = _FORCED.findall(_SYNONYM.sub(b" -include", _MAKES_OWN.sub(b"", source.text)))
                 for path in (path for each in lists for path in _PATH.findall(each)):
                     self.forced.setdefault(os.fsdecode(path), []).append(source)
-                self.forcing += [source] * (not is_cpp and not all(map(_PATH.search, lists)))
+                unnamed = (each for each in lists if not _PATH.search(each))
+                if not is_cpp and any(workspace.holds(source) or b"$" in each for each in unnamed):  # or it is a word
+                    self.forcing.append(source)
 
     @property
     def with_parameters(self) -> set[str]:

@@ -85,11 +85,6 @@ class Library:
         keys = tuple(key for key in table.values if not folders.isdisjoint(key.split() or [""]))
         return _names((*(name for key in keys for name in table.strings(key)), *self._users_mappings))
 
-    @cached_property
-    def namespaces(self) -> list[str]:
-        """Those of the libraries with constructs, which are also their folders."""
-        return " ".join(self._shipped.table("constructs").values).split()
-
     def is_toolkit(self, header: str) -> bool:
         return self._is_listed("toolkit", header)
 

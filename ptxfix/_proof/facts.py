@@ -183,7 +183,6 @@ class Facts:
         return found
 
     def _construct_names(self, files: frozenset[Source]) -> Names:
-        """A flag may bring in the header of a namespace that they use."""
         tree = self.tree
         includes = (each for source in tree.own(files) for each in tree.includes.of(source))
         headers = {
@@ -191,7 +190,4 @@ class Facts:
             for each in includes
             if tree.library.has_device_code(each.name) or all(map(tree.is_library, each.targets))
         }
-        for namespace in tree.library.namespaces if tree.flags.forcing else ():
-            if not files.isdisjoint(tree.holding(namespace.encode(), rb"\s*(?:::|;)")):
-                headers.add(namespace)
         return tree.library.constructs(headers)

@@ -117,6 +117,8 @@ def _from_generated_code(facts: Facts, source: Source) -> Iterator[Objection]:
     for span, note in facts.hidden_text:
         if not facts.tree.workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
             yield Objection(Weight.DOUBT, f"{note}, at {span.path}:{span.line}, cannot be read and may call it")
+    for script in leading_to(facts.tree.flags.forcing, facts.tree.includes.above(source)):
+        yield Objection(Weight.DOUBT, f"{script.name} works out a header for `-include`, which may hold any code")
     for file in facts.uncommenting(source):
         yield Objection(Weight.DOUBT, f"a script may make {file.name} include it, and call it from there")
 

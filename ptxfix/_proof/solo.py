@@ -245,11 +245,7 @@ class Callees:
                 or (spare.is_template and not spare.is_host_function)
             )
         rivals = (each for name in spare.names for each in self._tree.index()[name] if each.source in self.files)
-        return (
-            self._facts.spare.may_force(self.files)
-            or self._tree.library.is_toolkit(spare.source.path.name)
-            or any(rivals)
-        )
+        return self._facts.spare.may_replace_any or self._tree.library.is_toolkit(spare.source.path.name) or any(rivals)
 
     def _setting(self, definition: Definition) -> list[Source]:
         """The scripts that spell a macro whose value a build may choose. That may be any of their words."""

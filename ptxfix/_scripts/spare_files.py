@@ -50,17 +50,16 @@ class SpareFiles:
         named = (each for each in self._headers if each.path.name in picked or is_implied(each.path.name))
         return self._tree.scripts.unused_headers.union(named)
 
-    def may_force(self, files: frozenset[Source]) -> bool:
-        """Whether a header may come in where none stood, so that its macros need no rivals."""
-        return bool(self._moves or paths.leading_to(self._tree.flags.forcing, self._tree.own(files)))
+    @property
+    def may_replace_any(self) -> bool:
+        """Whether a header may come in where another stood, so that its macros need no rivals."""
+        return bool(self._moves)
 
     def may_add_to(self, files: frozenset[Source]) -> bool:
         return self._changes.may_edit(files) or self._may_gain_headers(files) or self._may_gain_units(files)
 
     def _may_gain_headers(self, files: frozenset[Source]) -> bool:
-        own = self._tree.own(files)
-        is_forced = bool(paths.leading_to(self._tree.flags.forcing, own))
-        return is_forced or any(map(self._is_written_from_any, filter(is_header, own)))
+        return any(map(self._is_written_from_any, filter(is_header, self._tree.own(files))))
 
     def _may_gain_units(self, files: frozenset[Source]) -> bool:
         return self._has_a_unity_build or self._changes.generators.may_join(files)

@@ -36,12 +36,12 @@ _SUFFIXES: dict[FileKind | Hint, str] = {
     FileKind.PYTHON: "py pyw",
     FileKind.PTX: "ptx",
     Hint.RARELY_CODE: "txt ipynb yaml yml toml cmake cfg json jsonl csv tsv ini ninja js xml",
-    Hint.AMBIGUOUS: "d",
+    Hint.AMBIGUOUS: "d pyi",
     Hint.NO_CODE: (
         # prose
         "md markdown mdx rst adoc tex bib dox html htm css drawio nblink po"
         # data, logs and what a build leaves
-        " log out lock md5 sha256 sum map pyi sass lib bin pkl parquet h5 db sqlite"
+        " log out lock md5 sha256 sum map sass lib bin pkl parquet h5 db sqlite"
         # other versions of code, which no build reads
         f" patch diff orig bak {_NEVER_BUILT}"
     ),

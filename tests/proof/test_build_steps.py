@@ -67,6 +67,8 @@ def test_a_kernel_is_not_solo_if_a_script_may_bring_a_construct(name, script):
     ("name", "script"),
     [
         ("Makefile", "-include $(DEPENDENCIES)\nall:\n\tnvcc near/k.cu"),
+        ("Makefile", "ifdef TRACK\n  -include $(OBJECTS:.o=.d)\nendif"),
+        ("README.md", "No `-include` flag is needed."),
         ("build.sh", "cp -r near/* stage"),
         ("tools/other/build.sh", "nvcc -include $VARIANT.h other.c"),
     ],
@@ -163,7 +165,8 @@ def test_no_build_speaks_for_a_header_that_its_own_tool_may_write():
 
 
 def test_no_build_speaks_for_code_that_was_not_all_read(monkeypatch):
-    files = IN_A_CLUSTER | {"other.h": "", "other.cu": '#include "other.h"', "build.sh": "nvcc -include $HEADER k.cu"}
+    others = {f"{each}.cu": "" for each in "ab"}
+    files = IN_A_CLUSTER | others | {"CMakeLists.txt": "set(CMAKE_UNITY" + "_BUILD ON)"}
     assert "nvcc's PTX can settle it" in site_in(files).advice
     monkeypatch.setattr(_limits, "SPARE_FILES", 1)
     assert "any of over 1 files" in site_in(files).reason

@@ -126,10 +126,9 @@ def test_a_construct_that_a_library_hides(top, statement):
     assert site_in({"k.cu": kernel(top, statement)}).verdict == "unproven"
 
 
-def test_a_flag_may_bring_in_a_librarys_constructs():
-    calls = (f"cutlass::arch::{each}Barrier::arrive(&bar, 1, true);" for each in ("Named", "Cluster"))
-    sites = (site_in({"k.cu": kernel("", each), "build.sh": "nvcc -include $H k.cu"}) for each in calls)
-    assert [each.verdict for each in sites] == ["local", "unproven"]
+def test_a_forced_header_with_no_name_may_lie_outside_the_tree():
+    files = {"k.cu": kernel("", ""), "build.sh": "nvcc -include $H k.cu"}
+    assert "build.sh works out a header" in site_in(files).reason
 
 
 @pytest.mark.parametrize(("name", "verdict"), [("reserve", "local"), ("malloc", "unproven")])
