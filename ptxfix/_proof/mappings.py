@@ -46,8 +46,12 @@ class Mappings:
         )
         return list(filter(None, map(self.in_file, parts)))
 
+    def for_a_jit(self, jit: Source) -> Step | None:
+        """One that it may put into the text that it compiles."""
+        return self._anywhere or self._rank_in_strings_of(jit) or self.rank_in_a_string
+
     @cached_property
-    def anywhere(self) -> Step | None:
+    def _anywhere(self) -> Step | None:
         """In the project's own files, be it in a comment."""
         tree = self._tree
         holders = tree.code_and_scripts_with(self._words)
@@ -59,8 +63,11 @@ class Mappings:
         workspace, texts = self._tree.workspace, self._texts
         holders = (each for each in texts.sources if _CHANGES_A_RANK.search(each.text))
         own = (each for each in holders if not workspace.is_a_sample(each) and not workspace.dependency(each))
-        matches = ((each, _CHANGES_A_RANK.search(texts.of(each))) for each in own)
-        return next((_step(each, 0, found) for each, found in matches if found), None)
+        return next(filter(None, map(self._rank_in_strings_of, own)), None)
+
+    def _rank_in_strings_of(self, source: Source) -> Step | None:
+        found = _CHANGES_A_RANK.search(self._texts.of(source))
+        return found and _step(source, 0, found)
 
     def in_file(self, source: Source) -> Step | None:
         found = self._pattern.search(source.text)

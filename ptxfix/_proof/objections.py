@@ -111,9 +111,11 @@ def _from_generated_code(facts: Facts, source: Source) -> Iterator[Objection]:
     if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
         where = f"{kernel.span.path}:{kernel.span.line}"
         yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
-    if (mapping := facts.mappings.anywhere) and (jit := next(facts.jits.taking(source), None)):
-        where = f"{mapping.note} at {mapping.span.path}:{mapping.span.line}"
-        yield Objection(Weight.DOUBT, f"{jit.name} may compile its file at run time, and bring in {where}")
+    for jit in facts.jits.taking(source):
+        if mapping := facts.mappings.for_a_jit(jit):
+            where = f"{mapping.note} at {mapping.span.path}:{mapping.span.line}"
+            yield Objection(Weight.DOUBT, f"{jit.name} may compile its file at run time, and bring in {where}")
+            break
     for span, note in facts.hidden_text:
         if not facts.tree.workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
             yield Objection(Weight.DOUBT, f"{note}, at {span.path}:{span.line}, cannot be read and may call it")

@@ -63,8 +63,7 @@ class Reach:
                         self.unnamed[Step(place, pointers.NOTE)] = user_roots
             if place := self._facts.stray_use(name, definition.kind is Kind.FUNCTION):
                 self.unnamed[Step(place, strays.NOTE)] = frozenset()
-            if definition.kind in (Kind.FUNCTION, Kind.MACRO):
-                self.library_calls += strays.in_libraries(tree, name, definition)
+            self.library_calls += strays.in_libraries(tree, name, definition)
             if definition.kind is Kind.FUNCTION and name in tree.scripts.assigned_words:
                 self.unnamed[Step(definition.title, "a name that a script may give it")] = frozenset()
             for macro in tree.flag_macros_with(name):

@@ -72,18 +72,18 @@ def _called_in_ptx(tree: Tree, name: bytes) -> Iterator[Span]:
 
 
 def in_libraries(tree: Tree, name: bytes, definition: Definition) -> Iterator[Span]:
-    """A fork may call a function or a macro of the program's."""
+    """A fork may call a function or a macro of the program's, and its kernels may use a class."""
     spellings = (name, *(b"%b::%b" % (each, name) for each in definition.namespaces[-1:]))
-    call = re.compile(
-        b"(?:%b)" % b"|".join(starting_word(each, not_after=rb"\w.>:") for each in spellings) + rb"\s*[(<]"
-    )
-    files = tree.includes.near(definition.source)
-    headers = (each for each in files if tree.is_library(each) and name in each.text and call.search(each.text))
+    use = b"(?:%b)" % b"|".join(starting_word(each, not_after=rb"\w.>:") for each in spellings)
+    headers = (each for each in tree.includes.near(definition.source) if tree.is_library(each) and name in each.text)
     for header in sorted(headers, key=lambda each: each.name):
-        code = tree.file(header).masked
-        is_its_own = b"__global__" not in code and re.search(starting_word(name) + BODY_FOLLOWS, code)
-        if (found := call.search(code)) and not is_its_own:
-            yield Span(header, found.start(), found.start() + len(name))
+        has_a_kernel = b"__global__" in header.text
+        sought = re.compile(use + (rb"\b" if has_a_kernel else rb"\s*[(<]"))
+        if (has_a_kernel or definition.kind in (Kind.FUNCTION, Kind.MACRO)) and sought.search(header.text):
+            code = tree.file(header).masked
+            is_its_own = b"__global__" not in code and re.search(starting_word(name) + BODY_FOLLOWS, code)
+            if (found := sought.search(code)) and not is_its_own:
+                yield Span(header, found.start(), found.start() + len(name))
 
 
 def included_by_libraries(tree: Tree, source: Source) -> Iterator[Span]:

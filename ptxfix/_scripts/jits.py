@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ptxfix._cuda.tree import Tree
-from ptxfix._scripts.loaders import COMPILER_WORDS, COMPILES, doing
+from ptxfix._scripts.loaders import COMPILER_WORDS, COMPILES, READS, doing
 from ptxfix._scripts.paths import COMPUTED_NAME, file_names, leading_to
 from ptxfix._scripts.texts import COMPUTED_INCLUDE, Texts
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 
+_ARGUMENTS = re.compile(rb"\bargv\b|\bparse_args\(")
 _PIPES_TO_NVCC = re.compile(rb"""\|\s*nvcc |["']nvcc["'].*["']-["']""")
 
 
@@ -28,13 +29,13 @@ class Jits:
         return [each for each in holders if not tree.workspace.dependency(each) and COMPILES.search(each.text)]
 
     def taking(self, source: Source) -> Iterator[Source]:
-        """The programs that name a file which leads to this one, or that stand near and work a name out."""
+        """Those that name a file which leads to this one, read any that they are given, or work out a name nearby."""
         names = {each.path.name for each in self._tree.includes.above(source)}
         for program in self._with_their_users:
             text = self._texts.of(program)
-            if not names.isdisjoint(file_names(text)) or (
-                self._computes(program) and self._may_come_to(source, program)
-            ):
+            is_given_any = _ARGUMENTS.search(program.text) and READS.search(program.text)
+            is_named = is_given_any or not names.isdisjoint(file_names(text))
+            if is_named or (self._computes(program) and self._may_come_to(source, program)):
                 yield program
 
     def _computes(self, program: Source) -> bool:
@@ -57,4 +58,4 @@ class Jits:
         tree = self._tree
         includers = (each for jit in self.all for each in tree.includes.above(jit))
         programs = {*doing(tree, self.all, COMPILES), *includers, *doing(tree, self._piping, _PIPES_TO_NVCC)}
-        return sorted((each for each in programs if not tree.workspace.is_a_sample(each)), key=lambda each: each.name)
+        return sorted(programs, key=lambda each: each.name)

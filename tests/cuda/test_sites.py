@@ -41,8 +41,9 @@ def test_an_opcode_whose_start_is_a_constant_is_a_site(opcode):
 @pytest.mark.parametrize(
     ("text", "verdicts"), [(f'enum copy = "cp.async.bulk.shared::cluster{REST}";', ["unproven"]), ("k.o: bulk.cu", [])]
 )
-def test_a_file_in_d_is_told_from_makes_dependencies(project, text, verdicts):
-    assert project({"k.d": text}, git=False).verdicts() == verdicts
+@pytest.mark.parametrize("name", ["k.d", "k.pyi"])
+def test_a_file_of_dependencies_or_stubs_is_code_if_it_holds_a_copy(project, name, text, verdicts):
+    assert project({name: text}, git=False).verdicts() == verdicts
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,7 @@ PROGRAMS = {
         "int main() { nvrtcCreate" + 'Program(&p, edited("gpu/" + name + ".cu")); }',
     ),
     "Python": ("src/main.py", f"{JIT}(emit('copy.cuh', calls.partner, calls.load_tile))"),
+    "a benchmark, by its argument": ("bench/tune.py", f"{JIT}(edited(open(sys.ar" + f"gv[1]){READ}))"),
     "a pipe": ("build.sh", "perl edit.pl own | nv" + "cc -x c -"),
 }
 
@@ -122,3 +123,9 @@ def test_python_that_works_out_a_files_name_may_uncomment_a_construct(change, ve
 def test_a_program_may_put_a_change_of_the_rank_into_a_cluster_kernel(name, mask, is_settled):
     site = site_in(IN_A_CLUSTER | {name: f'route("to ^= {mask};");\n'})
     assert ("nvcc's PTX can settle it" in site.advice) is is_settled
+
+
+@pytest.mark.parametrize(("mask", "verdict"), [("0x100", "local"), ("0x1000000", "unproven")])
+def test_a_jit_may_bring_a_change_of_the_rank_into_a_file(mask, verdict):
+    jit = f"{JIT}(edited(open(sys.ar" + f"gv[1]){READ}, 'to ^= {mask};'))"
+    assert site_in(LOCAL | {"bench/tune.py": jit}).verdict == verdict

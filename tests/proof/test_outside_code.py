@@ -244,6 +244,13 @@ def test_a_fork_may_call_the_programs_function_by_its_namespace_or_a_macro(call)
     assert [site_in({"k.cu": own, "lib/cutlass/cutlass.h": each}).verdict for each in forks] == ["local", "unproven"]
 
 
+def test_a_forks_kernel_may_use_the_class_that_holds_the_copy():
+    own = f"struct Loader {{ static __device__ void load(const char* src, unsigned d, unsigned b) {{ {COPY} }} }};\n"
+    own += f"{INCLUDE} <cutlass/cutlass.h>\n" + kernel("Loader::load(src, d, b);")
+    forks = (f"// NVIDIA\n__global__ void pair() {{ {each}::load(0, 0, 0); }}\n" for each in ("Other", "Loader"))
+    assert [site_in({"k.cu": own, "lib/cutlass/cutlass.h": each}).verdict for each in forks] == ["local", "unproven"]
+
+
 def test_a_bare_name_is_a_librarys_only_after_a_using():
     tops = (f"{INCLUDE} <cutlass/far.h>\n{each}\n" for each in ("using namespace cutlass;", ""))
     units = (kernel(f"  d = placed(d);\n  {COPY}\n", each) for each in tops)

@@ -64,11 +64,11 @@ def test_a_python_kernel_is_never_run_unasked(project):
 
 # It stands for a code generator: what it builds follows the opcode in the kernel's file.
 GENERATOR = """\
-import os, re, subprocess, sys
-opcode = re.search('"(cp.async[^"]*)"', open(sys.argv[2]).read())[1]
+import os, re, subprocess
+opcode = re.search('"(cp.async[^"]*)"', open({read!r}).read())[1]
 open("out.cu", "w").write({source!r}.replace({opcode!r}, opcode))
 cubin = os.environ["PTXFIX_OUT"] + "/k.cubin"
-subprocess.run([sys.argv[1], "-arch=sm_120", "-cubin", "out.cu", "-o", cubin], check=True)
+subprocess.run([{nvcc!r}, "-arch=sm_120", "-cubin", "out.cu", "-o", cubin], check=True)
 """
 
 
@@ -76,9 +76,10 @@ subprocess.run([sys.argv[1], "-arch=sm_120", "-cubin", "out.cu", "-o", cubin], c
 @pytest.mark.slow
 def test_the_users_command_builds_a_python_kernel(project, tmp_path, read, outcome):
     made = project({"k.py": TIRX, "stale.txt": f'"{OPCODE}"'})
-    (tmp_path / "build.py").write_text(GENERATOR.format(source=CUDA, opcode=OPCODE))
+    generator = GENERATOR.format(source=CUDA, opcode=OPCODE, read=read, nvcc=str(find_nvcc(None).path))
+    (tmp_path / "build.py").write_text(generator)
     before = made.snapshot()
-    command = shlex.join([sys.executable, str(tmp_path / "build.py"), str(find_nvcc(None).path), read])
+    command = shlex.join([sys.executable, str(tmp_path / "build.py")])
     (edit,) = verified(planned(made, guard=Guard.NONE), command=command)[1].edits
     assert (edit.outcome, made.snapshot()) == (outcome, before)
 
