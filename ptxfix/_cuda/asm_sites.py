@@ -41,6 +41,7 @@ _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _SAME_RULE = re.compile(r"\dd|tile|L2::cache_hint")
 _PROMISES_CLUSTER = "its signature promises the cluster form to callers"
 _NO_PLACE = "the way that macros put this copy together leaves no safe place for an edit"
+_MIXED_FORMS = "in some unit or build, its macros make a copy of it that needs the cluster form"
 _ONLY_TEXT = "its macro is used in no `asm`, so it becomes code only at run time"
 _HANDED_ON = "its macro is handed to another that cannot be read"
 _IN_A_FLAG = "a build's flag may give its macro another name"
@@ -212,7 +213,9 @@ class AsmSites:
         """The unicast reading counts, where one use gives several."""
         uses = sorted(uses, key=lambda use: not use.written.copy.is_unicast_load)
         place = uses[0].written.space_token.extent
-        return self._copy(uses, place, place, is_at_use=True)
+        copy = self._copy(uses, place, place, is_at_use=True)
+        is_mixed = len({use.written.copy.is_unicast_load for use in uses if use.written.is_cluster}) > 1
+        return copy._replace(doubt=_MIXED_FORMS) if is_mixed else copy
 
     def _written_out(self, uses: Sequence[_Use], statement: Span) -> Spelling | None:
         """What differs between builds must stay a macro, so only those that spell the state space are expanded."""

@@ -264,3 +264,13 @@ def test_a_macro_stays_a_site_while_a_build_may_use_it_out_of_sight(build, other
     files = {"load.h": f"#define LOAD {COPY}\n", "k.cu": own, "other.cu": other, "build.sh": build}
     sites = planned({name: text.encode() for name, text in files.items()}).sites
     assert ("load.h", "unproven") in [(each.span.path, each.verdict) for each in sites]
+
+
+def test_a_statement_that_is_a_multicast_in_another_unit_is_not_local():
+    statement = f'asm("cp.async.bulk.shared::cluster{REST}" MODIFIER "{OPERANDS};'
+    header = f"static __device__ void load(const char* src, unsigned d, unsigned b) {{ {statement} }}\n"
+    tops = {"one.cu": "", "all.cu": ".multicast::cluster"}
+    units = {name: f'#define MODIFIER "{each}"\n#include "load.h"\n' for name, each in tops.items()}
+    files = {"load.h": header} | {name: kernel("load(src, d, b);", top) for name, top in units.items()}
+    (site,) = planned({name: text.encode() for name, text in files.items()}).sites
+    assert (site.verdict, "needs the cluster form" in site.reason) == ("unproven", True)
