@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import filterfalse
 
 from ptxfix._cuda.definition import Definition
+from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._scripts.texts import COMPUTED_INCLUDE, Texts
@@ -45,6 +46,23 @@ class Mappings:
             [*kernels, *(filler for each in templates for filler in self._writers.working_with(each))]
         )
         return list(filter(None, map(self.in_file, parts)))
+
+    def in_a_header_for_text(self, file: Source) -> Step | None:
+        """One that a generator may put into a unit with this file, and so hand to any template."""
+        includes, writers = self._tree.includes, self._writers
+        own = includes.below(frozenset([file]))
+        for step in (each for each in self._in_headers if each.span.source not in own and writers.may_include(file)):
+            header = step.span.source
+            if not includes.units(header) or writers.may_compute_a_way_to(header) or writers.may_join(header, file):
+                return step
+        return None
+
+    @cached_property
+    def _in_headers(self) -> list[Step]:
+        tree = self._tree
+        holders = tree.own(frozenset(each for word in self._words for each in tree.words.holding(word)))
+        own = (each for each in holders if is_header(each) and not tree.workspace.dependency(each))
+        return list(filter(None, map(self.in_file, own)))
 
     def for_a_jit(self, jit: Source) -> Step | None:
         """One that it may put into the text that it compiles."""

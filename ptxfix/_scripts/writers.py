@@ -78,6 +78,12 @@ class Writers:
         is_near = is_header(file) and bool(leading_to(self._with_an_include, [file]))
         return is_named or is_near or self.may_compute_a_way_to(file)
 
+    def may_join(self, *headers: Source) -> bool:
+        """Whether text includes each, all in C++ or all in other languages."""
+        is_cpp, is_a_sample = self._tree.includes.is_cpp, self._tree.workspace.is_a_sample
+        texts = ([each.span.source for each in self.including(header)] for header in headers)
+        return bool(set.intersection(*({is_cpp(it) for it in each if not is_a_sample(it)} for each in texts)))
+
     def may_compute_a_way_to(self, header: Source) -> bool:
         """By the part of a name that the text spells."""
         names = [os.fsencode(each.path.name) for each in self._tree.includes.above(header) if is_header(each)]
