@@ -105,7 +105,7 @@ class Reach:
         tree, includes = self._tree, self._tree.includes
         for user in tree.mentioning(name, includes.below(roots)):
             yield user, roots & includes.roots(user.source)
-        others = frozenset().union(*map(includes.near, self._facts.spare.swapped(definition.source)))
+        others = frozenset().union(*map(includes.near, self._facts.spare.versions_of(definition.source)))
         outsiders = tree.spelling(name) - includes.near(definition.source)
         others |= few(outsiders & self._facts.missing_headers.beside_any_header, name)
         if definition.kind in (Kind.FUNCTION, Kind.MACRO):  # a class cannot join a unit that has its namesake

@@ -34,7 +34,7 @@ class SpareFiles:
         self._changes = changes
         self.of = lru_cache(_KEPT_SETS)(self._of)
         self._twins = cache(self._twins_of)
-        self.swapped = cache(self._swapped)
+        self._swapped = cache(self._swapped_with)
         self._is_written_from_any = cache(self._has_a_computed_origin)
         self._spelling = cache(lambda way: {each for each in self._movers if paths.spells(each, way)})
 
@@ -69,6 +69,12 @@ class SpareFiles:
         names = {os.fsencode(each.path.name) for each in self._tree.includes.above(header) if is_header(each)}
         return [script for script, moved in self._moves if not names.isdisjoint(moved[:-1])]
 
+    def versions_of(self, header: Source) -> set[Source]:
+        """Those whose callers may come to its code. A namesake with a copy may be what a build made of it."""
+        says_bulk = self._tree.workspace.says_bulk
+        namesakes = self._tree.includes.named(header.path.name) if is_header(header) and says_bulk(header) else ()
+        return self._swapped(header).union(filter(says_bulk, self._headers.intersection(namesakes))) - {header}
+
     def _of(self, files: frozenset[Source]) -> frozenset[Source]:
         """Raises LimitError."""
         tree, own, found = self._tree, self._tree.own(files), frozenset[Source]()
@@ -78,10 +84,10 @@ class SpareFiles:
             found |= frozenset(tree.own(frozenset(tree.includes.sources))) - self._headers
         if len(found) > _limits.SPARE_FILES:
             raise LimitError(f"a script may bring in any of over {_limits.SPARE_FILES} files")
-        swapped_in = tree.includes.below(frozenset().union(*map(self.swapped, own)))
+        swapped_in = tree.includes.below(frozenset().union(*map(self._swapped, own)))
         return found.union(self.anywhere, swapped_in, *map(self._twins, own))
 
-    def _swapped(self, header: Source) -> set[Source]:
+    def _swapped_with(self, header: Source) -> set[Source]:
         """The twins that a build is seen to swap with it. For a namesake, it names both folders or picks a sibling."""
 
         def may_swap(other: Source) -> bool:

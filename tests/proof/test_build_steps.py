@@ -270,3 +270,12 @@ def test_no_build_speaks_for_a_namespace_that_a_readme_merges_with_another():
 def test_a_test_for_the_language_is_no_switch():
     unit = '#ifdef __cplusplus\nextern "C" void start();\n#endif\n' + IN_A_CLUSTER["k.cu"]
     assert "nvcc's PTX can settle it" in site_in(IN_A_CLUSTER | {"k.cu": unit}).advice
+
+
+@pytest.mark.parametrize("age", ["", "// as of the last build\n"])
+@pytest.mark.parametrize(("caller", "is_local"), [(CALLER, True), (REMOTE_CALLER, False)])
+def test_the_callers_of_a_staged_header_count_for_its_original(age, caller, is_local):
+    files = {"src/copy.cuh": HELPER, "src/own.cu": CALLER, "out/my/copy.cuh": HELPER + age}
+    files["app/other.cu"] = caller.replace('"copy.cuh"', "<my/copy.cuh>")
+    sites = planned({name: text.encode() for name, text in files.items()}).sites
+    assert [each.verdict == "local" for each in sites if each.span.path == "src/copy.cuh"] == [is_local]

@@ -129,3 +129,18 @@ def test_a_program_may_put_a_change_of_the_rank_into_a_cluster_kernel(name, mask
 def test_a_jit_may_bring_a_change_of_the_rank_into_a_file(mask, verdict):
     jit = f"{JIT}(edited(open(sys.ar" + f"gv[1]){READ}, 'to ^= {mask};'))"
     assert site_in(LOCAL | {"bench/tune.py": jit}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "others", "verdict"),
+    [
+        ("", {"far.cuh": FAR["far.cuh"]}, "unproven"),
+        ("", FAR, "local"),
+        (f'{INCLUDE} "{{header}}"', FAR, "unproven"),
+        ("", FAR | {"pair.py": f"build(prelude='{INCLUDE} <far.cuh>')"}, "unproven"),
+    ],
+    ids=["in no unit", "in no text", "by a field", "in another module"],
+)
+def test_a_generator_may_join_a_header_with_a_mapping_to_the_copys(text, others, verdict):
+    module = f"UNIT = ('{INCLUDE} <copy.cuh>', '{text}')\n"
+    assert site_in(LOCAL | others | {"emit.py": module}).verdict == verdict
