@@ -104,6 +104,10 @@ class Includes:
     def named(self, name: str) -> Sequence[Source]:
         return self._by_name.get(name, ())
 
+    def is_open(self, include: Include) -> bool:
+        """Whether it finds no header, or only what an earlier build left."""
+        return self._workspace.outputs.issuperset(include.targets)
+
     def is_included(self, source: Source) -> bool:
         """By C++, and not only by a string or a flag."""
         includes = (each for includer in filter(self.is_cpp, self._includers[source]) for each in self.of(includer))
@@ -155,12 +159,12 @@ class Includes:
 
     def _targets_of(self, source: Source) -> set[Source]:
         includes = self.of(source)
-        stand_ins = (self._stand_ins(each) for each in includes if each.is_computed or not each.targets)
+        stand_ins = (self._stand_ins(each) for each in includes if each.is_computed or self.is_open(each))
         return {target for each in includes for target in each.targets}.union(*stand_ins) - {source}
 
     def _stand_ins(self, include: Include) -> Iterable[Source]:
         """A build may give a folder another name, or a macro the name of another header."""
-        if not include.targets:
+        if self.is_open(include):
             return () if library_of().is_known(include.name) else self._by_name.get(include.name.rpartition("/")[2], ())
         folders = {each.name.rpartition("/")[0] for each in include.targets}
         return [header for folder in folders for header in self._headers_by_folder.get(folder, ())]

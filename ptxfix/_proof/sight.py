@@ -64,6 +64,9 @@ class Sight:
         run = (step for each, step in holders if containment.callers(self.facts, each, files).has_kernel)
         return next(run, None) or self._switched_off(files, names)
 
+    def anywhere_in(self, files: frozenset[Source]) -> Step | None:
+        return next(iter(self._holders(files, self.facts.construct_names(files)).values()), None)
+
     def callable(self, files: frozenset[Source]) -> Step | None:
         """One that is in no kernel's own body."""
         holders = self._holders(files, self.facts.construct_names(files))

@@ -16,7 +16,7 @@ def signs(sight: Sight, kernel: Definition, files: frozenset[Source]) -> Iterato
     """`files` are those of the kernel's known units. Raises LimitError."""
     facts, tree = sight.facts, sight.facts.tree
     open_units = facts.missing_headers.beside_any_header
-    if construct := sight.callable(frozenset(each for each in open_units - files if not is_header(each))):
+    if construct := sight.anywhere_in(frozenset(each for each in open_units - files if not is_header(each))):
         yield construct._replace(note=f"{construct.note}, in a unit that may include any header,")
     for name in Launchers.of(facts, kernel, files).names:
         users = tree.mentioning(name, few((tree.spelling(name) - files) & open_units, name))

@@ -39,20 +39,21 @@ class MissingHeaders:
 
     @cached_property
     def beside_any_header(self) -> frozenset[Source]:
-        """The files of each unit with a header that a script writes, or that a macro names. That may include any."""
+        """The files of each unit with a header that a build makes or a macro names. That may include any."""
         includes = self._tree.includes
         unsure = (
             (source, each)
             for source in includes.sources
             for each in includes.of(source)
-            if each.offset >= 0 and (each.is_computed or not each.targets)
+            if each.offset >= 0 and (each.is_computed or includes.is_open(each))
         )
         holders = (source for source, include in unsure if self._may_bring_any(source, include))
         return includes.below(frozenset().union(*map(includes.roots, holders)))
 
     def _may_bring_any(self, source: Source, include: Include) -> bool:
         tree = self._tree
-        is_open = include.is_computed or self._is_written(include.name) or self._may_be_a_copy(source, include)
+        is_made = any(b"__device__" in each.text for each in include.targets) or self._is_written(include.name)
+        is_open = include.is_computed or is_made or self._may_be_a_copy(source, include)
         return is_open and not tree.is_library(source) and tree.file(source).directive_at(include.offset) is not None
 
     def _may_be_a_copy(self, includer: Source, include: Include) -> bool:

@@ -15,7 +15,8 @@ Folder = tuple[str, ...]
 FILE_NAME = re.compile(rb"[\w-]++\.\w+")
 COMPUTED_STEM = rb"""(?:[*?%})"']|\$\w+)"""  # it ends in a wildcard or a variable
 COMPUTED_NAME = re.compile(COMPUTED_STEM + CPP_SUFFIX)
-COMPUTED_FILE = re.compile(rb"%b|%%s%b|\b(?:listdir|scandir|iterdir|os\.walk)\(" % (COMPUTED_NAME.pattern, CPP_SUFFIX))
+_WHOLE_FOLDER = rb"""\b(?:listdir|scandir|iterdir|os\.walk)\(|/(?<=\w/)\*[\s)"']"""
+COMPUTED_FILE = re.compile(rb"%b|%%s%b|%b" % (COMPUTED_NAME.pattern, CPP_SUFFIX, _WHOLE_FOLDER))
 _KEPT_WAYS = 4096
 _COMMENT = re.compile(rb"#(?<!\S#) .*")
 

@@ -1,7 +1,7 @@
 """Which files are reported, and which of those are ours to edit."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from ptxfix._git import listing
@@ -27,7 +27,6 @@ class Selection:
         self._is_vendored = matcher(options.vendored)
         self._is_editable = matcher(options.edit)
         self._top_of = cache(top_of)
-        self._ignored = cache(_ignored)
         self._dependency_of = cache(self._dependency_around)
         self._include_dirs = options.include_dirs
         self._users = [each for each in scope.superprojects(options.include_dirs) if Path.cwd().is_relative_to(each)]
@@ -39,7 +38,7 @@ class Selection:
             return False
         if self._is_excluded(source.name) and not self._is_excluded(self._name(asked)):
             return False
-        return not self._is_ignored(seen) or self._is_ignored(asked)
+        return not self.is_ignored(seen) or self.is_ignored(asked)
 
     def exemption(self, source: Source) -> Origin | None:
         seen = self._scope.root / source.name
@@ -94,15 +93,15 @@ class Selection:
         name = path.relative_to(self._scope.root).as_posix()
         return "" if name == "." else f"{name}/" if path.is_dir() else name
 
-    def _is_ignored(self, path: Path) -> bool:
-        for tree in self._scope.trees:
-            if tree in path.parents and (ignored := self._ignored(tree)):
-                name = path.relative_to(tree)
-                return any(each.as_posix() in ignored for each in (name, *name.parents))
-        return False
+    def is_ignored(self, path: Path) -> bool:
+        return f"{path.as_posix()}/".startswith(self._ignored)
+
+    @cached_property
+    def _ignored(self) -> tuple[str, ...]:
+        return tuple(f"{(tree / name).as_posix()}/" for tree in self._scope.trees for name in _ignored_in(tree))
 
 
-def _ignored(tree: Path) -> frozenset[str]:
+def _ignored_in(tree: Path) -> frozenset[str]:
     with suppress(GitError):  # then more is reported, never less
         if git_dir(tree):
             return listing.ignored(tree)

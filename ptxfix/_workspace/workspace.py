@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import filterfalse
 from pathlib import Path
 
 from ptxfix._limits import DATA_BYTES
@@ -19,6 +20,9 @@ from ptxfix._workspace.selection import Selection
 
 _SAMPLE = re.compile(
     r"(?:^|[/_.-])(?:(?:unit_?)?tests?|testing|examples?|samples?(?=/)|bench(?:es|marks?)?|demos?)[/_.-]", re.IGNORECASE
+)
+_OUTPUT_FOLDER = re.compile(
+    r"(?:^|/)(?:(?:_|cmake-)?build(?:[-_.][^/]*)?|out|dist|install|stag(?:e|ing)|gen(?:erated)?)/"
 )
 
 
@@ -183,6 +187,13 @@ class Workspace:
     def dependency(self, source: Source) -> Path | None:
         """The top of the submodule, vendored library or include directory that holds a file, if one does."""
         return self._selection.dependency(source) if self._selection else None
+
+    @cached_property
+    def outputs(self) -> frozenset[Source]:
+        """The files that an earlier build may have left. The next one may make them anew, out of any others."""
+        is_ignored = self._selection.is_ignored if self._selection else lambda _: False
+        found = (each for each in self.sources if _OUTPUT_FOLDER.search(each.name) or is_ignored(each.path))
+        return frozenset(filterfalse(self.dependency, found))
 
     def is_a_sample(self, source: Source) -> bool:
         """A test, an example or a benchmark. Of a file outside the root, the folders around both do not count."""

@@ -275,7 +275,35 @@ def test_a_test_for_the_language_is_no_switch():
 @pytest.mark.parametrize("age", ["", "// as of the last build\n"])
 @pytest.mark.parametrize(("caller", "is_local"), [(CALLER, True), (REMOTE_CALLER, False)])
 def test_the_callers_of_a_staged_header_count_for_its_original(age, caller, is_local):
-    files = {"src/copy.cuh": HELPER, "src/own.cu": CALLER, "out/my/copy.cuh": HELPER + age}
+    files = {"src/copy.cuh": HELPER, "src/own.cu": CALLER, "kept/my/copy.cuh": HELPER + age}
     files["app/other.cu"] = caller.replace('"copy.cuh"', "<my/copy.cuh>")
-    sites = planned({name: text.encode() for name, text in files.items()}).sites
-    assert [each.verdict == "local" for each in sites if each.span.path == "src/copy.cuh"] == [is_local]
+    assert (verdicts_of("src/copy.cuh", files) == ["local"]) is is_local
+
+
+def verdicts_of(path, files):
+    return [
+        each.verdict
+        for each in planned({name: text.encode() for name, text in files.items()}).sites
+        if each.span.path == path
+    ]
+
+
+@pytest.mark.parametrize(("folder", "verdict"), [("build", "unproven"), ("other", "local")])
+def test_a_header_that_a_build_left_may_be_made_of_any(folder, verdict):
+    files = {"src/copy.cuh": HELPER, "src/own.cu": CALLER, f"{folder}/all.cuh": HELPER}
+    files["app/far.cu"] = REMOTE_CALLER.replace("copy.cuh", "all.cuh")
+    assert verdicts_of("src/copy.cuh", files) == [verdict]
+
+
+def test_git_tells_what_a_build_left(project):
+    files = {"src/copy.cuh": HELPER, "src/own.cu": CALLER, "made/all.cuh": HELPER, ".gitignore": "made/\n"}
+    files["app/far.cu"] = REMOTE_CALLER.replace("copy.cuh", "all.cuh")
+    assert project(files).verdicts("--compile", "none") == ["unproven"]
+
+
+@pytest.mark.parametrize(("origin", "verdict"), [("src/*", "unproven"), ("notes", "local")])
+def test_a_header_that_a_script_makes_of_others_may_rename_their_functions(origin, verdict):
+    far = REMOTE_CALLER.replace("copy.cuh", "all.cuh").replace("load_tile", "my_load")
+    files = {"src/copy.cuh": HELPER, "src/own.cu": CALLER, "app/far.cu": far}
+    files["app/Makefile"] = f"all.cuh: $(wildcard ../{origin})\n\tse" + "d s/load_tile/my_load/ $^ > $@\n"
+    assert verdicts_of("src/copy.cuh", files) == [verdict]
