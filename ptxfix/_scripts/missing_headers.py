@@ -19,6 +19,7 @@ class MissingHeaders:
         self._tree = tree
         self._changes = changes
         self._is_written = cache(self._may_be_written)
+        self._reads_headers = cache(self._names_a_header)
         self._of = cache(lambda files: list(tree.missing_includes(files)))
         self._origins = cache(self._origins_of)
 
@@ -66,7 +67,7 @@ class MissingHeaders:
         scripts = filter(
             self._changes.commands.writes, () if self._tree.library.is_known(header) else self._naming(header)
         )
-        return any(map(self._names_a_header, scripts)) and not self._origins(header)
+        return any(map(self._reads_headers, scripts)) and not self._origins(header)
 
     def _names_a_header(self, script: Source) -> bool:
         includes = self._tree.includes
