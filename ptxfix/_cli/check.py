@@ -53,13 +53,18 @@ def command(
 
 
 def _show_for_tools(plan: Plan, form: str) -> None:
-    from ptxfix._report import github, json, sarif  # a plain `check` must start quickly
-
+    """Each format is imported when it is asked for, since `check` must start quickly."""
     if form == "json":
+        from ptxfix._report import json
+
         show(json.render(for_the_terminal(plan)))
     elif form == "sarif":
+        from ptxfix._report import sarif
+
         show(sarif.render(plan))
     else:
+        from ptxfix._report import github
+
         commands, summary = github.render(plan)
         if commands:
             show(commands)

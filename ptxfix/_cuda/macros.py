@@ -39,6 +39,10 @@ class Macro:
         return (self.parameters, *(token.text for token in self.body))
 
     @cached_property
+    def operators(self) -> set[str]:
+        return {each.text for each in self.body} & {"#", "##", "__VA_OPT__"}
+
+    @cached_property
     def replacement(self) -> list[Token]:
         """Its body, in which each token knows this definition."""
         definition = self.directive.span
@@ -100,19 +104,23 @@ class Expander:
                 unions[each.hidden],
                 each.parts,
             )
-            for each in self._with_arguments(macro.replacement, arguments)
+            for each in (self._with_arguments(macro, arguments) if arguments or macro.operators else macro.replacement)
         ]
         if result:
             result[0].follows_space = name.follows_space
         return result
 
-    def _with_arguments(self, body: list[Token], arguments: dict[str, list[Token]]) -> list[Token]:
-        if any(each.text == "__VA_OPT__" for each in body):
+    def _with_arguments(self, macro: Macro, arguments: dict[str, list[Token]]) -> list[Token]:
+        body = macro.replacement
+        if "__VA_OPT__" in macro.operators:
             body = _with_optional_parts(body, bool(self.expand(arguments.get("__VA_ARGS__", []))))
         result: list[Token] = []
         expanded: dict[str, list[Token]] = {}
         left_is_empty = False
         for index, token in enumerate(body):
+            if not macro.operators and token.text not in arguments:
+                result.append(token)
+                continue
             before = body[index - 1].text if index else ""
             after = body[index + 1].text if index + 1 < len(body) else ""
             if token.text == "##" or (token.text == "#" and after in arguments):

@@ -20,8 +20,8 @@ class WordIndex:
     def _holders(self) -> "dict[bytes, array[int]]":
         holders: dict[bytes, array[int]] = defaultdict(partial(array, "H" if len(self._sources) < 2**16 else "I"))
         for number, source in enumerate(self._sources):
-            for word in words_in_text(self._text_of(source)):
-                holders[word].append(number)
+            for numbers in map(holders.__getitem__, words_in_text(self._text_of(source))):
+                numbers.append(number)
         return holders
 
     def __iter__(self) -> Iterator[bytes]:

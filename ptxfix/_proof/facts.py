@@ -112,10 +112,6 @@ class Facts:
         values = (value for each in self.tree.scripts.spelling(name) for value in re.findall(setting, each.text))
         return words_of(b" ".join(values))
 
-    def sees_libraries(self, files: frozenset[Source]) -> bool:
-        """Whether a name that no file defines must be a known library's."""
-        return self.tree.includes_a_library(files) and not self.missing_headers.first(files)
-
     def _sees_templates(self, files: frozenset[Source]) -> bool:
         names = (each.name for source in self.tree.own(files) for each in self.tree.includes.of(source))
         return any(map(TEMPLATE_LIBRARY.search, names))

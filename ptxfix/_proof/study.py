@@ -27,7 +27,6 @@ from ptxfix._proof.trace.values import Mark
 from ptxfix._source import Source, Span
 from ptxfix._workspace import has_a_fix
 
-_USING = rb"using\s+(?:namespace\b|[\w:]+\s*;)"
 _NOT_ALL_SEEN = frozenset({Mark.GAVE_UP, Mark.RUN_TIME, Mark.UNREADABLE, Mark.FLAG, Mark.BY_NAME})
 _LOST = frozenset({Mark.GAVE_UP, Mark.UNREADABLE, Mark.BY_NAME, Mark.INDIRECT})
 
@@ -76,9 +75,7 @@ class Study:
         reach = self._reach(tree.definition_at(copy.spelled) or tree.whole(source)) if wants_kernels else None
         files = tree.includes.near(source)
         functions = self._functions(files)
-        sees_libraries = self._facts.sees_libraries(files)
-        opens_them = sees_libraries and any(tree.matches(each, _USING) for each in tree.own(files))
-        outside = OutsideCode(functions, tree.library, sees_libraries=sees_libraries, opens_them=opens_them)
+        outside = OutsideCode(functions, self._facts, files)
         traced = operands.traced(Trace(functions, outside), copy.emissions)
         found, kernels = list(objections.from_trace(traced)), dict[object, Kernel]()
         facts = tuple(str(each) for each in outside.facts_used if not each.is_shipped)

@@ -48,7 +48,8 @@ def built_as_cuda(script: bytes) -> Iterator[str]:
 
 def unit_names(script: bytes) -> set[str]:
     """Those that it may give to nvcc, in whatever folder it finds them."""
-    names = script.translate(_NAMES_ALONE).split() if b"nvcc" in script or b"CUDA" in script else ()
+    lines = script.splitlines() if b"nvcc" in script or b"CUDA" in script else ()
+    names = b" ".join(each for each in lines if b".cu" in each).translate(_NAMES_ALONE).split()
     return {os.fsdecode(each) for each in names if each.endswith(b".cu") and each != b".cu"}
 
 

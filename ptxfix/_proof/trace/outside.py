@@ -1,29 +1,29 @@
 """Calls that enter no function in sight: a known library's, or code that cannot be read."""
 
 import re
+from functools import cached_property
 
 from tree_sitter import Node
 
 from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.occurrences import last_name
-from ptxfix._library import Fact, Library
+from ptxfix._library import Fact
+from ptxfix._proof.facts import Facts
 from ptxfix._proof.trace.functions import Context, Functions, callee_of, name_of, qualifier_of
-from ptxfix._source import readable
+from ptxfix._source import Source, readable
 
 CONVERSION = re.compile(rb"\w+_cast|\w+_t|unsigned|int|long|short|char")
 _KNOWN_NAMESPACES = frozenset(b"std cuda ptx cg cooperative_groups device cute cutlass arch cub thrust".split())
+_USING = rb"using\s+(?:namespace\b|[\w:]+\s*;)"
 _DECLARED_TYPE = re.compile(rb"(?:class|typename|using|struct|auto)[\s&]++(\w+)")
 
 
 class OutsideCode:
-    def __init__(self, functions: Functions, library: Library, *, sees_libraries: bool, opens_them: bool) -> None:
-        """With `sees_libraries`, a name that no file defines is a known library's, since no other header is missing.
-
-        Their functions all stand in namespaces, so an unqualified one also needs a `using` that `opens_them`.
-        """
+    def __init__(self, functions: Functions, facts: Facts, files: frozenset[Source]) -> None:
         self._functions = functions
-        self._library = library
-        self._sees_libraries, self._opens_them = sees_libraries, opens_them
+        self._facts = facts
+        self._files = files
+        self._library = facts.tree.library
         self.facts_used: dict[Fact, None] = {}
 
     def fact(self, name: bytes, callee: Node) -> Fact | None:
@@ -60,5 +60,15 @@ class OutsideCode:
             or self._functions.variables_called(callee, context)
             or (qualifier and self._functions.declaring(qualifier))
         )
-        is_a_librarys = self._sees_libraries and (qualifier or name.isupper() or self._opens_them)
-        return not is_the_programs and (bool(declared) or not is_a_librarys)
+        return not is_the_programs and (bool(declared) or not self._is_a_librarys(name, qualifier))
+
+    def _is_a_librarys(self, name: bytes, qualifier: bytes) -> bool:
+        """Of a name that no file defines. The known libraries' functions all stand in namespaces."""
+        tree = self._facts.tree
+        is_in_reach = qualifier or name.isupper() or any(tree.matches(each, _USING) for each in tree.own(self._files))
+        return bool(is_in_reach) and self._sees_only_libraries
+
+    @cached_property
+    def _sees_only_libraries(self) -> bool:
+        facts, files = self._facts, self._files
+        return facts.tree.includes_a_library(files) and not facts.missing_headers.first(files)
