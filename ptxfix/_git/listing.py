@@ -47,11 +47,18 @@ def attributes(top: Path, name: str, *wanted: str) -> dict[str, str]:
 
 def left_out(top: Path) -> dict[str, str]:
     """The blob of each file that a sparse checkout leaves out."""
-    found = {}
-    for (tag, mode, blob, _), name in rows(git(top, "ls-files", "-z", "-t", "--stage")):
-        if tag == "S" and mode.startswith(REGULAR_FILE) and not os.path.lexists(top / name):
-            found[name] = blob
-    return found
+    listed = git(top, "ls-files", "-z", "-t", "--stage")
+    skipped = (each for each in (rows(listed) if b"\0S " in b"\0" + listed else ()) if each[0][0] == "S")
+    files = ((name, blob) for (_, mode, blob, _), name in skipped if mode.startswith(REGULAR_FILE))
+    return {name: blob for name, blob in files if not os.path.lexists(top / name)}
+
+
+def submodule_commits(top: Path) -> dict[Path, str]:
+    return {top / name: entry.blob for name, entry in staged(top).items() if entry.mode == SUBMODULE_MODE}
+
+
+def head(top: Path) -> str:
+    return git(top, "rev-parse", "HEAD").decode().strip()
 
 
 def blobs(top: Path, wanted: Collection[str]) -> dict[str, bytes]:

@@ -99,8 +99,10 @@ class Library:
         return self.is_toolkit(header) or self.is_host_only(header) or self.has_device_code(header)
 
     def is_known_dependency(self, url: str) -> bool:
-        name = re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git").lower()
-        return name in self._shipped.table("dependencies").strings("known")
+        *owners, name = re.split("[/:]", url.rstrip("/").removesuffix(".git").lower())
+        return not {name, "/".join([*owners[-1:], name])}.isdisjoint(
+            self._shipped.table("dependencies").strings("known")
+        )
 
     def _is_among(self, kind: str, header: str) -> bool:
         listed = self._shipped.values["headers"][kind]

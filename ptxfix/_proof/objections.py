@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ptxfix._cuda.includes import is_header
+from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Objection, Weight
 from ptxfix._model import Chain, Kernel, Step
 from ptxfix._proof.facts import Facts
@@ -101,8 +102,9 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
     for file in (each for each in tree.own(tree.includes.near(source)) if tree.matches(each, _TRIGRAPH)):
         yield Objection(Weight.DOUBT, f"{file.name} holds a trigraph, which only some builds read as one")
     yield from _from_generated_code(facts, source)
+    yield from _from_submodules(tree, source, is_callable=bool(callable_from_outside))
     if is_header(source):
-        yield from _from_a_header(facts, source, callers, is_callable=bool(callable_from_outside))
+        yield from _from_a_header(facts, source, callers)
     elif not callers and (way := next(iter(reach.unnamed), None)):
         yield Objection(Weight.DOUBT, f"no kernel names it, but one may come to it by {way.note}")
 
@@ -128,21 +130,26 @@ def _from_generated_code(facts: Facts, source: Source) -> Iterator[Objection]:
         yield Objection(Weight.DOUBT, f"a script may make {file.name} include it, and call it from there")
 
 
-def _from_a_header(
-    facts: Facts, source: Source, callers: Sequence[Source], *, is_callable: bool
-) -> Iterator[Objection]:
-    tree, workspace = facts.tree, facts.tree.workspace
+def _from_submodules(tree: Tree, source: Source, *, is_callable: bool) -> Iterator[Objection]:
+    """One may include a header. It takes a build to join it to a unit, and that has to spell its folder."""
+    for folder, submodule in tree.workspace.missing_submodules.items():
+        is_built = tree.scripts.words.holding_phrase(os.fsencode(folder.rpartition("/")[2]))
+        is_used = any(each.name.startswith(f"{folder}/") for each in tree.includes.near(source))
+        may_call = is_callable and (is_header(source) or is_built)
+        if (is_used or may_call) and not tree.library.is_known_dependency(submodule.url):
+            reason = f"the submodule {folder} may {'change' if is_used else 'call'} it, and {submodule.state}"
+            advice = "run `git submodule update --init`" + ", or `git add` its folder" * submodule.is_stale
+            yield Objection(Weight.DOUBT, reason, advice=advice)
+
+
+def _from_a_header(facts: Facts, source: Source, callers: Sequence[Source]) -> Iterator[Objection]:
     for span, _ in facts.mappings.in_open_templates:
         yield Objection(Weight.DOUBT, f"a template may include its header, and call it from {span.path}:{span.line}")
     for script in facts.changes.generators.redirecting_to_a_unit(source):
         yield Objection(Weight.DOUBT, f"{script.name} makes a unit of text that cannot be read, which may call it")
     for script in facts.spare.copying(source):
         yield Objection(Weight.DOUBT, f"{script.name} may copy its header over another, whose callers are not followed")
-    for folder, url in workspace.missing_submodules.items() if is_callable else ():
-        if not tree.library.is_known_dependency(url):
-            reason = f"the submodule {folder} may include its header, and is not checked out"
-            yield Objection(Weight.DOUBT, reason, advice="run `git submodule update --init`")
-    if workspace.only_samples_use(source, callers):
+    if facts.tree.workspace.only_samples_use(source, callers):
         users = "only tests, examples or benchmarks reach" if callers else "no kernel reaches"
         yield replace(IN_A_LIBRARY, reason=f"it is in a header and {users} it, so its users may be elsewhere")
 

@@ -5,9 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ptxfix._errors import PtxfixError
-from ptxfix._git import listing
-from ptxfix._git.location import git_dir, submodules
-from ptxfix._git.process import GitError
+from ptxfix._workspace import absent
 from ptxfix._workspace.build_inputs import backups, binaries, built_as_cuda, named_by, unit_names
 from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
 from ptxfix._workspace.kinds import UNIT_SUFFIXES, FileKind, Hint, by_name, may_be_built
@@ -30,8 +28,9 @@ def gathered(scope: Scope, include_dirs: list[Path]) -> Inventory:
     inventory.unread |= {inventory.name(seen): Unread(reason) for seen, reason in walk.unlisted}
     inventory.passed_over |= {inventory.name(seen): reason for seen, reason in walk.unfollowed}
     for top in walk.checkouts:
-        _note_missing_submodules(inventory, top)
-        _read_outside_a_sparse_checkout(inventory, top)
+        absent.read_left_out(inventory, top)
+    for top in dict.fromkeys((*walk.checkouts, *scope.trees)):
+        absent.note_submodules(inventory, top)
     return inventory
 
 
@@ -94,23 +93,3 @@ def _read_asked_file(inventory: Inventory, path: Path) -> None:
         inventory.read(seen, real, by_name(path.name))
     if not path.is_dir() and not inventory.has_tried(seen, real):
         inventory.passed_over[inventory.name(seen)] = "is not source code"
-
-
-def _note_missing_submodules(inventory: Inventory, top: Path) -> None:
-    for folder, url in submodules(top).items():
-        if os.path.isdir(folder) and not any(folder.iterdir()):  # noqa: PTH112
-            name = inventory.name(str(folder))
-            inventory.missing_submodules[name] = url
-            inventory.passed_over[name] = "the submodule is not checked out"
-
-
-def _read_outside_a_sparse_checkout(inventory: Inventory, top: Path) -> None:
-    store = git_dir(top)
-    if store is None or not (store / "info" / "sparse-checkout").exists():
-        return
-    try:
-        left_out = {str(top / name): (top, blob) for name, blob in listing.left_out(top).items()}
-        inventory.left_out |= left_out
-        inventory.read_left_out([path for path in left_out if by_name(Path(path).name) is not Hint.NO_CODE])
-    except GitError as error:
-        inventory.unread[inventory.name(str(top))] = Unread(f"what the sparse checkout leaves out is unknown: {error}")

@@ -4,6 +4,7 @@ import os
 from copy import copy
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from ptxfix._git import listing
 from ptxfix._limits import FILE_BYTES
@@ -13,6 +14,17 @@ from ptxfix._workspace.reading import Code, Content, Diff, Reader, Unread, decod
 
 _PROSE = (".md", ".rst", ".adoc", ".dox", ".markdown", ".mdx", ".html", ".htm", ".tex", "README")
 PATCHES_AND_PROSE = PATCH_SUFFIXES + _PROSE  # these hold no site, but a build or a person may act on them
+
+
+class Submodule(NamedTuple):
+    """One whose recorded commit is not on disk."""
+
+    url: str
+    is_stale: bool = False
+
+    @property
+    def state(self) -> str:
+        return "is at another commit than the recorded one" if self.is_stale else "is not checked out"
 
 
 class Inventory:
@@ -31,7 +43,7 @@ class Inventory:
         self.links: dict[str, list[str]] = {}  # the other paths of a file or a folder
         self.built: set[str] = set()  # the paths that a script compiles as CUDA, whatever their suffixes
         self.left_out: dict[str, tuple[Path, str]] = {}  # by a sparse checkout: its top, and the blob
-        self.missing_submodules: dict[str, str] = {}  # the URL of each, by its folder's name
+        self.missing_submodules: dict[str, Submodule] = {}  # by the folder's name
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._folder = cache(Path)  # parsing each whole path would take a third of the time
 
@@ -64,9 +76,11 @@ class Inventory:
         blobs = listing.blobs(self.left_out[paths[0]][0], {self.left_out[each][1] for each in paths}) if paths else {}
         for path in paths:
             data, hint = blobs.get(self.left_out[path][1]), kind or by_name(Path(path).name)
-            if data is None and hint is not Hint.RARELY_CODE:
+            if data is None and (path.endswith(PATCH_SUFFIXES) or hint not in (Hint.RARELY_CODE, Hint.NO_CODE)):
                 reason = "is outside the sparse checkout, and this partial clone has not fetched it"
                 self.unread[self.name(path)] = Unread(reason)
+            if data and hint is Hint.NO_CODE:
+                self.keep_aside(path, Source(Path(path), self.name(path), data))
             self.add(path, data, hint)
             if data and path in self.by_path and (b"cp.async.bulk" in data or b"cp_async_bulk" in data):
                 self.passed_over[self.name(path)] = "is outside the sparse checkout, so it was read only for callers"

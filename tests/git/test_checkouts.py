@@ -1,5 +1,6 @@
 """Checkouts as people have them."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -164,3 +165,65 @@ def test_no_program_that_the_repository_names_is_run(project):
     for arguments in (["--patch", "../fix.patch"], ["--commit"]):
         assert made.run("apply", "--no-verify", *arguments).exit_code == 0
     assert not mark.exists()
+
+
+def with_a_submodule(project, files):
+    plugin = project({"notes.txt": "none"}, name="plugin")
+    made = project(files)
+    made.git("-c", "protocol.file.allow=always", "submodule", "add", "--quiet", str(plugin.root), "apps/plugin")
+    made.commit()
+    return made
+
+
+def emptied(made):
+    made.git("submodule", "deinit", "--force", "apps/plugin")
+
+
+def removed(made):
+    emptied(made)
+    (made.root / "apps/plugin").rmdir()
+
+
+def littered(made):
+    emptied(made)
+    made.write({"apps/plugin/.DS_Store": "Bud1"})
+
+
+def downloaded(made):
+    emptied(made)
+    shutil.rmtree(made.root / ".git")
+
+
+def moved_on(made):
+    replace(made, root=made.root / "apps/plugin").commit()
+
+
+@pytest.mark.parametrize("change", [emptied, removed, littered, downloaded, moved_on])
+def test_a_submodule_that_is_not_as_recorded_may_hold_a_caller(project, change):
+    made = with_a_submodule(project, kernels.LOCAL)
+    assert made.verdicts("--compile", "none") == ["local"]
+    change(made)
+    (site,) = made.check("--compile", "none")["sites"]
+    assert (site["verdict"], "the submodule apps/plugin may call it" in site["reason"]) == ("unproven", True)
+
+
+@pytest.mark.parametrize(("folder", "verdict"), [("apps/plugin", "unproven"), ("docs", "local")])
+def test_a_missing_submodule_may_call_into_a_unit_if_the_build_names_it(project, folder, verdict):
+    unit = kernels.CALLER.replace('#include "copy.cuh"', kernels.HELPER)
+    made = with_a_submodule(project, {"k.cu": unit, "CMakeLists.txt": f"add_subdirectory({folder})"})
+    emptied(made)
+    assert made.verdicts("--compile", "none") == [verdict]
+
+
+def test_a_caller_that_git_was_told_to_skip_is_read(project):
+    made = project(WITH_PEER)
+    made.git("update-index", "--skip-worktree", "far/peer.cu")
+    (made.root / "far/peer.cu").unlink()
+    assert made.verdicts("--compile", "none") == ["remote"]
+
+
+def test_a_patch_outside_a_sparse_checkout_is_read(project):
+    patch = "--- a/k.cu\n+++ b/k.cu\n@@ -1,0 +1 @@\n+load_tile(a, b, c);\n"
+    made = project(kernels.LOCAL | {"far/pair.patch": patch, "build.sh": "git ap" + "ply far/pair.patch"})
+    (site,) = cloned(made, "--sparse").check("--compile", "none")["sites"]
+    assert "far/pair.patch, which may add a caller" in site["reason"]

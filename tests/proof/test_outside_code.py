@@ -36,7 +36,10 @@ def test_a_library_file_weakens_no_shipped_fact(tmp_path, facts):
     assert with_library(tmp_path, facts, destination).verdict == "remote"
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("plugins", "unproven"), ("googletest", "local")])
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [("plugins", "unproven"), ("googletest", "local"), ("benchmark", "unproven"), ("google/benchmark", "local")],
+)
 def test_a_missing_submodule_may_be_a_caller_unless_it_is_a_known_dependency(project, name, verdict):
     made = project(LOCAL | {".gitmodules": f'[submodule "x"]\npath = x\nurl = https://example.com/{name}.git\n'})
     (made.root / "x").mkdir()
