@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 from ptxfix._cuda.definition import Definition
 from ptxfix._cuda.includes import is_header
@@ -39,8 +39,12 @@ class Mappings:
         """Those that may include any header, and so call anything."""
         includes = self._tree.includes
         holders = (each for each in self._tree.scripts.spelling(b"include") if COMPUTED_INCLUDE.search(each.text))
-        units = (self._tree.own(includes.below(frozenset([each])) | {each}) for each in holders)
-        kernels = [each for unit in units if any(b"__global__" in each.text for each in unit) for each in unit]
+        units = {each: self._tree.own(includes.below(frozenset([each])) | {each}) for each in holders}
+        is_a_sample = self._tree.workspace.is_a_sample
+        built = (
+            it for top, it in units.items() if not is_a_sample(top) or any(b"__global__" in each.text for each in it)
+        )
+        kernels = list(chain.from_iterable(built))
         templates = (each for each in kernels if COMPUTED_INCLUDE.search(each.text) and b"__global__ " in each.text)
         parts = dict.fromkeys(
             [*kernels, *(filler for each in templates for filler in self._writers.working_with(each))]

@@ -12,7 +12,7 @@ from ptxfix._model import Chain, Kernel, Step
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.reach import Reach
 from ptxfix._proof.trace.values import Base, Mark, Trail, Value
-from ptxfix._scripts.paths import leading_to
+from ptxfix._scripts.paths import leading_to, leading_with_their_folders
 from ptxfix._source import Source
 
 _TRIGRAPH = rb"\?\?[/=<>]"
@@ -110,6 +110,7 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
 
 
 def _from_generated_code(facts: Facts, source: Source) -> Iterator[Objection]:
+    includes = facts.tree.includes
     if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
         where = f"{kernel.span.path}:{kernel.span.line}"
         yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
@@ -124,7 +125,7 @@ def _from_generated_code(facts: Facts, source: Source) -> Iterator[Objection]:
     for span, note in facts.hidden_text:
         if not facts.tree.workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
             yield Objection(Weight.DOUBT, f"{note}, at {span.path}:{span.line}, cannot be read and may call it")
-    for script in leading_to(facts.tree.flags.forcing, facts.tree.includes.above(source)):
+    for script in leading_with_their_folders(facts.tree.flags.forcing, includes.texts, includes.above(source)):
         yield Objection(Weight.DOUBT, f"{script.name} works out a header for `-include`, which may hold any code")
     for file in facts.uncommenting(source):
         yield Objection(Weight.DOUBT, f"a script may make {file.name} include it, and call it from there")

@@ -19,7 +19,6 @@ _MAIN = re.compile(rb"int\s+main\b")
 _GLOBS_UNITS = re.compile(rb"""glob\(.*[*?]\.cu\b|(?:listdir|iterdir|walk)\(.*["\']\.cu""")
 _INTO_A_UNIT = re.compile(rb"""(?:\s>>?|\|\s*tee|OUTPUT_FILE) *\S+\.cu\b|(?m:^\S+\.cu *:.*(?:\n\t.*)+> *\$@)""")
 _TEXT_OF_A_HEADER = re.compile(rb"#pragma once|#define [\w{%]|__device__|constexpr [\w: ]+ [\w{}%]+ *=")
-_COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
 _WITH_AN_OPTION = re.compile(rb"(?:.*`|[\s$]*)(?!nvcc)[\w./-]+ --?[a-zA-Z][^`]*$")
 
 
@@ -43,7 +42,9 @@ class Generators:
             each for word in (b"pragma", b"define", b"__device__", b"constexpr") for each in tree.scripts.spelling(word)
         )
         programs = (each for each in dict.fromkeys(holders) if tree.workspace.kind(each) is FileKind.PYTHON)
-        unnamed = (each for each in programs if not CPP_FILE.search(each.text) or _COMPUTED_HEADER.search(each.text))
+        unnamed = (
+            each for each in programs if not CPP_FILE.search(each.text) or paths.COMPUTED_HEADER.search(each.text)
+        )
         writing = (each for each in unnamed if _TEXT_OF_A_HEADER.search(each.text) and self._commands.writes(each))
         return [each for each in writing if not tree.workspace.dependency(each)]
 

@@ -16,7 +16,7 @@ COMPILES = re.compile(
     rb"""|Program\(.*["']c\+\+"""
 )
 _RUNNER_WORDS = b"subprocess system popen".split()
-_NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["'],\s*f?["']| (?:.* )?)-\w""")
+_NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["']\)*,\s*(?:f?["']-\w|\*)| (?:.* )?-\w)""")
 _READER_WORDS = b"open read_text read_bytes".split()
 READS = re.compile(
     rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(|\b(?:ifstream|fread|FileInput|fileinput)\b"

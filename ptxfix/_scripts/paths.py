@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from operator import eq
@@ -17,6 +17,7 @@ COMPUTED_STEM = rb"""(?:[*?%})"']|\$\w+)"""  # it ends in a wildcard or a variab
 COMPUTED_NAME = re.compile(COMPUTED_STEM + CPP_SUFFIX)
 _WHOLE_FOLDER = rb"""\b(?:listdir|scandir|iterdir|os\.walk)\(|/(?<=\w/)\*[\s)"']"""
 COMPUTED_FILE = re.compile(rb"%b|%%s%b|%b" % (COMPUTED_NAME.pattern, CPP_SUFFIX, _WHOLE_FOLDER))
+COMPUTED_HEADER = re.compile(rb"""["'/](?:\{[^{}]*\}|%s|\*)?\.(?:h|hpp|cuh|inc)["']""")
 _KEPT_WAYS = 4096
 _COMMENT = re.compile(rb"#(?<!\S#) .*")
 
@@ -33,6 +34,14 @@ def leading_to(scripts: Iterable[Source], files: Iterable[Source]) -> list[Sourc
     """Those that stand at or above one of the files, or that spell the way to it."""
     folders = set(map(_folder_of, files))
     return [script for script in scripts if any(_leads_to(script, each) for each in folders)]
+
+
+def leading_with_their_folders(scripts: Iterable[Source], others: Sequence[Source], files: set[Source]) -> list[Source]:
+    """Any script under the same top folder may spell the way for one, as a package's settings do."""
+    tops = ((each, _folder_of(each)[:1]) for each in scripts)
+    return [
+        each for each, top in tops if leading_to([each, *(it for it in others if _folder_of(it)[:1] == top)], files)
+    ]
 
 
 @lru_cache(maxsize=_KEPT_WAYS)

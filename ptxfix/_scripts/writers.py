@@ -24,12 +24,13 @@ from ptxfix._scripts.loaders import (
     opening_by_suffix,
     splices,
 )
-from ptxfix._scripts.paths import file_names, leading_to
+from ptxfix._scripts.paths import COMPUTED_HEADER, file_names, leading_to, leading_with_their_folders
 from ptxfix._scripts.texts import AS_A_VALUE, COMPUTED_INCLUDE, Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
+_PATH_OF_A_HEADER = rb"""(?<!include )["'](?:[\w-]+/)+[\w-]+\.(?:h|hpp|cuh|inl)["']"""
 _OPENS = re.compile(rb"open|read|stream|Path\(")
 _IS_DEVICE_CODE = re.compile(rb"__(?:global|device)__")
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
@@ -88,7 +89,14 @@ class Writers:
         """By the part of a name that the text spells."""
         names = [os.fsencode(each.path.name) for each in self._tree.includes.above(header) if is_header(each)]
         texts = (text for text, start in self._computed_includes if any(each.startswith(start) for each in names))
-        return bool(leading_to(texts, [header]))
+        return any(self._may_come_to(each, header) for each in dict.fromkeys(texts))
+
+    def _may_come_to(self, text: Source, header: Source) -> bool:
+        """Others may give it its folders, unless it is a test, or a program that lists the paths of its headers."""
+        tree, is_python = self._tree, self._texts.kind(text) is FileKind.PYTHON
+        if tree.workspace.is_a_sample(text) or (is_python and tree.matches(text, _PATH_OF_A_HEADER)):
+            return bool(leading_to([text], [header]))
+        return not is_python or bool(leading_with_their_folders([text], tree.includes.texts, {header}))
 
     def names_a_way_to(self, header: Source) -> bool:
         """Whether any text names it or a header that includes it, or quotes the name without its suffix."""
@@ -103,8 +111,10 @@ class Writers:
 
     @cached_property
     def _computed_includes(self) -> list[tuple[Source, bytes]]:
+        """Each text with the start of the header's name. A program may also paste a header in."""
         texts = dict.fromkeys((*self._with_an_include, *self._tree.scripts.spelling(b"include")))
-        return [(each, start) for each in texts for start in COMPUTED_INCLUDE.findall(self._texts.of(each))]
+        pasting = [(each.source, b"") for each in self._loaders() if COMPUTED_HEADER.search(each.source.text)]
+        return [(each, start) for each in texts for start in COMPUTED_INCLUDE.findall(self._texts.of(each))] + pasting
 
     def opening(self, header: Source) -> Iterator[Writer]:
         """Those that may read the file, or one that includes it."""

@@ -144,3 +144,39 @@ def test_a_jit_may_bring_a_change_of_the_rank_into_a_file(mask, verdict):
 def test_a_generator_may_join_a_header_with_a_mapping_to_the_copys(text, others, verdict):
     module = f"UNIT = ('{INCLUDE} <copy.cuh>', '{text}')\n"
     assert site_in(LOCAL | others | {"emit.py": module}).verdict == verdict
+
+
+ANY_HEADER = f'{INCLUDE} "{{header}}"'
+SETTINGS = {"pkg/env.py": "TOP = 'gpu'"}
+GENERATORS = {
+    "a template": {"cmake/unit.cu.in": f'{INCLUDE} "@header@"'},
+    "a module": {"pkg/emit.py": f"UNIT = '{ANY_HEADER}'"} | SETTINGS,
+    "a pasted header": {"pkg/jit.py": f"subprocess.run([env('nv{'cc'}'), '-ptx'], open(f'{{name}}.c{'uh'}'){READ})"}
+    | SETTINGS,
+    "a forced header": {"pkg/jit.py": "flags = f'--pre-inc" + "lude={header}'"} | SETTINGS,
+}
+
+
+@pytest.mark.parametrize("way", GENERATORS)
+def test_a_generator_need_not_spell_the_way_to_its_headers(way):
+    files = {f"gpu/{name}": text for name, text in (LOCAL | FAR).items()}
+    assert [site_in(files | each).verdict for each in ({}, GENERATORS[way])] == ["local", "unproven"]
+
+
+def test_a_program_that_lists_its_headers_reaches_only_where_it_leads():
+    files = {f"gpu/{name}": text for name, text in (LOCAL | FAR).items()}
+    assert (
+        site_in(files | SETTINGS | {"pkg/emit.py": f"UNIT, HEADERS = '{ANY_HEADER}', ['gemm/launch.inl']"}).verdict
+        == "local"
+    )
+
+
+def test_no_build_speaks_for_a_header_that_a_generator_may_include():
+    files = IN_A_CLUSTER | {"k.cu": f'{INCLUDE} "sizes.h"\n' + IN_A_CLUSTER["k.cu"], "sizes.h": ""}
+    sites = (site_in(files | each) for each in ({}, GENERATORS["a module"]))
+    assert ["nvcc's PTX can settle it" in each.advice for each in sites] == [True, False]
+
+
+def test_a_template_with_a_mapping_needs_no_kernel_of_its_own():
+    template = f'{INCLUDE} "@op@"\n' + FAR["far.cuh"]
+    assert "a template may include its header" in site_in(LOCAL | {"cmake/unit.cu.in": template}).reason
