@@ -32,7 +32,9 @@ class StandIns:
     def are_all(self, includer: Source, include: Include) -> bool:
         """True also if the include finds no header."""
         return all(
-            self._is_a_double(each, includer, include.name) or self._is_shadowed(each, includer, include)
+            self._is_a_double(each, includer, include.name)
+            or self._is_shadowed(each, includer, include)
+            or self._may_be_stale(each, includer, include.name)
             for each in include.targets
         )
 
@@ -42,6 +44,16 @@ class StandIns:
         is_named = header.path in self._found_first(includer, spelled) or all(map(self._is_searched, folders))
         is_off_the_path = not is_named or any(map(_DOUBLES.fullmatch, folders))
         return is_off_the_path and header.path.is_relative_to(self._workspace.project)
+
+    def _may_be_stale(self, header: Source, includer: Source, spelled: str) -> bool:
+        """Device code that a build fetched or installed. The next build may bring another version."""
+        is_ignored = self._workspace.is_ignored
+        is_fetched = (
+            is_ignored(header)
+            and all(map(is_ignored, self._includes.named(header.path.name)))
+            and not is_ignored(includer)
+        )
+        return is_fetched and b"__device__" in header.text and header.path not in self._found_first(includer, spelled)
 
     def _may_be_searched(self, folder: str) -> bool:
         """Where there is a build, it has to spell the folder."""

@@ -41,6 +41,7 @@ def superproject(top: Path) -> Path | None:
     outer, store, here = top_of(top.parent), git_dir(top), Path.cwd()
     if outer is None or store is None:
         return None
+    modules = (git_dir(outer) or outer).resolve() / "modules"
     is_used_from_outside = here.is_relative_to(outer) and not here.is_relative_to(top)
-    is_a_part = store.parent.name == "modules" or (is_used_from_outside and store.parent.name != "worktrees")
+    is_a_part = store.resolve().is_relative_to(modules) or (is_used_from_outside and store.parent.name != "worktrees")
     return outer if is_a_part or top in submodules(outer) else None

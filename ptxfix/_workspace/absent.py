@@ -21,16 +21,18 @@ def note_submodules(inventory: Inventory, top: Path) -> None:
         recorded = commits.get(folder)
         is_stale = bool(git_dir(folder)) and _is_stale(folder, recorded)
         is_listed = recorded is not None or os.path.isdir(folder)  # noqa: PTH112
-        if is_stale or (is_listed and not git_dir(folder) and not _has_code(inventory, folder)):
+        if is_stale or (is_listed and _is_bare(inventory, folder)):
             name = inventory.name(str(folder))
             submodule = inventory.missing_submodules[name] = Submodule(url, is_stale)
             inventory.passed_over[name] = f"the submodule {submodule.state}"
 
 
-def _has_code(inventory: Inventory, folder: Path) -> bool:
-    """As a source package has, with no checkout."""
+def _is_bare(inventory: Inventory, folder: Path) -> bool:
+    """A clone may have stopped short, and a source package has the code with no checkout."""
+    if git_dir(folder):
+        return [each.name for each in folder.iterdir()] == [".git"]
     code = (each for each, kind in inventory.kinds.items() if kind in (FileKind.CUDA, FileKind.PYTHON))
-    return any(str(each.path).startswith(f"{folder}{os.sep}") for each in code)
+    return not any(str(each.path).startswith(f"{folder}{os.sep}") for each in code)
 
 
 def _is_stale(folder: Path, recorded: str | None) -> bool:

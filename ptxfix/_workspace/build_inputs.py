@@ -12,7 +12,7 @@ from ptxfix._workspace.walk import Entry
 
 _NAMES_ALONE = bytes(each if re.match(rb"[\w.~+\x80-\xff-]", bytes([each])) else ord(" ") for each in range(256))
 _REMOVAL = re.compile(rb"rm (?<!\wrm )[^\n;&|]*")
-_PACKED = (".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".zip", ".b64", ".base64", ".gpg")
+_PACKED = re.compile(r"(?i)\.(?:t?gz|t?bz2?|t?xz|t?zst|lz4|tar|zip|7z|rar|whl|bundle|b64|base64|gpg)(?:\.\w\w\d?)?$")
 _UNPACKS = re.compile(
     rb"\b(?:tar (?:-\S+ )*-?\w*x|(?:7z|ar|jar|rar) x|unzip\b|ARCHIVE_EXTRACT|unpack_archive|(?i:tarfile|zipfile)).*"
 )
@@ -80,7 +80,7 @@ def binaries(files: Sequence[Entry], scripts: Sequence[Source], stems: set[str])
     unpacked = set(map(os.fsdecode, unpacking.translate(_NAMES_ALONE).split()))
     for seen, _ in files:
         name = seen.rpartition(os.sep)[2]
-        if (name in unpacked and by_name(name) is Hint.NO_CODE) or _may_unpack_to_cpp(name, scripts):
+        if (name in unpacked and by_name(name) is Hint.NO_CODE) or _may_unpack_to_cpp(seen, scripts):
             yield seen, "is compressed or encoded"
 
 
@@ -106,12 +106,13 @@ def _is_made_of_a_unit(file: Path, stems: set[str], scripts: Sequence[bytes]) ->
     return file.stem in stems and is_made
 
 
-def _may_unpack_to_cpp(name: str, scripts: Sequence[Source]) -> bool:
-    """By its name, since a script may spell that, or since a build unpacks any file."""
-    if not name.endswith(_PACKED):
+def _may_unpack_to_cpp(path: str, scripts: Sequence[Source]) -> bool:
+    """By its name, since a script may spell that or its whole folder, or since a build unpacks any file."""
+    name = path.rpartition(os.sep)[2]
+    if not (packed := _PACKED.search(name)):
         return False
-    start, suffix = (re.escape(os.fsencode(each)) for each in (re.split(r"[\W_]", name)[0], Path(name).suffix))
-    spelled = re.compile(rb"(?:%b|[$*{%%])[^\s/]*%b\b" % (start, suffix))
+    parts = (re.split(r"[\W_]", name)[0], packed[0].split(".")[1], Path(path).parent.name)
+    spelled = re.compile(rb"(?:%b|[$*{%%])[^\s/]*\.%b\b|%b/\*[\s;]" % tuple(re.escape(os.fsencode(it)) for it in parts))
     builds = (each.text for each in scripts if b"nvcc" in each.text or b"CUDA" in each.text)
     is_unpacked = any(spelled.search(each.text) for each in scripts) or any(map(_UNPACKS_ANY.search, builds))
-    return by_name(name.rpartition(".")[0]) is FileKind.CUDA or is_unpacked
+    return by_name(name[: packed.start()]) is FileKind.CUDA or is_unpacked

@@ -11,7 +11,7 @@ from ptxfix._workspace.inventory import PATCHES_AND_PROSE, Inventory
 from ptxfix._workspace.kinds import UNIT_SUFFIXES, FileKind, Hint, by_name, may_be_built
 from ptxfix._workspace.reading import Unread
 from ptxfix._workspace.scope import Scope
-from ptxfix._workspace.walk import CUDA_SUFFIXES, Walk
+from ptxfix._workspace.walk import CUDA_SUFFIXES, Entry, Walk
 
 
 def gathered(scope: Scope, include_dirs: list[Path]) -> Inventory:
@@ -29,6 +29,7 @@ def gathered(scope: Scope, include_dirs: list[Path]) -> Inventory:
     inventory.passed_over |= {inventory.name(seen): reason for seen, reason in walk.unfollowed}
     for top in walk.checkouts:
         absent.read_left_out(inventory, top)
+    _note_binaries(inventory, walk)
     for top in dict.fromkeys((*walk.checkouts, *scope.trees)):
         absent.note_submodules(inventory, top)
     return inventory
@@ -72,10 +73,15 @@ def _read_what_scripts_build(inventory: Inventory, walk: Walk) -> None:
     for seen, real in (each for each in units if not inventory.has_tried(*each)):
         if (binary := Unread("is compiled as CUDA, but holds a NUL", Path(real))).may_mention(b"#include"):
             inventory.unread[inventory.name(seen)] = binary
-    for seen, reason in binaries(walk.files, texts, _stems_of_units(inventory)):
-        inventory.unread[inventory.name(seen)] = Unread(reason)
     data = (each.real for each in unread if each.real not in inventory.by_path)
     inventory.data = [each for each in data if not _is_a_backup(each, inventory) and each not in inventory.patches]
+
+
+def _note_binaries(inventory: Inventory, walk: Walk) -> None:
+    scripts = [*(each for each, kind in inventory.kinds.items() if kind is not FileKind.CUDA), *inventory.prose]
+    files = [*walk.files, *(Entry(each, each) for each in inventory.left_out)]
+    for seen, reason in binaries(files, scripts, _stems_of_units(inventory)):
+        inventory.unread[inventory.name(seen)] = Unread(reason)
 
 
 def _is_a_backup(path: str, inventory: Inventory) -> bool:

@@ -1,6 +1,7 @@
 """Turn files into sources within the limits on size and memory, and search the ones that stay unread."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ HELD_BYTES = 32 * 2**20  # past this much code, files are read again when needed
 _REREAD_BYTES = 8 * 2**20
 _SMALL_BYTES = 4 * 2**10
 _HEAD_BYTES = 8 * 2**10
+_LFS_POINTER = b"version https://git-lfs"
+_WIDE_TEXT = re.compile(rb"\0\w(?:\0+\w){3}")
 _CHUNK_BYTES = 4 * 2**20
 
 
@@ -77,6 +80,10 @@ def decoded(source: Source, hint: FileKind | Hint) -> Content:
         if isinstance(hint, Hint):
             return None
         return Unread(f"is not valid {source.wide_encoding}, though it starts as such", source.path)
+    if isinstance(hint, FileKind) and source.data.startswith(_LFS_POINTER):
+        return Unread("is a pointer into Git LFS; run `git lfs pull`")
+    if isinstance(hint, FileKind) and _WIDE_TEXT.search(source.text, 0, _HEAD_BYTES):
+        return Unread("is in a wide encoding, with no mark of which", source.path)
     if kind:
         return Code(source, kind)
     return Diff(source) if hint is not Hint.NO_CODE and DIFF.match(source.data) else None

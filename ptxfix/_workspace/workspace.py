@@ -188,11 +188,13 @@ class Workspace:
         """The top of the submodule, vendored library or include directory that holds a file, if one does."""
         return self._selection.dependency(source) if self._selection else None
 
+    def is_ignored(self, source: Source) -> bool:
+        return self._selection is not None and self._selection.is_ignored(source.path)
+
     @cached_property
     def outputs(self) -> frozenset[Source]:
         """The files that an earlier build may have left. The next one may make them anew, out of any others."""
-        is_ignored = self._selection.is_ignored if self._selection else lambda _: False
-        found = (each for each in self.sources if _OUTPUT_FOLDER.search(each.name) or is_ignored(each.path))
+        found = (each for each in self.sources if _OUTPUT_FOLDER.search(each.name) or self.is_ignored(each))
         return frozenset(filterfalse(self.dependency, found))
 
     def is_a_sample(self, source: Source) -> bool:

@@ -194,11 +194,15 @@ def downloaded(made):
     shutil.rmtree(made.root / ".git")
 
 
+def cut_short(made):
+    (made.root / "apps/plugin/notes.txt").unlink()
+
+
 def moved_on(made):
     replace(made, root=made.root / "apps/plugin").commit()
 
 
-@pytest.mark.parametrize("change", [emptied, removed, littered, downloaded, moved_on])
+@pytest.mark.parametrize("change", [emptied, removed, littered, downloaded, cut_short, moved_on])
 def test_a_submodule_that_is_not_as_recorded_may_hold_a_caller(project, change):
     made = with_a_submodule(project, kernels.LOCAL)
     assert made.verdicts("--compile", "none") == ["local"]
@@ -227,3 +231,36 @@ def test_a_patch_outside_a_sparse_checkout_is_read(project):
     made = project(kernels.LOCAL | {"far/pair.patch": patch, "build.sh": "git ap" + "ply far/pair.patch"})
     (site,) = cloned(made, "--sparse").check("--compile", "none")["sites"]
     assert "far/pair.patch, which may add a caller" in site["reason"]
+
+
+def test_a_submodule_that_was_moved_keeps_its_superproject(project):
+    made = with_a_submodule(project, {"pair.cu": kernels.REMOTE_CALLER})
+    made.write({f"apps/plugin/{name}": text for name, text in kernels.LOCAL.items()})
+    (made.root / "apps/plugin").rename(made.root / "apps/moved")
+    assert made.verdicts("--compile", "none", cwd="apps/moved") == ["remote"]
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "git lfs pull"),
+        (f"// \u5bf9\u7b49\u4e00\n{kernels.REMOTE_CALLER}".encode("utf-16-le"), "wide encoding"),
+    ],
+    ids=["lfs", "utf-16"],
+)
+def test_a_unit_whose_text_is_not_there_to_read_may_be_a_caller(project, data, reason):
+    (site,) = project(kernels.LOCAL | {"pair.cu": data}).check("--compile", "none")["sites"]
+    assert (site["verdict"], reason in site["reason"]) == ("unproven", True)
+
+
+@pytest.mark.parametrize("name", ["ops.txz", "ops.7z", "ops-1.0-any.whl", "ops.bundle", "ops.tar.gz.aa"])
+@pytest.mark.parametrize(("spelled", "verdict"), [("far/{}", "unproven"), ("far/* ", "unproven"), ("other", "local")])
+def test_an_archive_that_a_script_may_unpack_is_not_read(project, name, spelled, verdict):
+    made = project(kernels.LOCAL | {f"far/{name}": b"\0\1", "setup.sh": f"unpack {spelled.format(name)}\n"})
+    assert [each.verdicts("--compile", "none") for each in (made, cloned(made, "--sparse"))] == [[verdict]] * 2
+
+
+def test_device_code_that_a_build_fetched_counts_only_if_its_folder_is_given(project):
+    files = {"own.cu": "#include <tile/sizes.cuh>\n" + kernels.CALLER, ".gitignore": "deps/\n", "build.sh": "-Ideps"}
+    made = project(kernels.LOCAL | files | {"deps/tile/sizes.cuh": "__device__ inline int size() { return 1; }"})
+    assert [made.verdicts("--compile", "none", *each) for each in ((), ("-I", "deps"))] == [["unproven"], ["local"]]

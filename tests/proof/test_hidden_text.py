@@ -178,5 +178,6 @@ def test_no_build_speaks_for_a_header_that_a_generator_may_include():
 
 
 def test_a_template_with_a_mapping_needs_no_kernel_of_its_own():
-    template = f'{INCLUDE} "@op@"\n' + FAR["far.cuh"]
-    assert "a template may include its header" in site_in(LOCAL | {"cmake/unit.cu.in": template}).reason
+    template = f'{INCLUDE} "@op@.cuh"\n' + FAR["far.cuh"] + "template void launch_@op@<@policy@>();\n"
+    files = {f"gpu/{name}": text for name, text in LOCAL.items()}
+    assert "a template may include its header" in site_in(files | {"cmake/unit.cu.in": template}).reason

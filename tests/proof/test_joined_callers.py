@@ -143,8 +143,8 @@ def test_a_pointer_that_a_kernel_is_given_may_lead_into_a_library(top):
         ("prebuilt/k.o", "nvcc -dlink k.cu prebuilt/k.o", True),
         ("out/k.o", "nvcc -dc k.cu -o out/k.o; nvcc out/k.o", False),
         ("pair.o", 'run(["nvcc", "-dc", "k.cu", "pair.o"])', True),
-        ("more.whl", "python -m zipfile -e more.whl more; nvcc k.cu more/*", True),
-        ("more.whl", "pip install more.whl; nvcc k.cu", False),
+        ("more.pt", "python -m zipfile -e more.pt more; nvcc k.cu more/*", True),
+        ("more.pt", "load more.pt; nvcc k.cu", False),
         ("all.o", "nvcc -dlink k.o -o all.o", False),
     ],
 )
