@@ -152,7 +152,7 @@ class Includes:
     @cached_property
     def _includers(self) -> dict[Source, set[Source]]:
         includers = defaultdict[Source, set[Source]](set)
-        for source in (*self.sources, *(each for each in self.texts if b"#include" in each.text)):
+        for source in (*self.sources, *(each for each in self.texts if b"include" in each.text)):
             for target in self._included_by(source):
                 includers[target].add(source)
         return includers

@@ -15,7 +15,7 @@ from ptxfix._library.names import Names
 from ptxfix._model import Step
 from ptxfix._proof import links, pointers, strays, switches
 from ptxfix._proof.constructs import construct_in_text, constructs_in
-from ptxfix._proof.fragments import construct_in_a_kernels_text, first_kernel_in_text
+from ptxfix._proof.fragments import construct_in_a_kernels_text
 from ptxfix._proof.listings import Listings
 from ptxfix._proof.mappings import Mappings
 from ptxfix._proof.namesakes import Namesakes
@@ -30,7 +30,7 @@ from ptxfix._source import Source, Span, readable
 
 TEMPLATE_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
 _KEPT_TEXTS = 64
-_PIECE = re.compile(rb"""cluster(?<=["']cluster)["']""")
+_PIECE = re.compile(rb"""cluster(?<=["']cluster)["']|this_[{%$@]""")
 _COMMENTED_INCLUDE = re.compile(rb'//\s*#\s*include\s*["<].*')
 _STATEMENT = re.compile(rb"\) *;|#define \S.*|__cluster\w*\(")
 
@@ -78,11 +78,10 @@ class Facts:
 
     @cached_property
     def cluster_kernel_in_text(self) -> Step | None:
-        """Where text works out an `#include`, such a kernel may take its construct from any header."""
+        """Where text works out an `#include`, its unit may take a construct from any header."""
         own = construct_in_a_kernels_text(self.texts, self.tree.library.constructs(()))
-        kernel = None if own else first_kernel_in_text(self.texts)
-        headers = self.namesakes_with_constructs.headers() if kernel else ()
-        return own or (kernel if any(map(self.writers.may_compute_a_way_to, headers)) else None)
+        headers = () if own or not self.writers.computed_includes else self.namesakes_with_constructs.headers()
+        return own or next((sign for header, sign in headers if self.writers.may_compute_a_way_to(header)), None)
 
     @cached_property
     def hidden_text(self) -> list[Step]:

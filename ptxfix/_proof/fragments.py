@@ -43,11 +43,6 @@ def construct_in_a_kernels_text(texts: Texts, names: Names) -> Step | None:
     return None
 
 
-def first_kernel_in_text(texts: Texts) -> Step | None:
-    found = ((each, _KERNEL.search(texts.of(each))) for each in texts.holding(b"__global__"))
-    return next((Step(Span(each, *kernel.span()), "a kernel") for each, kernel in found if kernel), None)
-
-
 def _is_for_an_asm(piece: Span) -> bool:
     """A bare opcode, unless a kernel language is there to take it."""
     return BARE_OPCODE.search(piece.text) is not None and not _TAKES_PTX.search(piece.source.text)

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, filterfalse
+from itertools import filterfalse
 
 from ptxfix._cuda.definition import Definition
-from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._scripts.texts import COMPUTED_INCLUDE, Texts
@@ -39,34 +38,29 @@ class Mappings:
         """Those that may include any header, and so call anything."""
         includes = self._tree.includes
         holders = (each for each in self._tree.scripts.spelling(b"include") if COMPUTED_INCLUDE.search(each.text))
-        units = {each: self._tree.own(includes.below(frozenset([each])) | {each}) for each in holders}
-        is_a_sample = self._tree.workspace.is_a_sample
-        built = (
-            it for top, it in units.items() if not is_a_sample(top) or any(b"__global__" in each.text for each in it)
-        )
-        kernels = list(chain.from_iterable(built))
+        units = (self._tree.own(includes.below(frozenset([each])) | {each}) for each in holders)
+        kernels = [each for unit in units if any(b"__global__" in each.text for each in unit) for each in unit]
         templates = (each for each in kernels if COMPUTED_INCLUDE.search(each.text) and b"__global__ " in each.text)
         parts = dict.fromkeys(
             [*kernels, *(filler for each in templates for filler in self._writers.working_with(each))]
         )
         return list(filter(None, map(self.in_file, parts)))
 
-    def in_a_header_for_text(self, file: Source) -> Step | None:
+    def in_a_file_for_text(self, file: Source) -> Step | None:
         """One that a generator may put into a unit with this file, and so hand to any template."""
         includes, writers = self._tree.includes, self._writers
         own = includes.below(frozenset([file]))
-        for step in (each for each in self._in_headers if each.span.source not in own and writers.may_include(file)):
-            header = step.span.source
-            if not includes.units(header) or writers.may_compute_a_way_to(header) or writers.may_join(header, file):
+        for step in (each for each in self._in_files if each.span.source not in own and writers.may_include(file)):
+            other = step.span.source
+            is_spare = not includes.units(other) and not self._tree.workspace.dependency(other)
+            if is_spare or writers.may_compute_a_way_to(other) or writers.may_join(other, file):
                 return step
         return None
 
     @cached_property
-    def _in_headers(self) -> list[Step]:
-        tree = self._tree
-        holders = tree.own(frozenset(each for word in self._words for each in tree.words.holding(word)))
-        own = (each for each in holders if is_header(each) and not tree.workspace.dependency(each))
-        return list(filter(None, map(self.in_file, own)))
+    def _in_files(self) -> list[Step]:
+        holders = frozenset(each for word in self._words for each in self._tree.words.holding(word))
+        return list(filter(None, map(self.in_file, self._tree.own(holders))))
 
     def for_a_jit(self, jit: Source) -> Step | None:
         """One that it may put into the text that it compiles."""

@@ -1,7 +1,7 @@
 """Code outside a unit that has the name of code in it. No search can tell all that a build does with a file."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,8 +38,8 @@ class Namesakes:
         named = (each for word in sorted(self._by_name.keys() & words) for each in self._by_name[word])
         return (each for each in named if each.source not in files)
 
-    def headers(self) -> set[Source]:
-        return {each.source for named in self._by_name.values() for each in named if is_header(each.source)}
+    def headers(self) -> Iterable[tuple[Source, Step]]:
+        return dict(each for named in self._by_name.values() for each in named if is_header(each.source)).items()
 
     @cached_property
     def _by_name(self) -> dict[bytes, list[Namesake]]:

@@ -113,10 +113,10 @@ def _from_generated_code(facts: Facts, source: Source) -> Iterator[Objection]:
     includes = facts.tree.includes
     if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
         where = f"{kernel.span.path}:{kernel.span.line}"
-        yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster kernel at {where}")
-    if mapping := is_header(source) and facts.mappings.in_a_header_for_text(source):
+        yield Objection(Weight.DOUBT, f"text may include its file, and call it from the cluster code at {where}")
+    if mapping := facts.mappings.in_a_file_for_text(source):
         where = f"{mapping.note} at {mapping.span.path}:{mapping.span.line}"
-        yield Objection(Weight.DOUBT, f"text may include its header together with the one that holds {where}")
+        yield Objection(Weight.DOUBT, f"text may include its file together with the one that holds {where}")
     for jit in facts.jits.taking(source):
         if mapping := facts.mappings.for_a_jit(jit):
             where = f"{mapping.note} at {mapping.span.path}:{mapping.span.line}"

@@ -24,7 +24,9 @@ _KEPT_TEXTS = 64
 # What follows a class's name, or that of a function which is not called.
 AS_A_VALUE = rb"(\s*(?:::|[;,)>{.*&])|\s+\w+\s*[;,({=\[])"
 # Its group is the start of the file's name, which a field or the end of the string cuts off.
-COMPUTED_INCLUDE = re.compile(rb"""#include *(?:\\?["<](?:[\w.]*/)*(\w*)[{@%$'"]|["'](?![\w.])|[{%$@])""")
+COMPUTED_INCLUDE = re.compile(
+    rb"""#[ \t]*include[ \t]*(?:\\?["<](?:[\w.+-]*/)*([\w+-]*)[{@%$'"]|["'](?![\w.])|[{%$@])"""
+)
 _SHOWS_CPP = re.compile(rb"""__(?:global|device)__|#include|\w<[\w{%$"']|\w\([^()\n]*\);""")
 _FREE_NAME = re.compile(rb"""(?<![\w.])(?<!->)(\w++)(?=\s*[(<"']|%b)""" % AS_A_VALUE)
 

@@ -31,6 +31,7 @@ from ptxfix._workspace import FileKind
 
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
 _PATH_OF_A_HEADER = rb"""(?<!include )["'](?:[\w-]+/)+[\w-]+\.(?:h|hpp|cuh|inl)["']"""
+_INCLUDE = re.compile(rb"#[ \t]*include")
 _OPENS = re.compile(rb"open|read|stream|Path\(")
 _IS_DEVICE_CODE = re.compile(rb"__(?:global|device)__")
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
@@ -87,8 +88,8 @@ class Writers:
 
     def may_compute_a_way_to(self, header: Source) -> bool:
         """By the part of a name that the text spells."""
-        names = [os.fsencode(each.path.name) for each in self._tree.includes.above(header) if is_header(each)]
-        texts = (text for text, start in self._computed_includes if any(each.startswith(start) for each in names))
+        names = [os.fsencode(each.path.name) for each in self._tree.includes.above(header)]
+        texts = (text for text, start in self.computed_includes if any(each.startswith(start) for each in names))
         return any(self._may_come_to(each, header) for each in dict.fromkeys(texts))
 
     def _may_come_to(self, text: Source, header: Source) -> bool:
@@ -96,7 +97,8 @@ class Writers:
         tree, is_python = self._tree, self._texts.kind(text) is FileKind.PYTHON
         if tree.workspace.is_a_sample(text) or (is_python and tree.matches(text, _PATH_OF_A_HEADER)):
             return bool(leading_to([text], [header]))
-        return not is_python or bool(leading_with_their_folders([text], tree.includes.texts, {header}))
+        runners = [text, *tree.scripts.words.holding_phrase(os.fsencode(text.path.name))]
+        return not is_python or bool(leading_with_their_folders(runners, tree.includes.texts, {header}))
 
     def names_a_way_to(self, header: Source) -> bool:
         """Whether any text names it or a header that includes it, or quotes the name without its suffix."""
@@ -106,11 +108,11 @@ class Writers:
 
     @cached_property
     def _with_an_include(self) -> list[Source]:
-        holders = (each for each in self._texts.holding(b"include") if b"#include" in each.text)
-        return [each for each in holders if b"#include" in self._texts.of(each)]
+        holders = (each for each in self._texts.holding(b"include") if _INCLUDE.search(each.text))
+        return [each for each in holders if _INCLUDE.search(self._texts.of(each))]
 
     @cached_property
-    def _computed_includes(self) -> list[tuple[Source, bytes]]:
+    def computed_includes(self) -> list[tuple[Source, bytes]]:
         """Each text with the start of the header's name. A program may also paste a header in."""
         texts = dict.fromkeys((*self._with_an_include, *self._tree.scripts.spelling(b"include")))
         pasting = [(each.source, b"") for each in self._loaders() if COMPUTED_HEADER.search(each.source.text)]

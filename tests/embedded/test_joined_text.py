@@ -75,9 +75,10 @@ def test_any_name_for_a_cluster_counts_for_a_template(code):
 
 def test_a_jit_may_join_a_constructs_name_from_pieces():
     name = "k.c" + "u"
-    jit = f"scope = 'SCOPE'\nRawKernel(open('{name}').re" + "ad().replace('// hook', f'this_{scope}().sync();'))"
-    programs = ({name: CUDA, "run.py": jit.replace("SCOPE", each)} for each in ("grid", WORD))
-    assert list(map(verdicts, programs)) == [["local"], ["unproven"]]
+    jit = f"RawKernel(open('{name}').re" + "ad().replace('// hook', f'this_SCOPE().sync();'))"
+    scopes = ("grid", "{scope}", f"' + '{WORD}' + '")
+    programs = ({name: CUDA, "run.py": jit.replace("SCOPE", each)} for each in scopes)
+    assert list(map(verdicts, programs)) == [["local"], ["unproven"], ["unproven"]]
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,8 @@ ANY_HEADER = f'{INCLUDE} "{{header}}"'
 SETTINGS = {"pkg/env.py": "TOP = 'gpu'"}
 GENERATORS = {
     "a template": {"cmake/unit.cu.in": f'{INCLUDE} "@header@"'},
+    "blanks and a hyphen": {"templates/unit.jinja": "#  inc" + "lude <tile-kit/{{ header }}>"},
+    "a module that a build runs": {"tools/emit.py": f"UNIT = '{ANY_HEADER}'", "Makefile": "all:\n\t./emit.py"},
     "a module": {"pkg/emit.py": f"UNIT = '{ANY_HEADER}'"} | SETTINGS,
     "a pasted header": {"pkg/jit.py": f"subprocess.run([env('nv{'cc'}'), '-ptx'], open(f'{{name}}.c{'uh'}'){READ})"}
     | SETTINGS,
@@ -180,4 +182,18 @@ def test_no_build_speaks_for_a_header_that_a_generator_may_include():
 def test_a_template_with_a_mapping_needs_no_kernel_of_its_own():
     template = f'{INCLUDE} "@op@.cuh"\n' + FAR["far.cuh"] + "template void launch_@op@<@policy@>();\n"
     files = {f"gpu/{name}": text for name, text in LOCAL.items()}
-    assert "a template may include its header" in site_in(files | {"cmake/unit.cu.in": template}).reason
+    assert site_in(files | {"templates/unit.jinja": template}).verdict == "unproven"
+
+
+MEETS = "__device__ inline unsigned partner(unsigned p) { __cluster_barrier_wait(); return p; }\n"
+
+
+@pytest.mark.parametrize("name", ["far.cu", "third_party/far.cuh"])
+def test_a_generator_may_include_any_file_with_a_mapping(name):
+    files = {"own.cu": CALLER.replace(f'{INCLUDE} "copy.cuh"', HELPER), name: FAR["far.cuh"]}
+    assert [site_in(files | each).verdict for each in ({}, GENERATORS["a template"])] == ["local", "unproven"]
+
+
+def test_a_generator_may_include_any_header_with_a_construct():
+    files = {f"gpu/{name}": text for name, text in (LOCAL | FAR | {"far.cuh": MEETS}).items()}
+    assert [site_in(files | each).verdict for each in ({}, GENERATORS["a template"])] == ["local", "unproven"]
