@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from ptxfix._cuda.definition import Definition, word_at
 from ptxfix._cuda.files import Arm
 from ptxfix._cuda.heads import UNSPELLED, Kind
-from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.preprocessor import PASTES
 from ptxfix._cuda.tree import Tree
@@ -69,8 +68,8 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         yield Step(facts.changes.commands.sign_of_writing(script), "a script that writes a unit")
     for script in facts.changes.generators.naming_a_header(callees.files, facts.texts):
         yield Step(Span(script, 0, 0), "a program that names a header of its unit")
-    for header in filter(facts.writers.may_compute_a_way_to, filter(is_header, own)):
-        yield Step(Span(header, 0, 0), "a program that may work out an `#include` of this header")
+    for file in filter(facts.writers.may_compute_a_way_to, own):
+        yield Step(Span(file, 0, 0), "a program that may work out an `#include` of the file")
     for program in facts.changes.generators.run_by_a_build():
         yield Step(Span(program, 0, 0), "a program that a build may run to write a header")
     for script in tree.scripts.changing_the_language:

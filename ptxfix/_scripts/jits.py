@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ptxfix._cuda.tree import Tree
-from ptxfix._scripts.loaders import COMPILER_WORDS, COMPILES, READS, doing
-from ptxfix._scripts.paths import COMPUTED_NAME, file_names, leading_to
+from ptxfix._scripts.commands import BUILD_SYSTEM_FILE
+from ptxfix._scripts.loaders import COMPILER_WORDS, COMPILES, READS, doing, edits_text
+from ptxfix._scripts.paths import COMPUTED_NAME, file_names, leading_to, leading_with_their_folders
 from ptxfix._scripts.texts import COMPUTED_INCLUDE, Texts
 from ptxfix._source import Source
 from ptxfix._workspace import FileKind
 
+_NVCC = re.compile(rb"nvcc|NVCC|CUDACXX")
+_PIECE_OF_CPP = re.compile(rb"""# *include *\\?["<]|["' ]-include\b|__global__|\btemplate +void\b""")
 _ARGUMENTS = re.compile(rb"\bargv\b|\bparse_args\(")
 _PIPES_TO_NVCC = re.compile(rb"""\|\s*nvcc |["']nvcc["'].*["']-["']""")
 
@@ -38,6 +41,20 @@ class Jits:
             if is_named or (self._computes(program) and self._may_come_to(source, program)):
                 yield program
 
+    def driver_near(self, source: Source) -> Source | None:
+        """A program that runs a compiler on text of its own making, and that may know the way to the file."""
+        includes = self._tree.includes
+        return next(iter(leading_with_their_folders(self._drivers, includes.texts, includes.above(source))), None)
+
+    @cached_property
+    def _drivers(self) -> list[Source]:
+        tree, texts = self._tree, self._texts
+        holders = tree.code_and_scripts_with((b"nvcc", b"NVCC", b"CUDACXX"))
+        programs = (each for each in holders if texts.kind(each) is not FileKind.BUILD or each.name.endswith(".js"))
+        others = (each for each in programs if not BUILD_SYSTEM_FILE.search(each.path.name))
+        own = (each for each in others if not tree.workspace.dependency(each) and _NVCC.search(texts.of(each)))
+        return [*self.all, *(each for each in own if _makes_text(each, texts.of(each)))]
+
     def _computes(self, program: Source) -> bool:
         """Python that works out the name of a file to read is among `loaders`."""
         is_python = self._texts.kind(program) is FileKind.PYTHON
@@ -59,3 +76,7 @@ class Jits:
         includers = (each for jit in self.all for each in tree.includes.above(jit))
         programs = {*doing(tree, self.all, COMPILES), *includers, *doing(tree, self._piping, _PIPES_TO_NVCC)}
         return sorted(programs, key=lambda each: each.name)
+
+
+def _makes_text(program: Source, strings: bytes) -> bool:
+    return _PIECE_OF_CPP.search(strings) is not None or (bool(READS.search(program.text)) and edits_text(program))

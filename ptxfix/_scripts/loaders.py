@@ -10,10 +10,10 @@ from ptxfix._source import Source, Span
 from ptxfix._workspace import JITS, FileKind
 
 NAMES_A_COMPILER = re.compile(rb"%b|Nvrtc|[\"']nvcc(?: |[\"'],)" % b"|".join(JITS))
-COMPILER_WORDS = (*JITS, b"nvrtcCreateProgram", b"compile_using_nvrtc", b"Program")
+COMPILER_WORDS = (*JITS, b"nvrtcCreateProgram", b"compile_using_nvrtc", b"_compile_kernel", b"Program")
 COMPILES = re.compile(
     rb"""(?:RawModule|RawKernel|SourceModule|load_inline|CreateProgram|using_nvrtc|\bnvrtc\.\w+)\("""
-    rb"""|Program\(.*["']c\+\+"""
+    rb"""|Program\(.*["']c\+\+|nvrtcCreateProgram[,)]|_compile_kernel\((?<=cuda\._compile_kernel\()"""
 )
 _RUNNER_WORDS = b"subprocess system popen".split()
 _NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["']\)*,\s*(?:f?["']-\w|\*)| (?:.* )?-\w)""")

@@ -197,3 +197,22 @@ def test_a_generator_may_include_any_file_with_a_mapping(name):
 def test_a_generator_may_include_any_header_with_a_construct():
     files = {f"gpu/{name}": text for name, text in (LOCAL | FAR | {"far.cuh": MEETS}).items()}
     assert [site_in(files | each).verdict for each in ({}, GENERATORS["a template"])] == ["local", "unproven"]
+
+
+INSTANCE = "templ" + "ate void {op}_kernel<{argument}>();"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_a_jit"),
+    [
+        ("jit.py", f"NVCC = environ['NV{'CC'}']\nrun(NVCC, text + '{INSTANCE}')", True),
+        ("jit.cpp", f'int main() {{ run("nv{"cc"}", text + "{INSTANCE}"); }}', True),
+        ("jit.js", f"run('nv{'cc'}', text + '{INSTANCE}')", True),
+        ("jit.cpp", "int main() { CALL(nvrtcCreate" + "Program, &program, text); }", True),
+        ("setup.py", f"setup(extra_compile_args={{'nv{'cc'}': ['-O3']}})", False),
+        ("build.sh", f"# include paths\nnv{'cc'} own.cu", False),
+    ],
+)
+def test_a_program_that_runs_a_compiler_may_pick_a_mapping_of_the_unit(name, text, is_a_jit):
+    unit = "template <int Rank> " + FAR["far.cuh"] + CALLER.replace(f'{INCLUDE} "copy.cuh"', HELPER)
+    assert site_in({"own.cu": unit, name: text}).verdict == ("unproven" if is_a_jit else "local")
