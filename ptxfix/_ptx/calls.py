@@ -147,7 +147,7 @@ class CallTree:
         formals = [*graph.body.results, *graph.body.parameters]
         actuals = [caller.body.variable(each, call.start) for each in (*results, *arguments)]
         passed = [caller.identity(each) for each in actuals if each and each.space == "param"]
-        is_matched = len(formals) == len(actuals) == len(passed)
+        is_matched = len(formals) == len(actuals) == len(passed) and all(each.space == "param" for each in formals)
         return Activation(graph, self, dict(zip(formals, passed, strict=True))) if is_matched else None
 
     def _named_callee(self, caller: Activation, call: Operation) -> Routine | None:

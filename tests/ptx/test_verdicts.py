@@ -199,3 +199,9 @@ def test_calls_that_multiply_are_cut_off(monkeypatch):
 def test_an_analysis_past_its_limit_proves_nothing(monkeypatch):
     monkeypatch.setattr(_limits, "PTX_STEPS", 20)
     assert "too many steps" in judged("add.s32 %r0, %r0, 1;" * 20).reason
+
+
+def test_a_result_in_a_register_replaces_what_the_callers_variable_held():
+    callee = ".func (.reg .b32 far) on_peer(.reg .b32 own) { mapa.shared::cluster.u32 far, own, 1; ret; }"
+    body = "{ .param .b32 x; st.param.b32 [x], %r0; call (x), on_peer, (x); ld.param.b32 %r0, [x]; }"
+    assert judged(body, before=callee).verdict == "unproven"
