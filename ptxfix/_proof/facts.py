@@ -78,10 +78,10 @@ class Facts:
 
     @cached_property
     def cluster_kernel_in_text(self) -> Step | None:
-        """Where text works out an `#include`, its unit may take a construct from any header."""
+        """Its construct may also come from a header that a program brings in."""
         own = construct_in_a_kernels_text(self.texts, self.tree.library.constructs(()))
-        headers = () if own or not self.writers.computed_includes else self.namesakes_with_constructs.headers()
-        return own or next((sign for header, sign in headers if self.writers.may_compute_a_way_to(header)), None)
+        headers = () if own else self.namesakes_with_constructs.headers()
+        return own or next((sign for header, sign in headers if self.writers.may_bring_in(header)), None)
 
     @cached_property
     def hidden_text(self) -> list[Step]:

@@ -12,12 +12,14 @@ from ptxfix._scripts.texts import Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
-# A statement, or a mapping's name other than as a word of a sentence.
-_IS_CPP = rb"""\basm\b[\s\w]*\(|\w\([^()\n]*\);|__(?:cluster|block_size|attribute)|(?:::|[.=])(?:%b)|(?:%b)\s*[(<]"""
+# A statement, a qualified call, or a mapping's name other than as a word of a sentence.
+_IS_CPP = (
+    rb"""\basm\b[\s\w]*\(|\w\([^()\n]*\);|::\w+\(|__(?:cluster|block_size|attribute)|(?:::|[.=])(?:%b)|(?:%b)\s*[(<]"""
+)
 _KERNEL = re.compile(rb"__global__[^;{}]*\{")
 _INCLUDE = re.compile(rb"^#include", re.MULTILINE)  # as in a template, and not in a program's string
 _TAKES_PTX = re.compile(rb"inline_(?:asm|ptx)")
-_VALUE = re.compile(rb"""=(?:'.*'|".*"|\S+)""")
+_VALUE = re.compile(rb"""=(?: ?r?"{3}(?s:.*?)"{3}|'.*'|".*"|\S+)|--[\w-]+ (?:'.*'|".*")""")
 
 
 def construct_in_a_fragment(tree: Tree, texts: Texts, names: Names) -> Step | None:

@@ -52,15 +52,23 @@ class Mappings:
         own = includes.below(frozenset([file]))
         for step in (each for each in self._in_files if each.span.source not in own and writers.may_include(file)):
             other = step.span.source
-            is_spare = not includes.units(other) and not self._tree.workspace.dependency(other)
-            if is_spare or writers.may_compute_a_way_to(other) or writers.may_join(other, file):
+            if self._is_spare(other) or writers.may_bring_in(other) or writers.may_join(other, file):
                 return step
         return None
 
+    def _is_spare(self, file: Source) -> bool:
+        """No kernel of the tree's units has a use for it."""
+        units = (each for each in self._tree.includes.units(file) if each is not file or b"__global__" in file.text)
+        return not any(units) and not self._tree.workspace.dependency(file)
+
     @cached_property
     def _in_files(self) -> list[Step]:
-        holders = frozenset(each for word in self._words for each in self._tree.words.holding(word))
-        return list(filter(None, map(self.in_file, self._tree.own(holders))))
+        """In a header that nothing includes, a rank's bits count too."""
+        tree = self._tree
+        holders = frozenset(each for word in self._words for each in tree.words.holding(word))
+        unused = (each for each in tree.own(tree.scripts.unused_headers) if b"cluster" in each.text)
+        ranks = (_step(each, 0, found) for each in unused if (found := _RANK.search(each.text)))
+        return [*filter(None, map(self.in_file, tree.own(holders))), *ranks]
 
     def for_a_jit(self, jit: Source) -> Step | None:
         """One that it may put into the text that it compiles."""

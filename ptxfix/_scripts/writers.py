@@ -86,10 +86,16 @@ class Writers:
         texts = ([each.span.source for each in self.including(header)] for header in headers)
         return bool(set.intersection(*({is_cpp(it) for it in each if not is_a_sample(it)} for each in texts)))
 
+    def may_bring_in(self, file: Source) -> bool:
+        """Whether a program may work out its name, or reads it and so may paste it into any text."""
+        places, is_a_sample = self._holding_file_name(os.fsencode(file.path.name)), self._tree.workspace.is_a_sample
+        lines = (each.source.line(each.line) for each in places if not is_a_sample(each.source))
+        return self.may_compute_a_way_to(file) or any(map(_OPENS.search, lines))
+
     def may_compute_a_way_to(self, header: Source) -> bool:
         """By the part of a name that the text spells."""
         names = [os.fsencode(each.path.name) for each in self._tree.includes.above(header)]
-        texts = (text for text, start in self.computed_includes if any(each.startswith(start) for each in names))
+        texts = (text for text, start in self._computed_includes if any(each.startswith(start) for each in names))
         return any(self._may_come_to(each, header) for each in dict.fromkeys(texts))
 
     def _may_come_to(self, text: Source, header: Source) -> bool:
@@ -112,7 +118,7 @@ class Writers:
         return [each for each in holders if _INCLUDE.search(self._texts.of(each))]
 
     @cached_property
-    def computed_includes(self) -> list[tuple[Source, bytes]]:
+    def _computed_includes(self) -> list[tuple[Source, bytes]]:
         """Each text with the start of the header's name. A program may also paste a header in."""
         texts = dict.fromkeys((*self._with_an_include, *self._tree.scripts.spelling(b"include")))
         pasting = [(each.source, b"") for each in self._loaders() if COMPUTED_HEADER.search(each.source.text)]

@@ -216,3 +216,33 @@ INSTANCE = "templ" + "ate void {op}_kernel<{argument}>();"
 def test_a_program_that_runs_a_compiler_may_pick_a_mapping_of_the_unit(name, text, is_a_jit):
     unit = "template <int Rank> " + FAR["far.cuh"] + CALLER.replace(f'{INCLUDE} "copy.cuh"', HELPER)
     assert site_in({"own.cu": unit, name: text}).verdict == ("unproven" if is_a_jit else "local")
+
+
+WITH_A_DECLARATION = {"templates/unit.jinja": f'{INCLUDE} "copy.cuh"\n{{{{ declaration }}}}\n'}
+FLIPS = MEETS.replace("return p", "return p ^ 1 << " + "24")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        FAR | {"run.py": f"render(open('far.c{'uh'}'){READ})"},
+        {"variant.cu": FAR["far.cuh"]},
+        {"variant.cuh": FLIPS},
+    ],
+    ids=["read by name", "a unit with no kernel", "a rank's bits"],
+)
+def test_a_file_may_fill_a_templates_field(files):
+    assert [site_in(LOCAL | WITH_A_DECLARATION | each).verdict for each in ({}, files)] == ["local", "unproven"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("variants.json", '{"group": "cg::this_%s()"}'),
+        ("README.md", "Run `emit --sync 'cg::this_%s().sync();'`."),
+        ("README.md", 'sync = r"""\ncg::this_%s().sync();\n"""'),
+    ],
+)
+def test_an_expression_or_a_documented_value_is_a_fragment(name, text):
+    sites = (site_in(LOCAL | {"jit.py": "", name: text % each}) for each in ("grid", "cluster"))
+    assert [each.verdict for each in sites] == ["local", "unproven"]
