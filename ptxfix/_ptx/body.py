@@ -107,6 +107,7 @@ class Body:
                 self._by_target[found[_TARGET]].append(found)
             elif found.lastgroup:
                 self._structure(found, found.lastgroup)
+        self._refuse_other_spellings(module.code)
         self._file_targets()
         self._addressing = {opcode_of(text) for text, group in self._by_opcode.items() if "[" in group[0]["operands"]}
 
@@ -197,6 +198,12 @@ class Body:
                 scope.families[name] = count, Symbol(name, space, bits, offset)
             else:
                 scope.variables[name] = Symbol(name, space, bits, offset)
+
+    def _refuse_other_spellings(self, code: str) -> None:
+        """ptxas reads `r01` as `r1` wherever `r<n>` is in scope."""
+        for stem in map(re.escape, {stem for scope in self._scopes for stem in scope.families}):
+            if re.compile(rf"{stem}0(?<![\w$%]{stem}0)\d").search(code, self.routine.start, self.routine.end):
+                raise Unreadable("a register's number has a leading zero")
 
     def _file_targets(self) -> None:
         """File `{a, b}` and `a|b` under each name, and refuse a write to a register that nothing declares."""

@@ -137,7 +137,7 @@ class Activation:
             return term if term.bits == bits else Opaque(bits, lambda: [term])
         if (number := _number(text)) is not None:
             return Leaf(_constant(bits, number))
-        if special := special_register(text, bits):
+        if (special := special_register(text, bits)) and not self.body.variable(text.partition(".")[0], offset):
             return Leaf(special, text)
         if not NAME.fullmatch(text):
             taints = () if text.startswith("{") or text[:1].isdigit() else (Taint.UNSEEN,)  # a vector, or a float

@@ -205,3 +205,16 @@ def test_a_result_in_a_register_replaces_what_the_callers_variable_held():
     callee = ".func (.reg .b32 far) on_peer(.reg .b32 own) { mapa.shared::cluster.u32 far, own, 1; ret; }"
     body = "{ .param .b32 x; st.param.b32 [x], %r0; call (x), on_peer, (x); ld.param.b32 %r0, [x]; }"
     assert judged(body, before=callee).verdict == "unproven"
+
+
+@pytest.mark.parametrize(
+    ("body", "name", "other"),
+    [
+        ("{ .reg .b32 NAME; mov.u32 NAME, 0; { .reg .b32 m<4>; mov.u32 m1, %r9; OFFSET } }", "m01", "n01"),
+        ("{ .reg .v2 .b32 %tid; mov.b32 %tid.x, %r9; OFFSET }", "%tid.x", "%ntid.x"),
+    ],
+    ids=["a leading zero", "a special register"],
+)
+def test_a_register_may_hide_another_name(body, name, other):
+    bodies = (body.replace("OFFSET", "add.u32 %r0, %r0, NAME;").replace("NAME", each) for each in (other, name))
+    assert [judged(each).verdict for each in bodies] == ["local", "unproven"]
