@@ -101,6 +101,10 @@ class Step(NamedTuple):
     span: Span
     note: str
 
+    @property
+    def located(self) -> str:
+        return f"{self.note} at {self.span.path}:{self.span.line}"
+
 
 class Chain(NamedTuple):
     """From one operand of a copy back to where its address comes from, or to where the trace stopped."""

@@ -26,6 +26,7 @@ from ptxfix._scripts.missing_headers import MissingHeaders
 from ptxfix._scripts.spare_files import SpareFiles
 from ptxfix._scripts.texts import Texts
 from ptxfix._scripts.writers import Writers
+from ptxfix._scripts.written_includes import WrittenIncludes
 from ptxfix._source import Source, Span, readable
 
 TEMPLATE_LIBRARY = re.compile(r"(?:^|/)(?:cute|cutlass|cub|thrust)/")
@@ -40,12 +41,13 @@ class Facts:
         self.tree = tree
         self.texts = Texts(tree)
         self.writers = Writers(tree, self.texts)
+        self.written_includes = WrittenIncludes(tree, self.texts, self.writers)
         self.jits = Jits(tree, self.texts)
         self.listings = Listings(tree)
         self.changes = FileChanges(tree)
         self.spare = SpareFiles(tree, self.changes)
         self.missing_headers = MissingHeaders(tree, self.changes)
-        self.mappings = Mappings(tree, self.texts, self.writers)
+        self.mappings = Mappings(tree, self.texts, self.writers, self.written_includes)
         self.namesakes_with_constructs = Namesakes(tree, self.mappings, self.first_construct)
         self.namesakes_with_mappings = Namesakes(tree, self.mappings, self.mappings.in_definition)
         self.may_gain_code = cache(self._may_gain_code)
@@ -77,11 +79,11 @@ class Facts:
         self.not_compiled = cache(self._not_compiled)
 
     @cached_property
-    def cluster_kernel_in_text(self) -> Step | None:
-        """Its construct may also come from a header that a program brings in."""
+    def construct_in_generated_code(self) -> Step | None:
+        """In a kernel's text, or in a header that a program may bring in."""
         own = construct_in_a_kernels_text(self.texts, self.tree.library.constructs(()))
         headers = () if own else self.namesakes_with_constructs.headers()
-        return own or next((sign for header, sign in headers if self.writers.may_bring_in(header)), None)
+        return own or next((sign for header, sign in headers if self.written_includes.may_bring_in(header)), None)
 
     @cached_property
     def hidden_text(self) -> list[Step]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import filterfalse
 
 from ptxfix._cuda.definition import Definition
@@ -10,6 +10,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._model import Step
 from ptxfix._scripts.texts import COMPUTED_INCLUDE, Texts
 from ptxfix._scripts.writers import Writers
+from ptxfix._scripts.written_includes import WrittenIncludes
 from ptxfix._source import Source, Span, readable
 
 _BLANKS = rb'(?:[\s"]|\\[nt\n])*+'
@@ -21,9 +22,11 @@ _CHANGES_A_RANK = re.compile(rb"=[^=;\n]{0,80}(?:%b)[^;\n]{0,80};" % _RANK.patte
 
 
 class Mappings:
-    def __init__(self, tree: Tree, texts: Texts, writers: Writers) -> None:
+    def __init__(self, tree: Tree, texts: Texts, writers: Writers, written: WrittenIncludes) -> None:
         self._writers = writers
+        self._written = written
         self._tree = tree
+        self.in_file = cache(self._in_file)
         self._texts = texts
         self._words = [each.encode() for each in tree.library.mappings]
         self._pattern = re.compile(rb"%b|mapa(?=\s*[(<])|(?:%b)\b" % (_INSTRUCTION, tree.library.mapping_functions))
@@ -48,11 +51,12 @@ class Mappings:
 
     def in_a_file_for_text(self, file: Source) -> Step | None:
         """One that a generator may put into a unit with this file, and so hand to any template."""
-        includes, writers = self._tree.includes, self._writers
-        own = includes.below(frozenset([file]))
-        for step in (each for each in self._in_files if each.span.source not in own and writers.may_include(file)):
+        written, own = self._written, self._tree.includes.below(frozenset([file]))
+        for step in self._in_files if self._in_files and written.may_include(file) else ():
             other = step.span.source
-            if self._is_spare(other) or writers.may_bring_in(other) or writers.may_join(other, file):
+            if other not in own and (
+                self._is_spare(other) or written.may_bring_in(other) or written.may_join(other, file)
+            ):
                 return step
         return None
 
@@ -93,7 +97,7 @@ class Mappings:
         found = _CHANGES_A_RANK.search(self._texts.of(source))
         return found and _step(source, 0, found)
 
-    def in_file(self, source: Source) -> Step | None:
+    def _in_file(self, source: Source) -> Step | None:
         found = self._pattern.search(source.text)
         return found and _step(source, 0, found)
 

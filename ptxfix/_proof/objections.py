@@ -9,10 +9,10 @@ from ptxfix._cuda.includes import is_header
 from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Objection, Weight
 from ptxfix._model import Chain, Kernel, Step
+from ptxfix._proof import generated_code
 from ptxfix._proof.facts import Facts
 from ptxfix._proof.reach import Reach
 from ptxfix._proof.trace.values import Base, Mark, Trail, Value
-from ptxfix._scripts.paths import leading_to, leading_with_their_folders
 from ptxfix._source import Source
 
 _TRIGRAPH = rb"\?\?[/=<>]"
@@ -64,14 +64,14 @@ def from_flags(traced: Mapping[str, Value]) -> Iterator[Objection]:
 
 
 def from_flag(kernel: Kernel, place: Step) -> Objection:
-    reason = f"`{kernel.name}` needs the compiler, and {_located(place)} may change it"
+    reason = f"`{kernel.name}` needs the compiler, and {place.located} may change it"
     advice = _YOUR_CHOICE if place.note.startswith(("a script", "a program")) else _GIVE_THE_FLAG
     return Objection(Weight.DOUBT, reason, (Chain("destination", (place,)),), advice)
 
 
 def from_lost_trace(kernel: Kernel, mapping: Step) -> Objection:
     reason = (
-        f"`{kernel.name}` can make a peer's address, by {_located(mapping)}, and some build may give that to the copy"
+        f"`{kernel.name}` can make a peer's address, by {mapping.located}, and some build may give that to the copy"
     )
     return Objection(Weight.POSSIBILITY, reason, (Chain("destination", (mapping,)),), _YOUR_CHOICE)
 
@@ -100,38 +100,12 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")
     for file in (each for each in tree.own(tree.includes.near(source)) if tree.matches(each, _TRIGRAPH)):
         yield Objection(Weight.DOUBT, f"{file.name} holds a trigraph, which only some builds read as one")
-    yield from _from_generated_code(facts, source)
+    yield from (Objection(Weight.DOUBT, each) for each in generated_code.doubts(facts, source))
     yield from _from_submodules(tree, source, is_callable=bool(callable_from_outside))
     if is_header(source):
         yield from _from_a_header(facts, source, callers)
     elif not callers and (way := next(iter(reach.unnamed), None)):
         yield Objection(Weight.DOUBT, f"no kernel names it, but one may come to it by {way.note}")
-
-
-def _from_generated_code(facts: Facts, source: Source) -> Iterator[Objection]:
-    includes = facts.tree.includes
-    if (kernel := facts.cluster_kernel_in_text) and facts.writers.may_include(source):
-        yield Objection(Weight.DOUBT, f"text may include its file, and call it from a cluster, by {_located(kernel)}")
-    if mapping := facts.mappings.in_a_file_for_text(source):
-        yield Objection(Weight.DOUBT, f"text may include its file together with the one that holds {_located(mapping)}")
-    for jit in facts.jits.taking(source):
-        if mapping := facts.mappings.for_a_jit(jit):
-            yield _from_a_jit(jit, mapping)
-            break
-    mapping = next(filter(None, map(facts.mappings.in_file, facts.tree.own(includes.near(source)))), None)
-    if mapping and (driver := facts.jits.driver_near(source)):
-        yield _from_a_jit(driver, mapping)
-    for span, note in facts.hidden_text:
-        if not facts.tree.workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
-            yield Objection(Weight.DOUBT, f"{note}, at {span.path}:{span.line}, cannot be read and may call it")
-    for script in leading_with_their_folders(facts.tree.flags.forcing, includes.texts, includes.above(source)):
-        yield Objection(Weight.DOUBT, f"{script.name} works out a header for `-include`, which may hold any code")
-    for file in facts.uncommenting(source):
-        yield Objection(Weight.DOUBT, f"a script may make {file.name} include it, and call it from there")
-
-
-def _from_a_jit(jit: Source, mapping: Step) -> Objection:
-    return Objection(Weight.DOUBT, f"{jit.name} may compile its file at run time, and bring in {_located(mapping)}")
 
 
 def _from_submodules(tree: Tree, source: Source, *, is_callable: bool) -> Iterator[Objection]:
@@ -156,10 +130,6 @@ def _from_a_header(facts: Facts, source: Source, callers: Sequence[Source]) -> I
     if facts.tree.workspace.only_samples_use(source, callers):
         users = "only tests, examples or benchmarks reach" if callers else "no kernel reaches"
         yield replace(IN_A_LIBRARY, reason=f"it is in a header and {users} it, so its users may be elsewhere")
-
-
-def _located(step: Step) -> str:
-    return f"{step.note} at {step.span.path}:{step.span.line}"
 
 
 def _marked(traced: Mapping[str, Value], mark: Mark) -> dict[str, Trail | None]:

@@ -68,7 +68,7 @@ def varying(facts: Facts, callees: Callees) -> Iterator[Step]:
         yield Step(facts.changes.commands.sign_of_writing(script), "a script that writes a unit")
     for script in facts.changes.generators.naming_a_header(callees.files, facts.texts):
         yield Step(Span(script, 0, 0), "a program that names a header of its unit")
-    for file in filter(facts.writers.may_compute_a_way_to, own):
+    for file in filter(facts.written_includes.may_compute_a_way_to, own):
         yield Step(Span(file, 0, 0), "a program that may work out an `#include` of the file")
     for program in facts.changes.generators.run_by_a_build():
         yield Step(Span(program, 0, 0), "a program that a build may run to write a header")

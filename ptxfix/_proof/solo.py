@@ -148,9 +148,8 @@ class Callees:
 
     def _in_other_headers(self, text: Source) -> Iterator[Step]:
         """Those that other text may put before it."""
-        writers = self._facts.writers
         namesakes = self._facts.namesakes_with_constructs.outside(self._facts.texts.free_names(text), self.files)
-        return (sign for header, sign in namesakes if writers.names_a_way_to(header))
+        return (sign for header, sign in namesakes if self._facts.written_includes.names_a_way_to(header))
 
     def _reach_words(self, source: Source, *, is_whole: bool) -> Iterator[Step]:
         words, construct = self._facts.as_text(source, is_whole, self._facts.construct_names(self.files))

@@ -16,9 +16,7 @@ def from_source(reading: Reading) -> Proof:
         return Proof(Verdict.UNAFFECTED, "no kernel reaches it")
     for kernel in sorted(reading.kernels, key=lambda kernel: bool(kernel.units)):
         if construct := kernel.construct:
-            reason = (
-                f"`{kernel.name}` may run in a cluster: {construct.note} at {construct.span.path}:{construct.span.line}"
-            )
+            reason = f"`{kernel.name}` may run in a cluster: {construct.located}"
             return Proof(Verdict.UNPROVEN, reason, reading.chains, "" if kernel.units else _why_no_build(kernel))
     return Proof(Verdict.LOCAL, "no kernel that reaches it holds a cluster construct", reading.chains)
 

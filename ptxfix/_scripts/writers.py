@@ -24,15 +24,13 @@ from ptxfix._scripts.loaders import (
     opening_by_suffix,
     splices,
 )
-from ptxfix._scripts.paths import COMPUTED_HEADER, file_names, leading_to, leading_with_their_folders
-from ptxfix._scripts.texts import AS_A_VALUE, COMPUTED_INCLUDE, Texts
+from ptxfix._scripts.paths import file_names, leading_to
+from ptxfix._scripts.texts import AS_A_VALUE, Texts
 from ptxfix._source import Source, Span
 from ptxfix._workspace import FileKind
 
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
-_PATH_OF_A_HEADER = rb"""(?<!include )["'](?:[\w-]+/)+[\w-]+\.(?:h|hpp|cuh|inl)["']"""
-_INCLUDE = re.compile(rb"#[ \t]*include")
-_OPENS = re.compile(rb"open|read|stream|Path\(")
+OPENS = re.compile(rb"open|read|stream|Path\(")
 _IS_DEVICE_CODE = re.compile(rb"__(?:global|device)__")
 FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
@@ -52,9 +50,9 @@ class Writers:
         self._tree = tree
         self._texts = texts
         self.naming = cache(self._naming)
-        self._loaders = cache(partial(loaders, tree))
+        self.loaders = cache(partial(loaders, tree))
         self._by_suffix = cache(partial(opening_by_suffix, tree))
-        self._holding_file_name = cache(self._with_file_name)
+        self.holding_file_name = cache(self._with_file_name)
 
     def of(self, file: Source, definitions: Iterable[Definition]) -> list[Writer]:
         """Those that include the file, or name one of these definitions; one for each text."""
@@ -74,76 +72,26 @@ class Writers:
                 if not above.isdisjoint(include.targets) and self._is_written(source, include.offset):
                     yield Writer(Span(source, include.offset, include.offset + len("#include")), is_code=True)
 
-    def may_include(self, file: Source) -> bool:
-        """Whether any text may, by its name or by one that a run works out."""
-        is_named = any(self.including(file)) or any(self.opening(file)) or self.names_a_way_to(file)
-        is_near = is_header(file) and bool(leading_to(self._with_an_include, [file]))
-        return is_named or is_near or self.may_compute_a_way_to(file)
-
-    def may_join(self, *headers: Source) -> bool:
-        """Whether text includes each, all in C++ or all in other languages."""
-        is_cpp, is_a_sample = self._tree.includes.is_cpp, self._tree.workspace.is_a_sample
-        texts = ([each.span.source for each in self.including(header)] for header in headers)
-        return bool(set.intersection(*({is_cpp(it) for it in each if not is_a_sample(it)} for each in texts)))
-
-    def may_bring_in(self, file: Source) -> bool:
-        """Whether a program may work out its name, or reads it and so may paste it into any text."""
-        places, is_a_sample = self._holding_file_name(os.fsencode(file.path.name)), self._tree.workspace.is_a_sample
-        lines = (each.source.line(each.line) for each in places if not is_a_sample(each.source))
-        return self.may_compute_a_way_to(file) or any(map(_OPENS.search, lines))
-
-    def may_compute_a_way_to(self, header: Source) -> bool:
-        """By the part of a name that the text spells."""
-        names = [os.fsencode(each.path.name) for each in self._tree.includes.above(header)]
-        texts = (text for text, start in self._computed_includes if any(each.startswith(start) for each in names))
-        return any(self._may_come_to(each, header) for each in dict.fromkeys(texts))
-
-    def _may_come_to(self, text: Source, header: Source) -> bool:
-        """Others may give it its folders, unless it is a test, or a program that lists the paths of its headers."""
-        tree, is_python = self._tree, self._texts.kind(text) is FileKind.PYTHON
-        if tree.workspace.is_a_sample(text) or (is_python and tree.matches(text, _PATH_OF_A_HEADER)):
-            return bool(leading_to([text], [header]))
-        runners = [text, *tree.scripts.words.holding_phrase(os.fsencode(text.path.name))]
-        return not is_python or bool(leading_with_their_folders(runners, tree.includes.texts, {header}))
-
-    def names_a_way_to(self, header: Source) -> bool:
-        """Whether any text names it or a header that includes it, or quotes the name without its suffix."""
-        headers = [each.path for each in self._tree.includes.above(header) if is_header(each)]
-        spellings = (os.fsencode(it) for each in headers for it in (each.name, f'"{each.stem}"', f"'{each.stem}'"))
-        return any(map(self._texts.holding, spellings))
-
-    @cached_property
-    def _with_an_include(self) -> list[Source]:
-        holders = (each for each in self._texts.holding(b"include") if _INCLUDE.search(each.text))
-        return [each for each in holders if _INCLUDE.search(self._texts.of(each))]
-
-    @cached_property
-    def _computed_includes(self) -> list[tuple[Source, bytes]]:
-        """Each text with the start of the header's name. A program may also paste a header in."""
-        texts = dict.fromkeys((*self._with_an_include, *self._tree.scripts.spelling(b"include")))
-        pasting = [(each.source, b"") for each in self._loaders() if COMPUTED_HEADER.search(each.source.text)]
-        return [(each, start) for each in texts for start in COMPUTED_INCLUDE.findall(self._texts.of(each))] + pasting
-
     def opening(self, header: Source) -> Iterator[Writer]:
         """Those that may read the file, or one that includes it."""
         for source in sorted(self._tree.includes.above(header), key=lambda each: each.name):
-            for span in self._holding_file_name(os.fsencode(source.path.name)):
+            for span in self.holding_file_name(os.fsencode(source.path.name)):
                 if is_header(source) or it_or_an_importer_does(self._tree, span.source, _CHANGES_OR_COMPILES):
                     yield Writer(span, is_code=False)
             yield from (Writer(each, is_code=False) for each in self._by_suffix(os.fsencode(source.path.suffix)))
-        yield from (Writer(each, is_code=False) for each in self._loaders())
+        yield from (Writer(each, is_code=False) for each in self.loaders())
 
     def splicing(self, files: frozenset[Source]) -> Iterator[Source]:
         """The programs that read one of the files, change the text, and name a compiler."""
         for file in self._tree.own(files):
-            for span in self._holding_file_name(os.fsencode(file.path.name)):
-                is_read = not is_header(file) or _OPENS.search(span.source.line(span.line))
+            for span in self.holding_file_name(os.fsencode(file.path.name)):
+                is_read = not is_header(file) or OPENS.search(span.source.line(span.line))
                 if is_read and NAMES_A_COMPILER.search(span.source.text) and splices(span.source):
                     yield span.source
 
     @cached_property
     def may_splice_any(self) -> bool:
-        return any(splices(each.source) for each in self._loaders())
+        return any(splices(each.source) for each in self.loaders())
 
     def unseen_caller(self, writer: Writer, definitions: Iterable[Definition]) -> Step | None:
         """Text may offer the code under names of its own, and Python may hand it to a kernel that is no text."""
@@ -165,7 +113,7 @@ class Writers:
         tree = self._tree
         names = [os.fsencode(each.path.name) for each in tree.own(files)]
         scripts = (each for it in names for each in (*tree.scripts.words.holding_phrase(it), *self._texts.holding(it)))
-        is_named = bool(self._loaders()) or not all(map(_runs_nothing, scripts))
+        is_named = bool(self.loaders()) or not all(map(_runs_nothing, scripts))
         return is_named or bool(leading_to(self._programs, tree.own(files)))
 
     @cached_property
