@@ -32,7 +32,8 @@ def find(tree: Tree) -> Iterator[Finding | Skipped]:
             yield from findings_in(source, tree)
     for page in (each for each in workspace.prose if _COPY_IN_AN_ASM.search(each.text) and workspace.is_selected(each)):
         programs = tree.scripts.words.holding_phrase(os.fsencode(page.path.name))
-        if jit := next((each for each in (*programs, page) if COMPILES.search(each.text)), None):
+        builds = (each for each in programs if b"nvcc -" in each.text)
+        if jit := next(chain(builds, (each for each in (*programs, page) if COMPILES.search(each.text))), None):
             yield Skipped(page.name, f"is prose with a bulk copy, which {jit.name} may compile")
         elif _COPY_IN_A_SCRIPT.search(page.text):
             yield Skipped(page.name, "is a page with a bulk copy in a script")

@@ -56,7 +56,10 @@ class SpareFiles:
         return bool(self._moves)
 
     def may_add_to(self, files: frozenset[Source]) -> bool:
-        return self._changes.may_edit(files) or self._may_gain_headers(files) or self._may_gain_units(files)
+        is_forced = bool(paths.leading_to(self._tree.flags.forcing, files))
+        return (
+            is_forced or self._changes.may_edit(files) or self._may_gain_headers(files) or self._may_gain_units(files)
+        )
 
     def _may_gain_headers(self, files: frozenset[Source]) -> bool:
         return any(map(self._is_written_from_any, filter(is_header, self._tree.own(files))))

@@ -82,7 +82,7 @@ def decoded(source: Source, hint: FileKind | Hint) -> Content:
         return Unread(f"is not valid {source.wide_encoding}, though it starts as such", source.path)
     if isinstance(hint, FileKind) and source.data.startswith(_LFS_POINTER):
         return Unread("is a pointer into Git LFS; run `git lfs pull`")
-    if isinstance(hint, FileKind) and _WIDE_TEXT.search(source.text, 0, _HEAD_BYTES):
+    if isinstance(hint, FileKind) and is_binary(source.text) and _WIDE_TEXT.search(source.text, 0, _HEAD_BYTES):
         return Unread("is in a wide encoding, with no mark of which", source.path)
     if kind:
         return Code(source, kind)

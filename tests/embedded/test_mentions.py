@@ -124,3 +124,10 @@ OPAQUE = {
 def test_a_file_is_named_if_its_copy_leaves_no_opcode(project, way):
     name, text = OPAQUE[way]
     assert [each["path"] for each in project({name: text}, git=False).check()["skipped"]] == [name]
+
+
+@pytest.mark.parametrize(("command", "is_named"), [("nvcc -c -", True), ("wc", False)])
+def test_a_page_with_a_copy_is_named_if_a_build_compiles_it(project, command, is_named):
+    page = 'asm("cp.async.bulk.shared::cluster.global [%0], [%1], 16, [%2];");'
+    report = project({"guide.md": page, "build.sh": f"cat guide.md | {command}"}, git=False).check()
+    assert [each["path"] for each in report["skipped"]] == ["guide.md"] * is_named
