@@ -28,6 +28,7 @@ from ptxfix._cli.suggestions import Invocation
 from ptxfix._deliver import baseline, commit, contributing, dependency, files, patch
 from ptxfix._model import Plan
 from ptxfix._report import diff, terminal, text
+from ptxfix._report.evidence import account_of
 from ptxfix._report.terminal import Detail, Suggestion
 from ptxfix._verify.evidence import Evidence
 
@@ -137,7 +138,8 @@ def command(
     done, suggestions = delivery.deliver(plan, evidence) if plan.fixes else ("", [])
     suggestions += typed.to_apply(plan) if delivery.dry_run else []
     suggestions += typed.about_what_is_left(plan)
-    show(terminal.applied(for_the_terminal(plan), done, evidence, suggestions, detail), err=delivery.takes_stdout)
+    report = terminal.applied(for_the_terminal(plan), done, account_of(evidence), suggestions, detail)
+    show(report, err=delivery.takes_stdout)
     passed = evidence is None or evidence.passed
     sys.exit(0 if passed and not any(site.is_open and not site.fixable for site in plan.sites) else 1)
 

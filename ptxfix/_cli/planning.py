@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ptxfix import _engine
 from ptxfix._build.options import BuildOptions
 from ptxfix._cli.output import progress
 from ptxfix._discreet import disclosed
 from ptxfix._model import Compile, Options, Plan, Proof, Question
-from ptxfix._verify.evidence import Evidence
 from ptxfix._workspace import Workspace
+
+if TYPE_CHECKING:
+    from ptxfix._verify.evidence import Evidence
 
 
 def planned(options: Options, build: BuildOptions, extent: Compile, workspace: Workspace | None = None) -> Plan:
@@ -32,7 +35,7 @@ def planned(options: Options, build: BuildOptions, extent: Compile, workspace: W
         return surveyed(plan, program, build, tick)
 
 
-def verified(plan: Plan, build: BuildOptions) -> tuple[Plan, Evidence]:
+def verified(plan: Plan, build: BuildOptions) -> "tuple[Plan, Evidence]":
     """The plan less its failed and unverified edits, and the evidence."""
     from ptxfix._verify.plans import verify
 

@@ -25,6 +25,7 @@ from ptxfix._git.repository import NOBODY, Repository
 from ptxfix._git.tracked import Tracked
 from ptxfix._model import Basis, Compile, Options, Plan, Unproven
 from ptxfix._report import terminal
+from ptxfix._report.evidence import account_of
 from ptxfix._report.message import commit_message
 from ptxfix._report.pull_request import Commands, Description
 
@@ -58,7 +59,7 @@ class Job:
                 plan, evidence = verified(plan, replace(self.build, units=units))
         passed = evidence is None or evidence.passed
         if not (passed and plan.fixes):
-            report = terminal.applied(for_the_terminal(plan), "Can fix", evidence, (), terminal.Detail())
+            report = terminal.applied(for_the_terminal(plan), "Can fix", account_of(evidence), (), terminal.Detail())
             show(replica.as_the_users(report), err=True)
         if not plan.fixes:
             return Fix(plan, None, passed)

@@ -38,7 +38,8 @@ class Scripts:
     def link_device_code(self) -> bool:
         """Whether a kernel may call into another unit."""
         texts = (*self._prose, *self.words.holding_phrase(b"-device-c"))
-        return any(map(spells_a_device_link, texts)) or any(map(_LINKS_DEVICE_CODE.fullmatch, self.words))
+        words = words_with((b"dc", b"dlink", b"declare_device", b"elocatable", b"SEPARABLE"), self.words)
+        return any(map(spells_a_device_link, texts)) or any(map(_LINKS_DEVICE_CODE.fullmatch, words))
 
     @cached_property
     def changing_the_language(self) -> list[Source]:

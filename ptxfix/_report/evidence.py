@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from ptxfix._discreet import disclosed
 from ptxfix._model import Verdict
-from ptxfix._report.sections import Section
+from ptxfix._report.sections import Section, as_text
 from ptxfix._report.text import arrow, capped, counted
 from ptxfix._verify.evidence import EditResult, Evidence, Fault, Leftover, Outcome, Sameness, UnitResult
 
@@ -32,6 +33,11 @@ def as_json(evidence: Evidence) -> dict[str, Any]:
     for unit in fields["units"]:
         unit["other_targets"] = dict(unit["other_targets"])
     return {"passed": evidence.passed, **fields}
+
+
+def account_of(evidence: Evidence | None) -> str:
+    """For the terminal alone, since it quotes the compiler."""
+    return as_text(described(disclosed(evidence))) if evidence else ""
 
 
 def described(evidence: Evidence) -> Iterator[Section]:

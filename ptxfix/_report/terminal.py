@@ -7,10 +7,7 @@ from typing import NamedTuple
 
 import click
 
-from ptxfix._discreet import disclosed
 from ptxfix._model import ASSUMPTIONS, Basis, Chain, Exemption, Plan, Site, Survey, Verdict
-from ptxfix._report import sections
-from ptxfix._report.evidence import described
 from ptxfix._report.snippet import Gutter
 from ptxfix._report.text import (
     BASES,
@@ -24,7 +21,6 @@ from ptxfix._report.text import (
     shortened,
     some,
 )
-from ptxfix._verify.evidence import Evidence
 
 _COLOURS = {
     Verdict.LOCAL: "green",
@@ -77,8 +73,8 @@ def _calls(survey: Survey) -> list[str]:
     return lines
 
 
-def applied(plan: Plan, done: str, evidence: Evidence | None, suggestions: Sequence[Suggestion], detail: Detail) -> str:
-    """What `apply` prints. `done` says what became of the edits, as in "Fixed"."""
+def applied(plan: Plan, done: str, account: str, suggestions: Sequence[Suggestion], detail: Detail) -> str:
+    """What `apply` prints. `done` says what became of the edits, as in "Fixed"; `account`, what was compiled."""
     outcome = ["Nothing was changed."] if plan.sites else []
     if plan.fixes:
         outcome = [f"{done} {counted(len(plan.fixes), 'site')} in {counted(len(plan.changes), 'file')}:"]
@@ -87,8 +83,7 @@ def applied(plan: Plan, done: str, evidence: Evidence | None, suggestions: Seque
             outcome.append(printable(f"  {site.span}  {BASES[site.basis or Basis.PROOF]}{facts}"))
     others = [site for site in plan.sites if detail.verbose or not site.fixable]
     note = "Not verified: the fix was not compiled." if plan.fixes else ""
-    account = sections.as_text(described(disclosed(evidence))) if evidence else note
-    return _report(plan, others, outcome, account.splitlines(), suggestions, detail)
+    return _report(plan, others, outcome, (account or note).splitlines(), suggestions, detail)
 
 
 def explained(plan: Plan, site: Site, is_whole: bool) -> str:

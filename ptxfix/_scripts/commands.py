@@ -33,7 +33,7 @@ _PYTHON_WRITES = (  # apart, since each is then found by its first byte
     re.compile(rb"FileInput\("),
 )
 CPP_FILE = re.compile(CPP_SUFFIX)
-_ANY_FILE = re.compile(rb"%b|(?:xargs|-exec) .*\b(?:sed|perl) " % paths.COMPUTED_NAME.pattern)
+_EDITS_WHAT_IT_FINDS = re.compile(rb"(?:xargs|-exec) .*\b(?:sed|perl) ")
 _EDITOR = re.compile(rb"\b(?:sed|perl) ")
 _IN_PLACE = re.compile(_EDITOR.pattern + rb".*-p?i")
 _RUNS_PYTHON = re.compile(rb"(?:python[\d.]* +(?:-\w+ +)*|[Rr]un +`?+(?!python)|\./)(?:[\w.-]*[/.](?!py\b))*([\w-]+)")
@@ -67,10 +67,8 @@ class Commands:
 
     @cached_property
     def changing_any_file(self) -> list[Source]:
-        scripts = (
-            each for each in self.build_files if _ANY_FILE.search(each.text) and _WRITES_ITSELF.search(each.text)
-        )
-        pages = (page for page, line in self.editors_in_prose if _IN_PLACE.search(line) and _ANY_FILE.search(line))
+        scripts = (each for each in self.build_files if _takes_any_file(each.text) and _WRITES_ITSELF.search(each.text))
+        pages = (page for page, line in self.editors_in_prose if _IN_PLACE.search(line) and _takes_any_file(line))
         return [*scripts, *dict.fromkeys(pages), *self._editors_that_a_page_runs()]
 
     def _editors_that_a_page_runs(self) -> Iterator[Source]:
@@ -102,6 +100,11 @@ class Commands:
     def names_a_missing_unit(self, text: bytes) -> bool:
         names = _UNIT.findall(paths.without_comments(text)) if _UNIT_SUFFIX.search(text) else ()
         return not all(self._tree.includes.named(os.fsdecode(each)) for each in names)
+
+
+def _takes_any_file(text: bytes) -> bool:
+    is_computed = CPP_FILE.search(text) and paths.COMPUTED_NAME.search(text)
+    return bool(is_computed or ((b"xargs" in text or b"-exec" in text) and _EDITS_WHAT_IT_FINDS.search(text)))
 
 
 def may_write(command: bytes) -> bool:

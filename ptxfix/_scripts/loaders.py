@@ -19,7 +19,8 @@ _RUNNER_WORDS = b"subprocess system popen".split()
 _NVCC_COMMAND = re.compile(rb"""["']nvcc(?:["']\)*,\s*(?:f?["']-\w|\*)| (?:.* )?-\w)""")
 _READER_WORDS = b"open read_text read_bytes".split()
 READS = re.compile(
-    rb"\.read(?:lines|_text|_bytes)?\(|\b(?:in |join\()open\(|\b(?:ifstream|fread|FileInput|fileinput)\b"
+    rb"\.read(?:lines|_text|_bytes)?\(|open\((?:(?<=\bin open\()|(?<=\bjoin\(open\())"
+    rb"|ifstream\b|fread\b(?<!\wfread)|FileInput\b|fileinput\b"
 )
 _EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import) ([\w.]+)", re.MULTILINE)
