@@ -4,6 +4,7 @@ The links may only err toward too many. A class is one definition, so to name it
 """
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 
@@ -19,9 +20,11 @@ from ptxfix._proof.launchers import Launchers
 from ptxfix._proof.sight import Sight
 from ptxfix._proof.switches import joins_words
 from ptxfix._scripts.loaders import READS, it_or_an_importer_does
-from ptxfix._scripts.writers import FIELD, Writer
+from ptxfix._scripts.writers import Writer
 from ptxfix._source import Source, Span, readable
 from ptxfix._workspace import FileKind
+
+_FIELD = re.compile(rb"\{\{[^{}\n]*\}|\{\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
 
 class Callees:
@@ -61,7 +64,7 @@ class Callees:
         above = includes.above(copy_file)
         joined = (each for each in above if not includes.is_cpp(each) or os.fsencode(each.path.name) in source.text)
         walk = cls(sight, includes.below(frozenset([source, copy_file, *joined])))
-        walk._rest = walk._within_limits(walk._from_text(source, has_fields=writer.is_code), Span(source, 0, 0))
+        walk._rest = walk._within_limits(walk._from_text(source, is_code=writer.is_code), Span(source, 0, 0))
         return walk
 
     @classmethod
@@ -119,7 +122,7 @@ class Callees:
         self._add(launchers)
         yield from self._walk()
         for writer in writers:
-            yield from self._from_text(writer.span.source, has_fields=writer.is_code)
+            yield from self._from_text(writer.span.source, is_code=writer.is_code)
         yield from filter(None, [self._sight.loose(self.files)])
 
     def _from_hooks(self) -> Iterator[Step]:
@@ -129,20 +132,20 @@ class Callees:
         self._add(each for each in own if each.is_device_function and may_be_a_hook(self._facts, each, files))
         return self._walk()
 
-    def _from_text(self, source: Source, *, has_fields: bool) -> Iterator[Step]:
-        """A field in code may be filled with any name."""
+    def _from_text(self, source: Source, *, is_code: bool) -> Iterator[Step]:
+        """A program may put any name into code, by a field or by joining pieces."""
         self._enters_kernels = True
         self.files |= self._tree.includes.below(frozenset([source]))
         yield from self._reach_words(source, is_whole=False)
-        yield from self._in_other_headers(source) if has_fields else ()
+        yield from self._in_other_headers(source) if is_code else ()
         if it_or_an_importer_does(self._tree, source, READS):
             yield from filter(None, [self._sight.in_a_fragment(self.files) or self._sight.callable(self.files)])
-        if has_fields and FIELD.search(self._facts.texts.of(source)):
+        if is_code:
             yield from filter(None, [self._sight.callable(self.files)])
             if b"__global__" in source.text:
                 yield from filter(None, [self._sight.in_a_filler(source)])
             for other in self._facts.writers.working_with(source):
-                yield from self._from_text(other, has_fields=False)
+                yield from self._from_text(other, is_code=False)
         yield from self._walk()
         yield from filter(None, [self._sight.loose(self.files)])
 
@@ -259,7 +262,7 @@ class Callees:
     def _has_a_field(self, definition: Definition) -> bool:
         """Whether the build may put any name into a template's field."""
         is_a_template = self._tree.workspace.kind(definition.source) is not FileKind.CUDA
-        return is_a_template and FIELD.search(definition.source.text, definition.start, definition.end) is not None
+        return is_a_template and _FIELD.search(definition.source.text, definition.start, definition.end) is not None
 
     def _included(self, definition: Definition) -> Iterator[Step]:
         tree = self._tree

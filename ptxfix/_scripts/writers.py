@@ -32,7 +32,6 @@ from ptxfix._workspace import FileKind
 _CHANGES_OR_COMPILES = re.compile(rb"\.replace\(|re\.sub\(|%b" % NAMES_A_COMPILER.pattern)
 OPENS = re.compile(rb"open|read|stream|Path\(")
 _IS_DEVICE_CODE = re.compile(rb"__(?:global|device)__")
-FIELD = re.compile(rb"\{\{?\s*[\w.]*\s*\}|%[sd(]|\$[{(\w]|@\w|[\"']\s*[+%]")
 
 
 class Writer(NamedTuple):

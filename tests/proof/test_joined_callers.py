@@ -246,9 +246,13 @@ def test_neither_an_escape_nor_a_seam_hides_a_construct_in_text(name, step):
     assert [verdict(""), verdict(step)] == ["local", "unproven"]
 
 
-@pytest.mark.parametrize(("call", "verdict"), [("", "local"), (r"\tmeet();", "unproven")])
-def test_an_escape_hides_no_call_in_a_string(call, verdict):
-    code = f'{INCLUDE} "copy.cuh"\n{INCLUDE} "sync.cuh"\n' + PLAIN.removeprefix(MEET).replace("meet();", call)
+@pytest.mark.parametrize(
+    ("top", "call", "verdict"),
+    [("", "", "local"), ("", r"\t__cluster_barrier_wait();", "unproven"), (f'{INCLUDE} "sync.cuh"\n', "", "unproven")],
+    ids=["none", "after an escape", "by a name that a program puts in"],
+)
+def test_a_kernels_text_may_call_any_construct_in_its_sight(top, call, verdict):
+    code = f'{INCLUDE} "copy.cuh"\n{top}' + PLAIN.removeprefix(MEET).replace("meet();", call)
     assert site_in(SOLO | {"sync.cuh": MEET, "jit.py": f"CODE = '''{code}'''"}).verdict == verdict
 
 
