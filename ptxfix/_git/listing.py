@@ -48,9 +48,11 @@ def attributes(top: Path, name: str, *wanted: str) -> dict[str, str]:
 def left_out(top: Path) -> dict[str, str]:
     """The blob of each file that a sparse checkout leaves out."""
     listed = git(top, "ls-files", "-z", "-t", "--stage")
-    skipped = (each for each in (rows(listed) if b"\0S " in b"\0" + listed else ()) if each[0][0] == "S")
-    files = ((name, blob) for (_, mode, blob, _), name in skipped if mode.startswith(REGULAR_FILE))
-    return {name: blob for name, blob in files if not os.path.lexists(top / name)}
+    found = {}
+    for (tag, mode, blob, _), name in rows(listed) if b"\0S " in b"\0" + listed else ():  # most checkouts skip none
+        if tag == "S" and mode.startswith(REGULAR_FILE) and not os.path.lexists(top / name):
+            found[name] = blob
+    return found
 
 
 def submodule_commits(top: Path) -> dict[Path, str]:

@@ -50,7 +50,7 @@ class Jits:
     def _drivers(self) -> list[Source]:
         tree, texts = self._tree, self._texts
         holders = tree.code_and_scripts_with((b"nvcc", b"NVCC", b"CUDACXX"))
-        programs = (each for each in holders if texts.kind(each) is not FileKind.BUILD or each.name.endswith(".js"))
+        programs = filter(texts.is_a_program, holders)
         others = (each for each in programs if not BUILD_SYSTEM_FILE.search(each.path.name))
         own = (each for each in others if not tree.workspace.dependency(each) and _NVCC.search(texts.of(each)))
         return [*self.all, *(each for each in own if _makes_text(each, texts.of(each)))]

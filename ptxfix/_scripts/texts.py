@@ -66,6 +66,10 @@ class Texts:
         is_cpp = includes.is_cpp(source) and not includes.is_configured(source)
         return FileKind.CUDA if is_cpp else self._tree.workspace.kind(source)
 
+    def is_a_program(self, source: Source) -> bool:
+        """And no file of settings."""
+        return self.kind(source) is not FileKind.BUILD or source.name.endswith(".js")
+
     def _is_a_writer(self, source: Source) -> bool:
         """C++ counts only where a string may become CUDA."""
         if self.kind(source) is FileKind.CUDA:

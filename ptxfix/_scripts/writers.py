@@ -118,9 +118,8 @@ class Writers:
     @cached_property
     def _programs(self) -> list[Source]:
         """Less settings, tests and examples."""
-        workspace, texts = self._tree.workspace, self._tree.includes.texts
-        programs = (each for each in texts if workspace.kind(each) is not FileKind.BUILD or each.name.endswith(".js"))
-        return list(filterfalse(workspace.is_a_sample, programs))
+        programs = filter(self._texts.is_a_program, self._tree.includes.texts)
+        return list(filterfalse(self._tree.workspace.is_a_sample, programs))
 
     @cached_property
     def joined_files(self) -> set[str]:

@@ -52,8 +52,10 @@ class WrittenIncludes:
         tree, is_python = self._tree, self._texts.kind(text) is FileKind.PYTHON
         if tree.workspace.is_a_sample(text) or (is_python and tree.matches(text, _PATH_OF_A_HEADER)):
             return bool(leading_to([text], [header]))
+        if not is_python:
+            return True
         runners = [text, *tree.scripts.words.holding_phrase(os.fsencode(text.path.name))]
-        return not is_python or bool(leading_with_their_folders(runners, tree.includes.texts, {header}))
+        return bool(leading_with_their_folders(runners, tree.includes.texts, {header}))
 
     def names_a_way_to(self, header: Source) -> bool:
         """Whether any text names it or a header that includes it, or quotes the name without its suffix."""

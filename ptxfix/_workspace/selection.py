@@ -94,11 +94,14 @@ class Selection:
         return "" if name == "." else f"{name}/" if path.is_dir() else name
 
     def is_ignored(self, path: Path) -> bool:
-        return f"{path.as_posix()}/".startswith(self._ignored)
+        name = path.as_posix()
+        while name and name not in self._ignored:
+            name = name.rpartition("/")[0]
+        return bool(name)
 
     @cached_property
-    def _ignored(self) -> tuple[str, ...]:
-        return tuple(f"{(tree / name).as_posix()}/" for tree in self._scope.trees for name in _ignored_in(tree))
+    def _ignored(self) -> set[str]:
+        return {(tree / name).as_posix() for tree in self._scope.trees for name in _ignored_in(tree)}
 
 
 def _ignored_in(tree: Path) -> frozenset[str]:
