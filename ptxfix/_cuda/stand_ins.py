@@ -17,6 +17,7 @@ _USUAL = ("", "include", "src")
 _SEARCHED = re.compile(rb"""-(?:I(?<![\w-]-I)|isystem)["', =]*([\w$~./(){}-]+)""")
 _ABOVE = re.compile(rb"\.\./[\w./-]+")
 _VARIABLE = re.compile(rb"\$[({]?(\w+)[)}]?")
+_INSIDE = re.compile(rb"(?:\./)?\w[\w.-]*/[\w./-]+")
 _OUTSIDE = re.compile(rb"(?:/|~/|\$[({]?HOME\b|\.\./)[^$]*")
 _OF_THE_SYSTEM = re.compile(r"(?i)^/usr(/local)?/include\b|(cuda|nvidia|hpc_sdk|python|conda|torch|mpi)[\d.-]*(?:/|$)")
 
@@ -46,14 +47,28 @@ class StandIns:
         return is_off_the_path and header.path.is_relative_to(self._workspace.project)
 
     def _may_be_stale(self, header: Source, includer: Source, spelled: str) -> bool:
-        """Device code that a build fetched or installed. The next build may bring another version."""
+        """Device code that was fetched, installed or bundled. The next build may bring another version."""
         is_ignored = self._workspace.is_ignored
         is_fetched = (
             is_ignored(header)
             and all(map(is_ignored, self._includes.named(header.path.name)))
             and not is_ignored(includer)
         )
-        return is_fetched and b"__device__" in header.text and header.path not in self._found_first(includer, spelled)
+        if b"__device__" not in header.text or header.path in self._found_first(includer, spelled):
+            return False
+        dependency = self._workspace.dependency
+        return is_fetched or (dependency(header) not in (None, dependency(includer)) and self._lacks_a_folder)
+
+    @cached_property
+    def _lacks_a_folder(self) -> bool:
+        """One that a script searches by a plain path, and that a build may still fetch."""
+        places = (
+            (script.path.parent / folder, self._workspace.root / folder)
+            for script in self._searching
+            for folder in map(os.fsdecode, filter(_INSIDE.fullmatch, _SEARCHED.findall(script.text)))
+            if not self._is_known(folder)
+        )
+        return not all(any(map(os.path.isdir, each)) for each in places)
 
     def _may_be_searched(self, folder: str) -> bool:
         """Where there is a build, it has to spell the folder."""
@@ -73,17 +88,17 @@ class StandIns:
         return [Path(os.path.normpath(each / spelled)) for each in (includer.path.parent, *self._given)]
 
     @cached_property
+    def _searching(self) -> list[Source]:
+        scripts = (each for each in self._includes.texts if any(it in each.text for it in (b"-I", b"-isystem", b"../")))
+        return [each for each in scripts if not self._workspace.dependency(each)]
+
+    @cached_property
     def _outside(self) -> set[Path]:
-        scripts = (
-            each for each in self._includes.texts if any(sign in each.text for sign in (b"-I", b"-isystem", b"../"))
-        )
         return {
             Path(os.path.normpath(script.path.parent / folder))
-            for script in scripts
+            for script in self._searching
             for folder in map(os.fsdecode, filter(_OUTSIDE.fullmatch, _searched_by(script)))
-            if not self._is_known(folder)
-            and not self._is_read(folder, script)
-            and not self._workspace.dependency(script)
+            if not self._is_known(folder) and not self._is_read(folder, script)
         }
 
     def _is_known(self, folder: str) -> bool:

@@ -12,6 +12,7 @@ from ptxfix._source import Source
 _APPLIES_ANY = re.compile(rb"""(?i:git)\w*\b.*\b(?:apply|am)\b|(?:^|[\t|;&"'] *)patch(?: +[-<$]|$)""", re.MULTILINE)
 _RUNS_PATCH = re.compile(rb"(?<![\w.-])patch[ \"']")
 _PATCHED_FILE = re.compile(rb"(?:\+\+\+|---) \S.*")
+_FOLLOWS_BRANCHES = re.compile(rb"submodule\b.*--remote")
 _CHECKS_OUT = re.compile(rb"git\b.*\b(?:checkout|restore|show)\b.*")
 
 
@@ -52,7 +53,10 @@ class Revisions:
     def checking_out(self, files: frozenset[Source]) -> Iterator[Source]:
         """The scripts that take one of them from another revision, which is not read."""
         names = {each.path.name for each in files}
-        return (script for script, taken in self._checked_out.items() if not names.isdisjoint(taken))
+        yield from (script for script, taken in self._checked_out.items() if not names.isdisjoint(taken))
+        updating = [each for each in self._checked_out if _FOLLOWS_BRANCHES.search(each.text)]
+        if updating and any(map(self._tree.workspace.dependency, self._tree.own(files))):
+            yield from updating
 
     @cached_property
     def _checked_out(self) -> dict[Source, list[str]]:

@@ -1,7 +1,9 @@
 """From the paths on the command line to the trees that they belong to."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ _OF_THE_TOOLKIT = "crt/host_config.h"
 _TOP_FILES = ("ptxfix.toml", "PKG-INFO", ".hg", ".jj", ".svn")
 _PACKAGE_FILES = ("pyproject.toml", "setup.py")
 _BUILD_FILES = "CMakeLists.txt Makefile makefile GNUmakefile meson.build MODULE.bazel WORKSPACE compile_commands.json"
+_SEARCHES = rb"""(?:-I|-isystem|include_dir\w*|add_subdirectory|subdir)\b[^\n]*?(?<![\w.-])|-I"""
 _CODE_FOLDERS = {"include", "inc", "src", "csrc", "source", "kernels", "lib"}
 
 
@@ -49,7 +52,7 @@ class Scope(NamedTuple):
             is_apart = not any(here.is_relative_to(tree) or tree.is_relative_to(here) for tree in self.trees)
             found += [here] * (is_apart and not _holds_many_projects(here))
         for tree in self.trees:
-            while (outer := superproject(tree)) and not _holds_many_projects(outer):
+            while (outer := superproject(tree) or _built_from_above(tree)) and not _holds_many_projects(outer):
                 found.append(outer)
                 tree = outer
         return found
@@ -76,7 +79,7 @@ def _tree(path: Path) -> Path:
 def _project(path: Path) -> Path:
     """Outside git nothing says for sure where a project ends. With no mark of its top, the widest guess is safest."""
     folder = path if path.is_dir() else path.parent
-    around = list(takewhile(lambda each: not _holds_many_projects(each), (folder, *folder.parents)))
+    around = _around(folder)
     if marked := next((each for each in around if _holds_one_of(each, _TOP_FILES)), None):
         return marked
     packages = [each for each in around if _holds_one_of(each, _PACKAGE_FILES)]
@@ -86,6 +89,21 @@ def _project(path: Path) -> Path:
         if path != folder or any(by_name(each.name) is FileKind.CUDA for each in here.iterdir()):
             guesses.append(here)
     return min(guesses, key=lambda each: len(each.parts), default=folder)
+
+
+def _built_from_above(tree: Path) -> Path | None:
+    """A folder whose own scripts search the tree for headers, as in a workspace of several checkouts."""
+    for folder in _around(tree.parent):
+        searches = re.compile(rb"(?:%b)%b(?![\w.-])" % (_SEARCHES, re.escape(os.fsencode(tree.relative_to(folder)))))
+        for script in (*folder.glob("*.sh"), *(folder / name for name in (*_BUILD_FILES.split(), *_PACKAGE_FILES))):
+            with suppress(OSError):
+                if script.is_file() and searches.search(script.read_bytes()):
+                    return folder
+    return None
+
+
+def _around(folder: Path) -> list[Path]:
+    return list(takewhile(lambda each: not _holds_many_projects(each), (folder, *folder.parents)))
 
 
 def _holds_one_of(folder: Path, names: Iterable[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -74,14 +75,15 @@ class Walk:
                 yield from (Entry(each, os.path.realpath(each)) for each in files if os.path.isfile(each))  # noqa: PTH113
 
     def left_out_cuda(self, scripts: Sequence[bytes], lacking: set[str]) -> Iterator[Entry]:
-        """Of an environment only the units, and of its packages only if a script leads there or lacks one."""
+        """Of an environment only the units, unless `-I` leads there; of its packages none, unless a script does."""
         for name in sorted(self._left_out.keys() - {".git"}):
             for top in self._left_out[name]:
                 environment = os.fsencode(f"{Path(top).parent.name}/")
-                is_entered = any(environment in each and b".cu" in each for each in scripts)
-                suffixes = CUDA_SUFFIXES if name in TOOL_FOLDERS else (".cu",)
-                yield from _files_under(top, suffixes, passing_over=() if is_entered else ("site-packages",))
-                if lacking and not is_entered and name not in TOOL_FOLDERS:
+                entering = [each for each in scripts if environment in each and b".cu" in each]
+                is_searched = any(re.search(rb"-I *\S*%b" % re.escape(environment), each) for each in entering)
+                suffixes = CUDA_SUFFIXES if name in TOOL_FOLDERS or is_searched else (".cu",)
+                yield from _files_under(top, suffixes, passing_over=() if entering else ("site-packages",))
+                if lacking and not entering and name not in TOOL_FOLDERS:
                     yield from _files_under(top, tuple(lacking), passing_over=())
 
     def tracked_files_left_out(self) -> Iterator[Entry]:

@@ -157,3 +157,39 @@ def test_the_toolkits_own_include_directory_changes_no_verdict(project, mark, ve
     assert [each["verdict"] for each in made.check("--compile", "none", "-I", str(installed.root))["sites"]] == [
         verdict
     ]
+
+
+@pytest.mark.parametrize(("flags", "verdict"), [("", "local"), ("-Ienv/lib/site-packages", "remote")])
+def test_an_installed_header_is_read_if_a_script_searches_its_environment(project, flags, verdict):
+    installed = {"env/pyvenv.cfg": "", "env/lib/site-packages/plugin/pair.cuh": REMOTE_CALLER}
+    build = {"pair.cu": "#include <plugin/pair.cuh>\n", "build.sh": f"env/bin/nvcc -I. {flags} *.cu"}
+    assert project(LOCAL | installed | build, git=False).verdicts() == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "verdict"),
+    [
+        ("build.sh", "nvcc -Iparts/tile pair.cu", "remote"),
+        ("Makefile", "FLAGS = -I $(CURDIR)/parts/tile/", "remote"),
+        ("CMakeLists.txt", "add_subdirectory(parts/tile)", "remote"),
+        ("build.sh", "nvcc -Iparts/tiles pair.cu", "local"),
+        ("build.sh", "ls parts/tile", "local"),
+    ],
+)
+def test_a_folder_above_is_read_if_its_build_searches_the_project(project, script, text, verdict):
+    inner = {f"parts/tile/{name}": text for name, text in (LOCAL | {"ptxfix.toml": ""}).items()}
+    made = project({**inner, "pair.cu": REMOTE_CALLER, script: text}, git=False)
+    assert made.verdicts(cwd="parts/tile") == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        ("nvcc -Ithird_party/sync *.cu", "local"),
+        ("nvcc -Ideps/sync -Ithird_party/sync *.cu", "unproven"),
+        ("git submodule update --remote\nnvcc -Ithird_party/sync *.cu", "unproven"),
+    ],
+)
+def test_a_build_may_bring_another_version_of_a_dependency(project, command, verdict):
+    files = {**LOCAL, "own.cu": MEETS, "third_party/sync/meet.cuh": ALONE, "build.sh": command}
+    assert project(files).verdicts() == [verdict]

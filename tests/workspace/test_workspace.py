@@ -190,7 +190,7 @@ def test_what_cannot_be_read_may_mention_anything(project, monkeypatch):
         raise PermissionError(13, "Permission denied")
 
     monkeypatch.setattr(reading, "open", refuse, raising=False)  # file modes do not stop root
-    monkeypatch.setattr(os, "scandir", lambda path: refuse(path) if path.endswith("closed") else scandir(path))
+    monkeypatch.setattr(os, "scandir", lambda path: refuse(path) if str(path).endswith("closed") else scandir(path))
     assert [each.path for each in opened(made).unread_mentioning(b"anything")] == ["a.cu", "closed"]
 
 
