@@ -10,7 +10,7 @@ from ptxfix._cuda.lexer import DEPTH_CHANGE, OPENERS, Token, TokenKind, closing,
 from ptxfix._source import Span
 
 _CONTINUES_NAME = re.compile(rb"[\w.>]")
-_IS_NO_USE = re.compile(rb"\b(?:void|fulfillment|using)\s*$")
+_IS_NO_USE = re.compile(rb"\b(?:void|fulfillment|using|(?:decltype|noexcept)\s*\(|requires\s*(?:\([^()]*\)\s*)?\{)\s*$")
 _QUALIFIER = re.compile(rb"(?:(?:::\s*)?\w+\s*::\s*|::\s*)*$")
 _OPENING = re.compile(rb"(?:[\s\\]|\#\#\s*\w+)*+(?:<[^;()]*>[\s\\]*)?\(")
 _PARENTHESIS = re.compile(rb"[()]")
@@ -111,7 +111,7 @@ def _end_of_angles(texts: Sequence[str], start: int) -> int | None:
         if texts[at] == "?" and not brackets:  # so the `<` compares
             return None
         if angles <= 0:
-            return at if texts[at + 1] in ("(", "{", "::", ",") else None
+            return at if not texts[at + 1][0].isalnum() else None
     return None
 
 

@@ -29,7 +29,7 @@ _SPACE = re.compile(r"\bspace_(cluster|shared|global)(?:_t)?\b")
 _CTA_WHERE_IT_EXISTS = re.compile(r"< __cccl_ptx_isa >= 860 , [\w: ]*space_shared_t ,")
 _OWN_TAG = re.compile(rb"[\w&*]\s+space_(?:shared|global)\s*[=({](?!=)")
 _SPACE_TYPE = re.compile(r"space_\w+_t")
-_EXPLICIT_CONVERSION = rb"explicit[\w\s]*\soperator\s+(?:\w*::)*(?:u?int(?:32_t)?|(?:un)?signed)\b"
+_EXPLICIT_CONVERSION = rb"explicit[\w\s]*\soperator\s+(?!bool\b)[\w:]"
 _LOAD_ARGUMENTS = 6
 _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _MAY_BE_ANY_FORM = "its callers may make it a multicast, or a copy from shared memory"

@@ -48,7 +48,7 @@ class LibraryCalls:
     def _may_be(self, call: Call, name: str) -> bool:
         """An unqualified name may be found through its arguments' types."""
         *namespaces, last = name.split("::")
-        if last.startswith("memcpy_async") and not (_has_barrier(call) or _is_left_to_a_macro(call)):
+        if last.startswith("memcpy_async") and not (_may_have_a_barrier(self._tree, call) or _is_left_to_a_macro(call)):
             return False
         first_words = [each.text for each in call.arguments[0]] if call.arguments else []
         if "thrust" in first_words and first_words[-1] in _ON_THE_HOST:
@@ -85,15 +85,17 @@ def _is_left_to_a_macro(call: Call) -> bool:
     return not call.arguments and (file.directive_at(start) is not None or file.masked.startswith((b")", b","), end))
 
 
-def _has_barrier(call: Call) -> bool:
+def _may_have_a_barrier(tree: Tree, call: Call) -> bool:
     """Only then does `memcpy_async` make a bulk copy: not with a pipeline, nor in cooperative groups' form."""
     if len(call.arguments) < 4 or not call.arguments[-1]:
-        return any(each.text in ("...", "__VA_ARGS__") for each in call.tokens)
+        words = {each.text.encode("latin-1") for each in call.tokens}
+        is_open = not words.isdisjoint((b"...", b"__VA_ARGS__"))
+        return is_open or "," in tree.preprocessor.brought_by(words, call.file.source)
     last = " ".join(each.text for each in call.arguments[-1])
     if not last.isidentifier():
         return not _IS_A_SIZE.search(last) or "[" in last
-    name = last.encode("latin-1")
+    name, around = last.encode("latin-1"), tree.definition_at(call.span)
     declaration = rb"(?<![^;{}(),])[^;{}(),]*[\w>&*]\s*\b%b\b\s*(?:[;,)\[({]|=[^;]*)" % re.escape(name)
-    lines = (each for each in call.file.masked[: call.span.start].split(b";") if name in each)
+    lines = (each for each in (around.code if around else b"").split(b";") if name in each)
     declarations = [found for line in lines for found in re.findall(declaration, line + b";")]
     return not declarations or not all(map(_IS_PIPELINE.search, declarations))

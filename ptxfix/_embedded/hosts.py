@@ -39,7 +39,7 @@ def findings_in(source: Source, tree: Tree) -> Iterator[Finding | Skipped]:
     workspace, is_cpp = tree.workspace, tree.includes.is_cpp(source)
     programs = []
     for text, before in _texts(source, is_cpp):
-        if _is_program(text, source, is_cpp) and (is_cpp or not _may_take_directives(source, tree)):
+        if _is_program(text, source, is_cpp):
             programs.append(cuda_code.CudaString(text))
         elif (copies := list(text_findings(text, _AS_TEXT))) and (
             not is_cpp or _is_generated_code(text, before, workspace)
@@ -82,11 +82,6 @@ def _is_plainly_code(text: bytes, at: int) -> bool:
 def _is_program(text: Text, source: Source, is_cpp: bool) -> bool:
     is_a_template = source.name.endswith(TEMPLATE_SUFFIXES) and "." not in source.path.stem  # not `k.yaml.j2`
     return is_cuda(text) and (is_cpp or is_a_template or is_a_template_of_cpp(source.name))
-
-
-def _may_take_directives(template: Source, tree: Tree) -> bool:
-    """Whether a template engine may take the `#if` of an edit for its own."""
-    return template.name.endswith(".vm") or any(map(tree.scripts.spelling, (b"Cheetah", b"line_statement_prefix")))
 
 
 def _is_generated_code(text: Text, before: bytes, workspace: Workspace) -> bool:

@@ -20,7 +20,7 @@ _FUNCTION = re.compile(rf"{_CALLED.pattern}(?:[^(){{}};]|\([^(){{}};]*\))*+\)[\s
 # The word in a name, a keyword or a string of its own. No launch in clusters can do without it.
 _CLUSTER = re.compile(
     rb"""[cC]luster(?<!shared::cluster)(?<!shared__cluster)(?:[A-Z_("':]| *=|(?<=[a-z]Cluster|=cluster))"""
-    rb"|CLUSTER|percluster|remote_view|PeerBitMask"
+    rb"|cluster(?<=[:=] cluster)|CLUSTER|percluster|remote_view|PeerBitMask"
 )
 _DEFINED = re.compile(r"(?:define|constexpr\s+\w+)\s+(\w+)", re.ASCII)
 
@@ -43,9 +43,17 @@ def callers(virtual: VirtualFile, workspace: Workspace, inside: Sequence[Span]) 
 def any_construct(workspace: Workspace, options: Options) -> Step | None:
     """Any code can change a string, or give its compiler a header or a macro, so each one in the program counts."""
     tree = Tree(workspace, options)
-    texts = chain(workspace.sources, workspace.patches, workspace.prose, workspace.data_with_kernels)
+    texts = chain(workspace.sources, workspace.patches, workspace.prose, workspace.data())
     constructs = (construct_of(each, options) for each in texts if not tree.is_library(each))
-    return next(chain(filter(None, constructs), encoded_kernels(tree)), None)
+    return next(chain(filter(None, constructs), encoded_kernels(tree), _forced_headers(tree)), None)
+
+
+def _forced_headers(tree: Tree) -> Iterator[Step]:
+    """Those that cannot be read."""
+    names = (each for each in tree.flags.forced if not tree.library.is_known(each))
+    missing = (each for each in names if not tree.includes.named(each.rpartition("/")[2]))
+    for script in (*(it for each in missing for it in tree.flags.forced[each]), *tree.flags.forcing):
+        yield Step(Span(script, 0, 0), "a header that a flag puts in, and that cannot be read")
 
 
 def construct_of(source: Source, options: Options) -> Step | None:

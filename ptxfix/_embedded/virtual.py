@@ -14,7 +14,9 @@ from ptxfix._source import Edit, Source, Span
 _CUDA = re.compile(
     r'\b(?:__)?asm(?:__)?(?:\s+\w+)*\s*\(\s*(?:R?"|[A-Z_#/])|\b(?:cp_async_bulk\w*|memcpy_async)\s*[(<][^;]*;'
 )
-_POSITIONAL = re.compile(rb"\{(?:[:!][^{}]*)?\}|%[sdi]")
+# A second such field would take the next argument, or make its call again.
+_POSITIONAL = re.compile(rb"\{(?:[:!.\[][^{}]*)?\}|%(?:[sdi]|[-#+*\d.]*[hlz]*[a-zA-Z]\b)")
+_CALLING = re.compile(rb"\{[^{}]*(?:\(|:=)")
 _LINE_BY_LINE = re.compile(rb"""(?P<opening>[ \t]*\w{0,2}(?P<quote>["']))(?:\\.|(?!(?P=quote)).)*(?P=quote)[),;\s]*""")
 _NO_EDIT = "the edit cannot be written in this string's quoting; make it by hand"
 
@@ -110,8 +112,8 @@ class VirtualFile:
             return None
         written = Span(self.host, first.start, last.end)
         undoubled = re.sub(rb"\{\{|\}\}|%%", b"", written.text)
-        if not self._is_written(unit) and _POSITIONAL.search(undoubled):
-            return None  # a second field would take the next argument
+        if _POSITIONAL.search(undoubled) or (not self._is_written(unit) and _CALLING.search(written.text)):
+            return None
         inside = tuple(change for change in changes if change and written.encloses(change.span))
         return _applied(written, inside) if len(inside) == len(changes) else None
 

@@ -143,6 +143,8 @@ class _File:
         span, call = span_of(use.call or use.node), use.call
         if use.fate is Fate.LOST:
             return CudaString(text, doubt=Step(span, use.why or _CHANGED))
+        if use.fate is Fate.COMPARED:
+            return CudaString(text, doubt=Step(span, "the string is searched, and an edit may change the answer"))
         if use.fate is not Fate.CALLED or call is None:
             return CudaString(text)
         if (name := self._strings.exact(argument(call, 0))) is None or is_spread(call):

@@ -24,7 +24,9 @@ _RUNS_TEXT = re.compile(
 NAMESPACES = ("tirx", "tirx_lite", "cuda", "ptx", "cute", "arch", "nvvm")  # they hold cluster constructs
 CODE_TAKERS = ("inline_asm", "inline_asm_elementwise", "inline_ptx", "inline_ptx_hl", "func_call")
 KERNEL_MAKERS = ("kernel", "function", "prim_func", "jit")
-SAME_STRING = frozenset({"str", "bytes", "dedent", "cleandoc", "tuple", "list", "dict", "const_expr"})
+SAME_STRING = frozenset(
+    {"str", "bytes", "dedent", "cleandoc", "tuple", "list", "dict", "const_expr", "Template", "from_string"}
+)
 PATCHERS = frozenset({"setattr", "patch"})
 MUTATOR = re.compile(r"append|extend|insert|add|update|setdefault|push|put|register\w*|set(?:_\w+)?|__set\w+")
 

@@ -16,8 +16,24 @@ from ptxfix._python.values import Values
 
 UNKNOWN = Text.computed(HOLE)
 _INSTRUCTION = Text((TextPiece(""),))  # the text of `T.ptx`; it starts that of each attribute or item of it
-_SAME_METHODS = frozenset({"encode", "decode", "strip", "lstrip", "rstrip", "values", "items", "copy", "get"})
-_GUARD = "#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= // #else #endif"  # what an edit adds to CUDA
+_SAME_METHODS = frozenset(
+    {
+        "encode",
+        "decode",
+        "strip",
+        "lstrip",
+        "rstrip",
+        "values",
+        "items",
+        "copy",
+        "get",
+        "substitute",
+        "safe_substitute",
+        "render",
+    }
+)
+_ADDED_BY_AN_EDIT = "#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ >= // .,; #else #endif"
+_CHANGED_BY_AN_EDIT = re.compile(r"\n|[;){]\s+\S|\basm\b|cluster|cta\b|bulk|_async")
 _FIELDS = {
     "{}": re.compile(r"\{\{|\}\}|\{([^{}]*)\}"),
     "%": re.compile(r"%%|%(?:\((\w+)\)|[-#0 +\d.]*)[a-zA-Z]"),
@@ -106,7 +122,8 @@ class Strings:
                 if not any(isinstance(each, ast.Starred) for each in parts):
                     return _joined([self.of(part) for each in parts for part in (own, each)][1:])
             case ast.Attribute(own, "replace"), [old, new] if sought := self.exact(old):
-                if sought.strip() not in _GUARD or not any(map(is_cuda, self.of(own))):
+                may_differ = sought.strip() in _ADDED_BY_AN_EDIT or _CHANGED_BY_AN_EDIT.search(sought)
+                if not may_differ or not any(map(is_cuda, self.of(own))):
                     return [each for text in self.of(own) for each in _replaced(text, sought, self.of(new))]
         return self._any(
             each for function in self.values.functions(call.func) for each in self.values.returned(function)

@@ -1,6 +1,7 @@
 """Follow a string forward, from where it is written to everything that takes it."""
 
 import ast
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -14,6 +15,10 @@ from ptxfix._python.values import Values, is_field, passed_to
 
 _QUESTIONS = frozenset({"startswith", "endswith", "count", "find", "rfind", "index", "len", "hash", "search", "match"})
 _STRING_FUNCTIONS = frozenset({"sub", "subn", "join", "format", "replace", "write", "indent", *library.SAME_STRING})
+# These compile, store or show CUDA. Any other function may give it back, or pass it on, to code that changes it.
+_ENDS_CUDA = re.compile(
+    r"(?i).*(?:kernel|module|program|compil|build|nvrtc|inline|cuda|jit).*|print|write_\w+|sha\d+|md5|run"
+)
 
 
 class Fate(Enum):
@@ -68,7 +73,9 @@ def _onward(values: Values, node: ast.AST, texts: tuple[Text, ...]) -> Iterator[
         case _ if is_prose(node) and any(map(is_cuda, texts)):  # a generator prints its code
             yield Fate.HANDED
         case _ if call := _call_around(node):
-            yield from _in_call(values, node, call)
+            for step in _in_call(values, node, call):
+                is_passed_on = step is Fate.HANDED and not _ENDS_CUDA.fullmatch(word_of(call))
+                yield Fate.LOST if is_passed_on and any(map(is_cuda, texts)) else step
         case ast.Compare(ops=[ast.Is() | ast.IsNot(), *_]) | ast.Expr():
             pass
         case ast.Compare() | ast.Dict() if isinstance(outer, ast.Compare) or node in outer.keys:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import filterfalse
 from pathlib import Path
@@ -143,14 +143,16 @@ class Workspace:
         paths = (each for each in self._inventory.no_code.get(tail.rpartition("/")[2], ()) if each.endswith(tail))
         return tuple(filter(None, map(self.load, map(Path, paths))))
 
-    @cached_property
-    def data_with_kernels(self) -> list[Source]:
+    def data(self) -> Iterator[Source]:
         """Logs, databases and the like. They hold no site, but a person or a program may build what is in one."""
         inventory = self._inventory
         small = (each for each in inventory.data if os.path.isfile(each) and os.path.getsize(each) <= DATA_BYTES)  # noqa: PTH113, PTH202
         files = (Reader().read(Path(each), inventory.name(each), FileKind.OTHER) for each in small)
-        sources = (each.source for each in files if isinstance(each, Code))
-        return [each for each in sources if b"__global__" in each.text and not QUOTED_CODE.match(each.text)]
+        return (each.source for each in files if isinstance(each, Code))
+
+    @cached_property
+    def data_with_kernels(self) -> list[Source]:
+        return [each for each in self.data() if b"__global__" in each.text and not QUOTED_CODE.match(each.text)]
 
     @property
     def skipped(self) -> tuple[Skipped, ...]:

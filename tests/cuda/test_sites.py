@@ -274,3 +274,48 @@ def test_a_statement_that_is_a_multicast_in_another_unit_is_not_local():
     files = {"load.h": header} | {name: kernel("load(src, d, b);", top) for name, top in units.items()}
     (site,) = planned({name: text.encode() for name, text in files.items()}).sites
     assert (site.verdict, "needs the cluster form" in site.reason) == ("unproven", True)
+
+
+@pytest.mark.parametrize(
+    ("top", "call"),
+    [
+        ("#define ROW smem, src\n", "cuda::memcpy_async(ROW, 16, bar)"),
+        ("void drain(cuda::pipeline<S>& sync);\n", "auto [_, sync] = stage; cuda::memcpy_async(smem, src, 16, sync)"),
+        ("namespace one = cuda::device;\nnamespace two = one;\n", "two::memcpy_async_tx(smem, src, 16, bar)"),
+    ],
+)
+def test_memcpy_async_is_found_through_macros_aliases_and_reused_names(top, call):
+    assert [site.rule for site in plan_of(top + library_kernel(f"  {call};\n")).sites] == ["memcpy-async"]
+
+
+def test_a_comma_in_a_variable_templates_arguments_makes_no_multicast():
+    call = "  cuda::ptx::cp_async_bulk(space_cluster, space_global, smem, src, bytes<float, 4> * 2, &word);\n"
+    assert [site.verdict for site in plan_of(library_kernel(call)).sites] == ["local"]
+
+
+OLD_NAME = "cp_async_bulk_global_to_shared"
+
+
+@pytest.mark.parametrize(
+    ("top", "is_edited"),
+    [
+        ("", True),
+        ("struct Flag { __device__ explicit operator bool() const; };", True),
+        ("struct Size { template <class T> __device__ explicit operator T() const; };", False),
+        (f"OPEN __device__ void __attribute__((noinline)) {OLD_NAME}(char*, const char*, int, Bar&) {{}} }}", False),
+        ("#define WRAP(way) __device__ void cp_async_bulk_##way(char*, const char*, int, Bar&) {}", False),
+    ],
+)
+def test_an_experimental_call_is_replaced_only_if_no_code_of_the_programs_can_take_part(top, is_edited):
+    call = f"  cuda::device::experimental::{OLD_NAME}(smem, src, size, bar);\n"
+    assert bool(changed(plan_of(f"{top}\n{library_kernel(call)}"))) == is_edited
+
+
+def test_a_call_that_is_never_evaluated_is_no_site():
+    assert not plan_of(f"using Result = decltype(cuda::device::experimental::{OLD_NAME}(a, b, 16, bar));\n").sites
+
+
+def test_an_experimental_call_with_a_pasted_rank_is_not_edited():
+    load = "#define LOAD(N, at) cuda::device::experimental::cp_async_bulk_tensor_##N##d_global_to_shared"
+    plan = plan_of(f"{load}(smem, map, at, bar)\n" + library_kernel("  LOAD(1, 0);\n"))
+    assert (len(plan.sites), changed(plan)) == (1, {})

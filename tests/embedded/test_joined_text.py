@@ -104,6 +104,7 @@ def test_an_opcode_that_python_works_out_is_named():
     [
         {"k.cu.tmpl": CUDA, "run.py": "from Chee" + "tah.Template import Template"},
         {"k.cu.j2": CUDA, "run.py": "Environment(line_statement_" + "prefix='#')"},
+        {"k.py": "Environment(line_comment_" + f"prefix='#')\nSOURCE = {CUDA!r}"},
         {"k.cu.vm": CUDA},
         {"k.yaml.j2": f"code: |\n{CUDA}"},
     ],
@@ -184,7 +185,9 @@ def test_a_librarys_wrapper_is_named(name, call):
     assert [each.path for each in plan_of({name: f"{call}(to, source, bar)\n"}).skipped] == [name]
 
 
-@pytest.mark.parametrize(("old", "verdict"), [("SIZE", "local"), ("\n", "unproven"), ("#", "unproven")])
+@pytest.mark.parametrize(
+    ("old", "verdict"), [("SIZE", "local"), *((each, "unproven") for each in ("\n}", "#", "; ", "asm volatile"))]
+)
 def test_a_replacement_that_could_break_the_guard_counts_as_a_change(old, verdict):
     assert verdicts({"k.py": f"SOURCE = {CUDA!r}\nbuild(SOURCE.replace({old!r}, ' '))\n"}) == [verdict]
 
@@ -199,3 +202,25 @@ def test_a_value_that_any_text_gives_a_macro_may_be_a_constructs_word():
     settings = (f"SCOPE={each} STAGES=2\n" for each in ("cta", WORD))
     programs = ({"k.py": f"SOURCE = {CUDA!r}\nbuild(SOURCE)\n", "flags.txt": each} for each in settings)
     assert list(map(verdicts, programs)) == [["local"], ["unproven"]]
+
+
+@pytest.mark.parametrize(
+    ("use", "verdict"),
+    [
+        ("build(Template(SOURCE).substitute(size=64))", "local"),
+        ("build(engine.from_string(SOURCE).render(size=64))", "local"),
+        ("build(' '.join(Template(SOURCE).substitute(size=64).split()))", "unproven"),
+        ("pool.submit(minified, SOURCE)", "unproven"),
+        ("build(library.paired(SOURCE))", "unproven"),
+        ("build(SOURCE, 64 * SOURCE.count('asm'))", "unproven"),
+        ("build(SOURCE, '--pre-incl" + "ude=pair.h')", "unproven"),
+    ],
+)
+def test_a_string_is_proved_only_if_it_goes_to_a_compiler_as_it_is(use, verdict):
+    assert verdicts({"k.py": f"SOURCE = {CUDA!r}\n{use}\n"}) == [verdict]
+
+
+@pytest.mark.parametrize(("name", "form"), [("run.yaml", "scope: %s\n"), ("tuning.db", "\0barrier.%s.wait\0")])
+def test_settings_and_data_may_give_a_string_a_construct(project, name, form):
+    trees = ({"k.py": f"build({CUDA!r})\n", name: form % each} for each in ("cta", WORD))
+    assert [project(files, name=str(at)).verdicts() for at, files in enumerate(trees)] == [["local"], ["unproven"]]

@@ -84,8 +84,19 @@ def test_fields_stay_fields_in_the_new_arm():
     assert fix_source(code, language="python").text.count("[%1], {SIZE}, [%2]") == 2
 
 
-def test_a_field_that_counts_arguments_is_not_repeated():
-    code = "SOURCE = r'''" + doubled(CUDA, "{}").replace("64", "{}") + "'''.format(16, 32)\n"
+@pytest.mark.parametrize(
+    ("prefix", "special", "field", "rest"),
+    [
+        ("r", "{}", "{}", ".format(16)"),
+        ("r", "{}", "{.real}", ".format(16)"),
+        ("r", "%", "%u", " % 16"),
+        ("r", "%", "%4ld", " % 16"),
+        ("rf", "{}", "{next(offsets)}", ""),
+    ],
+)
+def test_a_field_that_counts_arguments_or_makes_a_call_is_not_repeated(prefix, special, field, rest):
+    text = doubled(CUDA, special).replace("(source)", f"(source + {field})")
+    code = f"SOURCE = {prefix}'''{text}'''{rest}\n"
     assert python_sites(code) == [("local", False)]
     assert python_sites(code, guard="none") == [("local", True)]
 
