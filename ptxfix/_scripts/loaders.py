@@ -23,6 +23,9 @@ READS = re.compile(
     rb"|ifstream\b|fread\b(?<!\wfread)|FileInput\b|fileinput\b"
 )
 _EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
+_RESHAPES = re.compile(
+    rb"join\(.*(?:\.split|lines\(|open\()|\.(?:subn?|findall|count)\(|replace\([^,]*(?:\\n|asm|bulk)"
+)
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import) ([\w.]+)", re.MULTILINE)
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 
@@ -30,6 +33,11 @@ _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 def splices(program: Source) -> bool:
     """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
     return bool(READS.search(program.text)) and edits_text(program)
+
+
+def reshapes(program: Source) -> bool:
+    """Whether it reads a file, and searches or changes the text by more than a marker."""
+    return bool(READS.search(program.text) and _RESHAPES.search(program.text))
 
 
 def edits_text(program: Source) -> bool:

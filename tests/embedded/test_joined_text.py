@@ -224,3 +224,17 @@ def test_a_string_is_proved_only_if_it_goes_to_a_compiler_as_it_is(use, verdict)
 def test_settings_and_data_may_give_a_string_a_construct(project, name, form):
     trees = ({"k.py": f"build({CUDA!r})\n", name: form % each} for each in ("cta", WORD))
     assert [project(files, name=str(at)).verdicts() for at, files in enumerate(trees)] == [["local"], ["unproven"]]
+
+
+@pytest.mark.parametrize(
+    ("form", "verdict"),
+    [
+        ("%s.replace('N', '4')", "local"),
+        ("' '.jo" + "in(%s.split())", "unproven"),
+        ("%s.replace('asm', '')", "unproven"),
+    ],
+)
+def test_a_jit_that_reshapes_a_file_keeps_it_from_being_edited(form, verdict):
+    name = "k.c" + "u"
+    text = form % (f"open('{name}').re" + "ad()")
+    assert verdicts({name: CUDA, "run.py": f"RawKernel({text})"}) == [verdict]
