@@ -16,7 +16,7 @@ from ptxfix._cuda.heads import Kind
 from ptxfix._cuda.lexer import Token, TokenKind
 from ptxfix._cuda.macros import Expander, Macro
 from ptxfix._cuda.tree import Tree
-from ptxfix._cuda.written import Written, copies_in
+from ptxfix._cuda.written import Written, copies_in, open_copies_in
 from ptxfix._errors import LimitError
 from ptxfix._finding import Finding, Spelling
 from ptxfix._model import Exemption, Language, Skipped
@@ -31,11 +31,6 @@ _NEEDLES = {
 }
 # Or else the pieces meet in the middle of a word.
 _SEAM_IN_A_WORD = re.compile(rb'"(?<=\w")(?<!\\.")[\s\\]*"\w')
-_OPEN_SPACE = re.compile(
-    r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
-)
-_OPEN_START = re.compile(r"(?<![\w.])%\d+[\w.]*?\.?shared::(?:cluster|%\d+)(\.global\.[\w.:]*)")
-_OPEN_MIDDLE = re.compile(r"(?<![\w.:%])(?!cp\.async\.bulk)[\w.%]*%\d[\w.]*?(\.global\.mbarrier::complete_tx[\w.:]*)")
 _BARE_OPCODE = re.compile(rb"bulk[\w.]*\.shared::cluster[\w.:]*")
 _SPACE_PARAMETER = re.compile(rb"\(\s*[\w:]*space_(?:cluster|shared)_t\b")
 _SAME_RULE = re.compile(r"\dd|tile|L2::cache_hint")
@@ -74,11 +69,12 @@ class AsmSites:
             try:
                 written = statements.asm_around(file, start)
                 if written and written.is_literal and not directive and not written.has_directives:
-                    done = written.span.end
+                    done = max(start, *(each.span.end for each in written.template))  # an operand may hold another
                     yield from self._in_plain_statement(written)
                 else:
                     yield from self._after_expansion(at, written)
-                    if file.region_at(start) is Region.CODE and self._is_lost(at):
+                    is_bare = file.region_at(start) is Region.CODE
+                    if (is_bare or (not written and statements.asm_span(file, start))) and self._is_lost(at):
                         yield Skipped(source.name, f"line {at.line} gives an opcode to a macro that cannot be read")
             except LimitError as error:
                 yield Skipped(source.name, f"line {at.line} was not understood: {error}")
@@ -86,7 +82,7 @@ class AsmSites:
             done = directive.end if directive else done
 
     def _is_lost(self, at: Span) -> bool:
-        """Whether an opcode stands there in bare words, and no expansion made a copy of them."""
+        """Whether an opcode stands there, and no expansion made a copy of it."""
         opcode = _BARE_OPCODE.match(at.source.text, at.start)
         if not opcode or not self._tree.workspace.is_watched(at.source) or not self._tree.is_live(at):
             return False
@@ -95,7 +91,7 @@ class AsmSites:
     def _in_plain_statement(self, statement: Asm) -> Iterator[Copy]:
         """One whose text is all there to read."""
         tree, span = self._tree, statement.span
-        yield from self._with_open_space(statement, span)
+        yield from self._open_copies(statement, span)
         for written in copies_in(statement) if tree.workspace.is_watched(span.source) else ():
             is_rewritable = written.copy.is_unicast_load
             is_guarded = is_rewritable and tree.guards_cta_copies(span.source)
@@ -117,7 +113,7 @@ class AsmSites:
                 self._found.add(emission.statement)
                 for tokens in emission.definition.expanded(emission.statement):
                     for statement in asms_in(tokens):
-                        yield from self._with_open_space(statement, emission.statement)
+                        yield from self._open_copies(statement, emission.statement)
                         for written in copies_in(statement):
                             yield from self._spelled_once(written, emission)
         is_a_macro = self._tree.file(at.source).directive_at(at.start) is not None
@@ -259,12 +255,10 @@ class AsmSites:
         doubt = f"its state space is not spelled here: a build may override `{name}`"
         return Copy(replace(copy.finding, copy=other, spelling=None, advice=doubt), copy.spelled, doubt=doubt)
 
-    def _with_open_space(self, statement: Asm, place: Span) -> Iterator[Copy]:
-        """A copy whose state space or start is an operand, or a macro that no file defines."""
-        for opcode in _open_opcodes(statement.text) if self._tree.workspace.is_watched(place.source) else ():
-            for copy in bulk_copies(opcode)[:1]:
-                finding = Finding(place, copy, Language.CUDA, is_live=self._tree.is_live(place), advice=_NOT_SPELLED)
-                yield Copy(finding, place, doubt=_NOT_SPELLED)
+    def _open_copies(self, statement: Asm, place: Span) -> Iterator[Copy]:
+        for copy in open_copies_in(statement) if self._tree.workspace.is_watched(place.source) else ():
+            finding = Finding(place, copy, Language.CUDA, is_live=self._tree.is_live(place), advice=_NOT_SPELLED)
+            yield Copy(finding, place, doubt=_NOT_SPELLED)
 
     def _finding(self, written: Written, place: Span, is_live: bool) -> Finding:
         anchor = written.anchor
@@ -283,16 +277,6 @@ def may_hold_a_piece(source: Source) -> bool:
     """Of an opcode."""
     text = source.text
     return any(each in text for each in _NEEDLES) or bool(b"asm" in text and _SEAM_IN_A_WORD.search(text))
-
-
-def _open_opcodes(ptx: str) -> Iterator[str]:
-    """Each with what is left open filled in as the cluster form."""
-    for found in _OPEN_SPACE.finditer(ptx) if "bulk" in ptx else ():
-        start = found[1].rpartition("shared")[0] or found[1]
-        rest = found[2] if "global" in found[2] or "shared" in found[2] else f"global.{found[2]}"
-        if "bulk_group" not in rest:
-            yield f"{start.rstrip('.')}.{CLUSTER}.{rest}".replace("?", "").rstrip(".")
-    yield from (f"cp.async.bulk.{CLUSTER}{rest}" for rest in (*_OPEN_START.findall(ptx), *_OPEN_MIDDLE.findall(ptx)))
 
 
 def _form(written: Written) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from ptxfix._errors import LimitError
 from ptxfix._finding import Finding
 from ptxfix._source import Span, readable
 
-ASM = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?:\s+(?:volatile|__volatile__|__volatile|inline|goto|[A-Z_]+)\b)*")
+ASM = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?:[ \t]+\w+|\s+(?:\w*volatile\w*|inline|goto|[A-Z_]+)\b)*")
 _LAST_ASM = re.compile(rb"(?s:.*)(%b)" % ASM.pattern)
 _FUNCTION_NAME = re.compile(rb"(?<![\w$])(?![A-Z_\d]+\s*@\s*\w)([\w$]+)\s*@")
 _OPEN_CALL = re.compile(rb"\b(?:[A-Z_][A-Z\d_]+|assert)\s*\(|[()]")
@@ -28,7 +28,7 @@ def asm_around(file: File, offset: int) -> Asm | None:
     directive, masked = file.directive_at(offset), file.masked
     if file.region_at(offset) is not Region.LITERAL:
         return None
-    if span := _asm_span(file, offset):
+    if span := asm_span(file, offset):
         pieces = [tokenize(file.source, masked, span.start, span.end)] if directive else list(file.pieces(*span[1:]))
         arm = file.arm_at(offset)
         shown = {None, *(arm.with_ancestors() if arm else ())}
@@ -50,8 +50,8 @@ def around(definition: Definition, at: Span) -> Span:
     """The outermost macro use around some code, or the `asm` around that."""
     span = definition.use_around(at.start) or at
     span = _in_unknown_macro(definition, span) or span
-    asm = _asm_span(definition.file, span.start)
-    span = asm if asm and asm.end > span.end else span
+    asm = asm_span(definition.file, span.start)
+    span = asm if asm and asm.end >= span.end else span
     return span._replace(end=max(span.end, at.end))
 
 
@@ -93,7 +93,8 @@ def _knows_its_line(statement: Span | None, user: Definition) -> bool:
     if statement is None or statement.text.lstrip().startswith(b"#"):
         return False
     words = words_of(statement.text)
-    return b"__LINE__" in words or "__LINE__" in user.preprocessor.brought_by(words, statement.source)
+    brought = user.preprocessor.brought_by(words, statement.source)
+    return any(each.encode() in words or each in brought for each in ("__LINE__", "__builtin_LINE", "source_location"))
 
 
 def _function_around(at: Emission) -> Span:
@@ -117,7 +118,7 @@ def _uses(definition: Definition, name: bytes) -> Iterator[Span]:
     yield from definition.uses_of("##")
 
 
-def _asm_span(file: File, offset: int) -> Span | None:
+def asm_span(file: File, offset: int) -> Span | None:
     directive, masked = file.directive_at(offset), file.masked
     floor = directive.rest if directive else masked.rfind(b";", 0, offset) + 1
     found = _LAST_ASM.match(masked, floor, offset + len("__asm__") + 1)

@@ -1,12 +1,21 @@
 """A copy in an `asm`, and where in the source its characters stand."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptxfix._cuda.asm import Asm
 from ptxfix._cuda.lexer import Character, Token, covering
 from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
+from ptxfix._ptx.instructions import code_of
 from ptxfix._source import Span
+
+_OPCODE = re.compile(r"cp\.async\.bulk(?:\.(?!global|shared)[\w%]+)*\.shared::cluster(?:\.[\w:]+)*")
+_OPEN_SPACE = re.compile(
+    r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
+)
+_OPEN_START = re.compile(r"(?<![\w.])%\d+[\w.]*?\.?shared::(?:cluster|%\d+)(\.global\.[\w.:]*)")
+_OPEN_MIDDLE = re.compile(r"(?<![\w.:%])(?!cp\.async\.bulk)[\w.%]*%\d[\w.]*?(\.global\.mbarrier::complete_tx[\w.:]*)")
 
 
 class Written(NamedTuple):
@@ -55,7 +64,30 @@ class Written(NamedTuple):
 
 
 def copies_in(statement: Asm) -> list[Written]:
-    return [Written(statement, copy) for copy in bulk_copies(statement.text)]
+    """Those whose opcode is spelled to its end."""
+    text = statement.text
+    return [Written(statement, each) for each in bulk_copies(text) if not _is_open(each, text)]
+
+
+def open_copies_in(statement: Asm) -> list[BulkCopy]:
+    """Those with a part that is an operand, or a macro that no file defines. An open state space is the cluster's."""
+    ptx = statement.text
+    opcodes = [f"cp.async.bulk.{CLUSTER}{rest}" for rest in (*_OPEN_START.findall(ptx), *_OPEN_MIDDLE.findall(ptx))]
+    for found in _OPEN_SPACE.finditer(ptx) if "bulk" in ptx else ():
+        start = found[1].rpartition("shared")[0] or found[1]
+        rest = found[2] if "global" in found[2] or "shared" in found[2] else f"global.{found[2]}"
+        if "bulk_group" not in rest:
+            opcodes.append(f"{start.rstrip('.')}.{CLUSTER}.{rest}".replace("?", "").rstrip("."))
+    if CLUSTER in ptx and not opcodes:
+        read = {each.copy.instruction.opcode_start for each in copies_in(statement)}
+        opcodes += (each[0] for each in _OPCODE.finditer(code_of(ptx)) if each.start() not in read)
+    return [copy for each in opcodes for copy in bulk_copies(each)[:1]]
+
+
+def _is_open(copy: BulkCopy, ptx: str) -> bool:
+    end = copy.instruction.opcode_end
+    is_open = ptx.startswith("?", end) or any("%" in each for each in copy.modifiers)
+    return is_open and copy.destination_space == CLUSTER
 
 
 def span_of(first: Character, last: Character) -> Span:

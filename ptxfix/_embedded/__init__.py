@@ -13,7 +13,7 @@ from ptxfix._finding import Finding
 from ptxfix._model import Skipped
 from ptxfix._scripts.loaders import COMPILES
 from ptxfix._source import Source
-from ptxfix._workspace import FileKind, Workspace
+from ptxfix._workspace import FileKind
 
 _COPY_IN_AN_ASM = re.compile(rb'"cp\.async\.bulk[\w.]*\.shared::cluster')
 _COPY_IN_A_SCRIPT = re.compile(rb"(?is)<script(?:(?!</script).)*?%b" % _COPY_IN_AN_ASM.pattern)
@@ -26,7 +26,7 @@ def find(tree: Tree) -> Iterator[Finding | Skipped]:
         if not tree.is_library(source):
             with_no_opcode = chain[Finding | Skipped](opaque.skipped(source, tree), library_names.find(source))
             yield from (each for each in with_no_opcode if workspace.is_selected(source))
-        if _may_hold_a_copy(source, workspace) and workspace.is_selected(source):
+        if _may_hold_a_copy(source, tree) and workspace.is_selected(source):
             from ptxfix._embedded.hosts import findings_in
 
             yield from findings_in(source, tree)
@@ -39,9 +39,9 @@ def find(tree: Tree) -> Iterator[Finding | Skipped]:
             yield Skipped(page.name, "is a page with a bulk copy in a script")
 
 
-def _may_hold_a_copy(source: Source, workspace: Workspace) -> bool:
-    kind = workspace.kind(source)
-    if kind in (FileKind.PYTHON, FileKind.PTX):
+def _may_hold_a_copy(source: Source, tree: Tree) -> bool:
+    workspace, kind = tree.workspace, tree.workspace.kind(source)
+    if kind is FileKind.PYTHON or (kind is FileKind.PTX and not tree.includes.is_cpp(source)):
         return False
     text = source.text
     is_a_rule = kind is FileKind.BUILD and b"[match]" in text  # ptxfix's own rules name copies

@@ -8,8 +8,8 @@ from typing import Any
 from ptxfix._discreet import disclosed
 from ptxfix._model import Verdict
 from ptxfix._report.sections import Section, as_text
-from ptxfix._report.text import arrow, capped, counted
-from ptxfix._verify.evidence import EditResult, Evidence, Fault, Leftover, Outcome, Sameness, UnitResult
+from ptxfix._report.text import capped, counted
+from ptxfix._verify.evidence import Count, EditResult, Evidence, Fault, Leftover, Outcome, Sameness, UnitResult
 
 _MOST_LISTED = 12
 _MOST_PROBES = 2
@@ -114,3 +114,7 @@ def _leftover(left: Leftover) -> str:
     where = f"{left.origin}, in {counted(left.kernels, 'kernel')}" if left.kernels else left.origin
     what = f"{left.path}:{left.line}" if left.path else left.opcode
     return f"{what} ({where}): {left.reason}"
+
+
+def arrow(count: Count, sign: str = "→") -> str:
+    return f"{'no build' if count.before is None else f'{count.before:,}'} {sign} {count.after:,}"

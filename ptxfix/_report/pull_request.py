@@ -7,10 +7,11 @@ from typing import NamedTuple
 from ptxfix import __version__
 from ptxfix._discreet import disclosed
 from ptxfix._model import ASSUMPTIONS, Basis, Guard, Plan, Site
+from ptxfix._report.evidence import arrow
 from ptxfix._report.markdown import block, code, table, text, unticked
 from ptxfix._report.message import FAULT, GUARDS
 from ptxfix._report.public import public
-from ptxfix._report.text import BASES, arrow, by_file, capped, counted, exemption_note, in_dependency, some
+from ptxfix._report.text import BASES, by_file, capped, counted, exemption_note, in_dependency, some
 from ptxfix._verify.evidence import Evidence, Outcome, Sameness, UnitResult
 
 # It is set once, so it must be true of every update. It names no file, since a title has no way to quote one.

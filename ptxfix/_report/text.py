@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ptxfix._model import Basis, Chain, Exemption, Kernel, Site, Step, Verdict
-from ptxfix._verify.evidence import Count
 
 BASES = {
     Basis.PROOF: "proved",
@@ -49,10 +48,6 @@ def capped(lines: Iterable[str], most: int | None, rest: str) -> list[str]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def arrow(count: Count, sign: str = "→") -> str:
-    return f"{'no build' if count.before is None else f'{count.before:,}'} {sign} {count.after:,}"
 
 
 def some(names: Iterable[str], most: int | None = 3) -> str:

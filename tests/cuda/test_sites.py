@@ -319,3 +319,27 @@ def test_an_experimental_call_with_a_pasted_rank_is_not_edited():
     load = "#define LOAD(N, at) cuda::device::experimental::cp_async_bulk_tensor_##N##d_global_to_shared"
     plan = plan_of(f"{load}(smem, map, at, bar)\n" + library_kernel("  LOAD(1, 0);\n"))
     assert (len(plan.sites), changed(plan)) == (1, {})
+
+
+@pytest.mark.parametrize(("before", "after"), [("%3 ", ""), ('" GUARD " ', ""), ("", "%3"), ("", '" HINT "')])
+def test_an_opcode_beside_text_that_cannot_be_read_is_unproven(before, after):
+    plan = plan_of(kernel(f'  asm("{before}cp.async.bulk.shared::cluster{REST}{after}{OPERANDS[:-1]}, "C"(kText));\n'))
+    assert [(site.verdict, "not spelled here" in site.reason) for site in plan.sites] == [("unproven", True)]
+
+
+@pytest.mark.parametrize("name", ["KEPT", "kept2"])
+@pytest.mark.parametrize(("top", "verdicts", "skipped"), [("#define %s volatile\n", ["local"], 0), ("// %s\n", [], 1)])
+def test_any_macro_may_qualify_an_asm(name, top, verdicts, skipped):
+    plan = plan_of(kernel(f"  {COPY.replace('volatile', name)}\n", top % name))
+    assert ([site.verdict for site in plan.sites], len(plan.skipped)) == (verdicts, skipped)
+
+
+def test_a_copy_in_an_operand_of_another_asm_is_a_site():
+    plan = plan_of(kernel(f'  asm("cp.async.bulk.commit_group; // bulk" :: "r"([&] {{ {COPY} return 1; }}()));\n'))
+    assert len(plan.sites) == 1
+
+
+def test_a_ptx_file_that_cpp_includes_as_a_string_holds_a_site():
+    unit = kernel("  asm(\n#inc" + 'lude "copy.ptx"\n);\n')
+    text = f'R"(cp.async.bulk.shared::cluster{REST} [%0], [%1], 16, [%2];)"'
+    assert [site.verdict for site in planned({"k.cu": unit.encode(), "copy.ptx": text.encode()}).sites] == ["unproven"]
