@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from ptxfix._cuda.lexer import words_of
@@ -12,6 +12,7 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import holes, outside
 from ptxfix._embedded.constructs import HEADER, construct_in
 from ptxfix._embedded.opcodes import text_findings, without_holes
+from ptxfix._embedded.reshaping import may_break_directives
 from ptxfix._embedded.text import Text
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._finding import Finding, Objection, Reading, Weight
@@ -29,7 +30,6 @@ _COMPUTED_DEFINE = re.compile(rb"""-D(?:[{%$]|["'](?!,\s*["']\w))""")
 _QUOTES_OR_PASTES = re.compile(rb"define\s+\w+\((?:[^\n#]|\\\n)*#")
 _DEFINED = re.compile(rb"define\s+(\w+)")
 _CALLER = "ptxfix_caller"
-_ENGINES_WITH_DIRECTIVES = (b"Cheetah", b"line_statement_prefix", b"line_comment_prefix")
 
 
 class Argument(StrEnum):
@@ -73,7 +73,7 @@ def findings(
         virtual = VirtualFile(code.text, host, _caller(code.call) if code.call else "")
         makefile = Source(host.path.with_name("Makefile"), "Makefile", _defines(host, virtual.source))
         tree = Tree(Workspace.of([virtual.source, makefile]), options)
-        for found in () if _may_take_directives(host, workspace) else cuda.find(tree):
+        for found in () if may_break_directives(host, workspace) else cuda.find(tree):
             if isinstance(found, Skipped):
                 yield Skipped(host.name, f"in a string: {found.reason}")
             elif found.span.source is virtual.source:
@@ -88,16 +88,6 @@ def findings(
     for span, finding in unread.items():
         if span.source is host and not any(span.start <= each.end and each.start <= span.end for each in judged):
             yield finding
-
-
-def _may_take_directives(host: Source, workspace: Workspace) -> bool:
-    """Whether a template engine may take the `#if` of an edit for its own."""
-    return host.name.endswith(".vm") or _has_such_an_engine(workspace)
-
-
-@lru_cache(maxsize=1)
-def _has_such_an_engine(workspace: Workspace) -> bool:
-    return any(sign in each.text for each in workspace.sources for sign in _ENGINES_WITH_DIRECTIVES)
 
 
 def _from_its_opcode(statement: Span) -> Span:

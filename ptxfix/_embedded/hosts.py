@@ -10,10 +10,11 @@ from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import cuda_code
 from ptxfix._embedded.cpp_strings import string_literals
 from ptxfix._embedded.opcodes import has_operands, text_findings
+from ptxfix._embedded.reshaping import work_on_text
 from ptxfix._embedded.text import Literal, Run, Text
 from ptxfix._embedded.virtual import is_cuda
 from ptxfix._finding import Finding
-from ptxfix._model import Skipped
+from ptxfix._model import Skipped, Step
 from ptxfix._source import Source, Span
 from ptxfix._workspace import TEMPLATE_SUFFIXES, FileKind, Workspace, is_a_template_of_cpp
 
@@ -27,6 +28,7 @@ _ASM = re.compile(rb"\b(?:__)?asm(?:__)?\b")
 _MACRO = re.compile(rb"define[ \t]+(\w+)((?:[^\\\n]++|\\\r?\n?)*+)")
 _CALLEE = re.compile(rb"(\w+)\s*\(")
 _MESSAGE = re.compile(rb"(?i)\b(?:(?:printf|puts|\w*assert\w*|_?pragma)\s*\(|throw\b)")
+_WHOLE_OPCODE = re.compile(r"\s*cp\.\S*complete_tx\S* *")
 _JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _NOTEBOOK_PROSE = re.compile(
     rf'"cell_type":\s*"markdown"(?:(?!\}},\s*\{{)[^\[])*?"source":\s*\[?(?:\s*{_JSON_STRING},?)*+'
@@ -40,12 +42,22 @@ def findings_in(source: Source, tree: Tree) -> Iterator[Finding | Skipped]:
     programs = []
     for text, before in _texts(source, is_cpp):
         if _is_program(text, source, is_cpp):
-            programs.append(cuda_code.CudaString(text))
+            programs.append(cuda_code.CudaString(text, doubt=_doubt(text, before, workspace)))
         elif (copies := list(text_findings(text, _AS_TEXT))) and (
             not is_cpp or _is_generated_code(text, before, workspace)
         ):
             yield from copies
     yield from cuda_code.findings(source, programs, workspace, tree.options)
+
+
+def _doubt(text: Text, before: bytes, workspace: Workspace) -> Step | None:
+    if _is_in_a_directive(before):
+        return Step(next(iter(text.literals)).span, "the string is in a macro, where an edit's lines cannot stand")
+    return work_on_text(workspace)
+
+
+def _is_in_a_directive(before: bytes) -> bool:
+    return lexer.SPLICES.sub(b" ", before).rpartition(b"\n")[2].lstrip().startswith(b"#")
 
 
 def cuda_texts(source: Source, kind: FileKind) -> list[Text]:
@@ -86,11 +98,12 @@ def _is_program(text: Text, source: Source, is_cpp: bool) -> bool:
 
 def _is_generated_code(text: Text, before: bytes, workspace: Workspace) -> bool:
     """Not a message, and not the text of an `asm` or a macro, which the CUDA front end reads."""
-    before = lexer.SPLICES.sub(b" ", before)
-    if before.rpartition(b"\n")[2].lstrip().startswith(b"#"):
+    if _is_in_a_directive(before):
         return False
+    before = lexer.SPLICES.sub(b" ", before)
     statement = re.split(rb"[;{}]|(?m:^[ \t]*#[ \t]*(?:include|define|pragma|error).*)", before)[-1]
-    if _ASM.search(statement) or (_MESSAGE.search(statement) and not has_operands(text.string)):
+    is_an_instruction = has_operands(text.string) or _WHOLE_OPCODE.fullmatch(text.string)
+    if _ASM.search(statement) or (_MESSAGE.search(statement) and not is_an_instruction):
         return False
     callees = _CALLEE.findall(statement)
     return not callees or _asm_macros(workspace).isdisjoint(callees)

@@ -15,7 +15,7 @@ _CUDA = re.compile(
     r'\b(?:__)?asm(?:__)?(?:\s+\w+)*\s*\(\s*(?:R?"|[A-Z_#/])|\b(?:cp_async_bulk\w*|memcpy_async)\s*[(<][^;]*;'
 )
 # A second such field would take the next argument, or make its call again.
-_POSITIONAL = re.compile(rb"\{(?:[:!.\[][^{}]*)?\}|%(?:[sdi]|[-#+*\d.]*[hlz]*[a-zA-Z]\b)")
+_POSITIONAL = re.compile(rb"\{(?:[:!.\[][^{}]*)?\}|%[-#+*\d.]*[a-zA-Z]|% [dixu]u?\b")
 _CALLING = re.compile(rb"\{[^{}]*(?:\(|:=)")
 _LINE_BY_LINE = re.compile(rb"""(?P<opening>[ \t]*\w{0,2}(?P<quote>["']))(?:\\.|(?!(?P=quote)).)*(?P=quote)[),;\s]*""")
 _NO_EDIT = "the edit cannot be written in this string's quoting; make it by hand"

@@ -24,7 +24,7 @@ READS = re.compile(
 )
 _EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
 _RESHAPES = re.compile(
-    rb"join\(.*(?:\.split|lines\(|open\()|\.(?:subn?|findall|count)\(|replace\([^,]*(?:\\n|asm|bulk)"
+    rb"join\(.*(?:\.split|lines\(|open\()|\.(?:subn?|findall|count)\(|replace\((?:[^,]*(?:\\n|asm|bulk)|.*, *\d\))"
 )
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import) ([\w.]+)", re.MULTILINE)
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
@@ -35,9 +35,9 @@ def splices(program: Source) -> bool:
     return bool(READS.search(program.text)) and edits_text(program)
 
 
-def reshapes(program: Source) -> bool:
-    """Whether it reads a file, and searches or changes the text by more than a marker."""
-    return bool(READS.search(program.text) and _RESHAPES.search(program.text))
+def reshapes(program: Source) -> re.Match[bytes] | None:
+    """Where it searches or changes text by more than a marker, if it reads a file."""
+    return READS.search(program.text) and _RESHAPES.search(program.text)
 
 
 def edits_text(program: Source) -> bool:

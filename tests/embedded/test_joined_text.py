@@ -238,3 +238,23 @@ def test_a_jit_that_reshapes_a_file_keeps_it_from_being_edited(form, verdict):
     name = "k.c" + "u"
     text = form % (f"open('{name}').re" + "ad()")
     assert verdicts({name: CUDA, "run.py": f"RawKernel({text})"}) == [verdict]
+
+
+IN_CPP = f'const char* code = R"cu({CUDA})cu";\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "verdict"),
+    [
+        ({"host.cc": IN_CPP + "void go() { build(code); }"}, "local"),
+        ({"host.cc": IN_CPP, "jit.cc": "void fill(string& s) { s.replace(s.find(key), 3, value); }"}, "unproven"),
+        ({"host.cc": IN_CPP + 'void go() { char all[900]; snprintf(all, 900, "%s", code); }'}, "unproven"),
+        ({"host.cc": IN_CPP.replace("* code", " code[900]")}, "unproven"),
+        ({"host.cc": f'#define CODE R"cu({CUDA.replace(chr(10), " ")})cu"\n'}, "unproven"),
+        ({"k.cu.in": CUDA, "build.sh": "envsubst < k.cu.in > out"}, "local"),
+        ({"k.cu.in": CUDA, "build.sh": "gr" + "ep -v '^#' k.cu.in > out"}, "unproven"),
+        ({"k.cu.j2": CUDA.replace("64", "{{- size }}")}, "unproven"),
+    ],
+)
+def test_a_text_that_is_not_followed_is_proved_only_where_no_code_works_on_text(files, verdict):
+    assert verdicts(files) == [verdict]

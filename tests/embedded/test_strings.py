@@ -91,6 +91,7 @@ def test_fields_stay_fields_in_the_new_arm():
         ("r", "{}", "{.real}", ".format(16)"),
         ("r", "%", "%u", " % 16"),
         ("r", "%", "%4ld", " % 16"),
+        ("r", "%", "%#xu", " % 16"),
         ("rf", "{}", "{next(offsets)}", ""),
     ],
 )
@@ -196,10 +197,13 @@ def test_pieces_of_generated_code_are_reported(project):
         "statement.cc": f'const char* code = R"(\n{ASM})";\n',
         "kernel.ptx.in": f"// {opcode}\n{opcode} [@TO@], [%rd1], 16, [%r2];\n",
         "lib.rs": f'fn f() {{\n    asm!("{opcode} [{{}}], [{{}}], 16, [{{}}];");\n}}\n',
-        "messages.cc": f'// {opcode}\nvoid f() {{ printf("{opcode}"); s = "{opcode} is slow"; }}\n',
+        "messages.cc": f'// {opcode}\nvoid f() {{ printf("{opcode}\\n"); s = "{opcode} is slow"; }}\n',
+        "format.cc": f'void emit() {{\n  printf("%s [%s], ...", "{opcode}", to);\n}}\n',
     }
     found = {site["path"]: (site["line"], site["verdict"]) for site in project(files).check()["sites"]}
-    assert found == dict.fromkeys(["stream.cc", "statement.cc", "kernel.ptx.in", "lib.rs"], (2, "unproven"))
+    assert found == dict.fromkeys(
+        ["stream.cc", "format.cc", "statement.cc", "kernel.ptx.in", "lib.rs"], (2, "unproven")
+    )
 
 
 @pytest.mark.parametrize("macro", ["PTX(...) asm volatile(__VA_ARGS__)", "PTX asm volatile"])
