@@ -10,7 +10,8 @@ from ptxfix._cuda.lexer import DEPTH_CHANGE, OPENERS, Token, TokenKind, closing,
 from ptxfix._source import Span
 
 _CONTINUES_NAME = re.compile(rb"[\w.>]")
-_IS_NO_USE = re.compile(rb"\b(?:void|fulfillment|using|(?:decltype|noexcept)\s*\(|requires\s*(?:\([^()]*\)\s*)?\{)\s*$")
+_IS_NO_USE = re.compile(rb"\b(?:void|fulfillment|using)\s*$")
+_IS_UNEVALUATED = re.compile(rb"\b(?:(?:decltype|noexcept)\s*\(|requires\s*(?:\([^()]*\)\s*)?\{)\s*$")
 _QUALIFIER = re.compile(rb"(?:(?:::\s*)?\w+\s*::\s*|::\s*)*$")
 _OPENING = re.compile(rb"(?:[\s\\]|\#\#\s*\w+)*+(?:<[^;()]*>[\s\\]*)?\(")
 _PARENTHESIS = re.compile(rb"[()]")
@@ -40,6 +41,16 @@ class Call:
     @property
     def span(self) -> Span:
         return covering(self.tokens[0].span, self.name.span)
+
+    @property
+    def has_a_pack(self) -> bool:
+        """It may stand for any number of arguments, or for none."""
+        return any(each.text in ("...", "__VA_ARGS__") for each in self.tokens)
+
+    @property
+    def is_evaluated(self) -> bool:
+        start = self.span.start
+        return not _IS_UNEVALUATED.search(self.file.masked[max(start - 80, 0) : start])
 
     @property
     def destination_index(self) -> int:
@@ -94,7 +105,9 @@ def _arguments(tokens: Sequence[Token]) -> list[list[Token]]:
     texts, index = [*(each.text for each in tokens), ","], 0
     while index < len(tokens):
         text = texts[index]
-        end = (closing(tokens, index) if text in OPENERS else _end_of_angles(texts, index)) or index
+        end = (
+            closing(tokens, index) if text in OPENERS else _end_of_angles(texts, index, tokens[index].follows_space)
+        ) or index
         if text == ",":
             arguments.append([])
         else:
@@ -103,12 +116,12 @@ def _arguments(tokens: Sequence[Token]) -> list[list[Token]]:
     return arguments
 
 
-def _end_of_angles(texts: Sequence[str], start: int) -> int | None:
+def _end_of_angles(texts: Sequence[str], start: int, follows_space: bool) -> int | None:
     angles = brackets = 0
     for at in range(start, len(texts) - 1) if texts[start] == "<" else ():
         brackets += DEPTH_CHANGE.get(texts[at], 0)
         angles += 0 if brackets else _ANGLE_CHANGE.get(texts[at], 0)
-        if texts[at] == "?" and not brackets:  # so the `<` compares
+        if texts[at] == "?" and not brackets and follows_space:  # so the `<` compares
             return None
         if angles <= 0:
             return at if not texts[at + 1][0].isalnum() else None

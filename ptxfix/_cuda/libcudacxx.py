@@ -54,7 +54,7 @@ def find(tree: Tree, source: Source) -> Iterator[Copy | Skipped]:
             continue
         by_opcode: dict[str, Call] = {}
         for call in calls:
-            if may_load(tree, call):
+            if call.is_evaluated and may_load(tree, call):
                 by_opcode.setdefault(copy_of(call).instruction.opcode, call)  # a live reading comes first
         for call in by_opcode.values():
             yield _copy(tree, call)
@@ -69,9 +69,7 @@ def may_load(tree: Tree, call: Call) -> bool:
         is_declaration = bool(call.arguments[0]) and _SPACE_TYPE.fullmatch(call.arguments[0][-1].text)
         return to != "global" and not is_declaration
     words = (each for argument in call.arguments for each in argument if each.kind is TokenKind.WORD)
-    may_expand = any(each.text == "..." for each in call.tokens) or any(
-        each.text == "__VA_ARGS__" or tree.preprocessor.definitions(each) for each in words
-    )
+    may_expand = call.has_a_pack or any(map(tree.preprocessor.definitions, words))
     if len(call.arguments) < _LOAD_ARGUMENTS and not may_expand:
         return False
     return is_theirs(tree, call) or (not call.qualifier and _sees_their_tags(tree, call))
@@ -90,8 +88,9 @@ def is_theirs(tree: Tree, call: Call) -> bool:
 
 def is_plainly_unicast(call: Call) -> bool:
     """With its source spelled out, and no pack that could bring a mask."""
-    is_open = any(each.text in ("...", "__VA_ARGS__") for each in call.tokens)
-    return call.is_experimental or (_spaces(call)[1] == "global" and not is_open and copy_of(call).is_unicast_load)
+    return call.is_experimental or (
+        _spaces(call)[1] == "global" and not call.has_a_pack and copy_of(call).is_unicast_load
+    )
 
 
 def copy_of(call: Call) -> BulkCopy:
@@ -107,7 +106,7 @@ def copy_of(call: Call) -> BulkCopy:
         words = {each.text for argument in call.arguments for each in argument}
         if name.endswith("ignore_oob"):
             suffix = ".ignore_oob"
-        elif len(call.arguments) > _LOAD_ARGUMENTS:
+        elif len(call.arguments) - call.has_a_pack > _LOAD_ARGUMENTS:
             suffix = ".cta_group::2" if any(word.startswith("cta_group") for word in words) else ".multicast::cluster"
     return bulk_copies(f"{family}.{spaces}.mbarrier::complete_tx::bytes{suffix}")[0]
 

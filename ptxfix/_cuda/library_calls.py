@@ -8,14 +8,15 @@ from ptxfix._cuda.calls import Call, calls_in
 from ptxfix._cuda.copies import Copy
 from ptxfix._cuda.tree import Tree
 from ptxfix._finding import Finding
-from ptxfix._model import Language
+from ptxfix._model import Language, Skipped
 from ptxfix._ptx.bulk import bulk_copies
 from ptxfix._rulebook import Rule
 from ptxfix._source import Source, Span
 
 (COPY,) = bulk_copies("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
 _UNICAST = re.compile(rb"shared::cluster\.global(?![\w.:]*multicast)")
-_IS_PIPELINE = re.compile(rb"make_pipeline|\bpipeline\s*<")
+_IS_PIPELINE = re.compile(rb"\bmake_pipeline\s*\(|\bpipeline\s*<[^<>]*>[\s&]*\w")
+_PASTED_START = re.compile(rb"\b([A-Z]\w{7,})\s*##")
 _IS_A_SIZE = re.compile(r"^(?:[\w :]*(?:sizeof|aligned_size_t)|\d|\w+ \* sizeof)")
 _ON_THE_HOST = ("host", "seq", "omp", "tbb", "cpp")
 
@@ -45,22 +46,36 @@ class LibraryCalls:
                     )
                     yield Copy(finding, call.span)
 
+    def pasted(self, source: Source) -> Iterator[Skipped]:
+        tree = self._tree
+        may_paste = b"##" in source.text and not tree.is_library(source) and tree.workspace.is_selected(source)
+        for found in _PASTED_START.finditer(source.text) if may_paste else ():
+            if any(word.startswith(found[1]) for _, word, _ in self._names):
+                line = source.line_of(found.start())
+                yield Skipped(source.name, f"line {line} may paste the name of a library's copy, which is not followed")
+
     def _may_be(self, call: Call, name: str) -> bool:
         """An unqualified name may be found through its arguments' types."""
-        *namespaces, last = name.split("::")
-        if last.startswith("memcpy_async") and not (_may_have_a_barrier(self._tree, call) or _is_left_to_a_macro(call)):
+        tree, (*namespaces, last) = self._tree, name.split("::")
+        is_a_memcpy = last.startswith("memcpy_async")
+        if is_a_memcpy and call.arguments and not _may_have_a_barrier(tree, call):
+            return False
+        if last.islower() and call.file.masked.startswith(b"::", call.span.end):  # a namespace of that name
             return False
         first_words = [each.text for each in call.arguments[0]] if call.arguments else []
         if "thrust" in first_words and first_words[-1] in _ON_THE_HOST:
             return False
-        if any(lookup.is_in_namespace(self._tree, call, each) for each in namespaces):
+        if any(lookup.is_in_namespace(tree, call, each) for each in namespaces):
             return True
-        if call.qualifier:
-            return False
+        if last.isupper():  # such a name needs no namespace to tell it from others
+            return not lookup.is_the_programs_own(tree, call)
         if namespaces and not any(each.startswith(f"{namespaces[0]}/") for each in self._headers_near(call)):
             return False
-        takes_a_barrier = last.startswith("memcpy_async") and "cuda/barrier" in self._headers_near(call)
-        return takes_a_barrier or not lookup.is_the_programs_own(self._tree, call)
+        if not (is_a_memcpy and call.arguments):
+            return not call.qualifier and not lookup.is_the_programs_own(tree, call)
+        if call.qualifier and lookup.is_in_namespace(tree, call, "cooperative_groups"):
+            return False
+        return not call.qualifier or not lookup.is_the_programs_own(tree, call)
 
     def _headers_near(self, call: Call) -> Iterator[str]:
         includes = self._tree.includes
@@ -79,18 +94,11 @@ class LibraryCalls:
         return bool(copies) and not any(map(tree.is_live, copies))
 
 
-def _is_left_to_a_macro(call: Call) -> bool:
-    """The name alone, in a macro's body or as its argument."""
-    file, (_, start, end) = call.file, call.span
-    return not call.arguments and (file.directive_at(start) is not None or file.masked.startswith((b")", b","), end))
-
-
 def _may_have_a_barrier(tree: Tree, call: Call) -> bool:
     """Only then does `memcpy_async` make a bulk copy: not with a pipeline, nor in cooperative groups' form."""
     if len(call.arguments) < 4 or not call.arguments[-1]:
         words = {each.text.encode("latin-1") for each in call.tokens}
-        is_open = not words.isdisjoint((b"...", b"__VA_ARGS__"))
-        return is_open or "," in tree.preprocessor.brought_by(words, call.file.source)
+        return call.has_a_pack or "," in tree.preprocessor.brought_by(words, call.file.source)
     last = " ".join(each.text for each in call.arguments[-1])
     if not last.isidentifier():
         return not _IS_A_SIZE.search(last) or "[" in last

@@ -22,6 +22,7 @@ def find(tree: Tree, rules: Sequence[Rule]) -> Iterator[Copy | Skipped]:
                 if b"cp_async_bulk" in source.text and tree.workspace.is_watched(source):
                     yield from libcudacxx.find(tree, source)
             yield from libcudacxx.pasted(tree, source)
+            yield from library_calls.pasted(source)
             yield from library_calls.find(source)
         except LimitError as error:
             yield Skipped(source.name, f"was not read to its end: {error}")

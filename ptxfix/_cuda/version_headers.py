@@ -5,7 +5,8 @@ from collections.abc import Callable
 from ptxfix._cuda.includes import Include, Includes
 from ptxfix._source import Source, Span
 
-VERSION_HEADERS = {"CUDA_VERSION": ("cuda.h", "cudaTypedefs.h"), "CCCL_VERSION": ("cuda/", "cub/", "thrust/")}
+_OF_CCCL = ("cuda/", "cub/", "thrust/")
+VERSION_HEADERS = {"CUDA_VERSION": ("cuda.h", "cudaTypedefs.h"), "CCCL_VERSION": _OF_CCCL, "__cccl_ptx_isa": _OF_CCCL}
 
 
 class VersionHeaders:

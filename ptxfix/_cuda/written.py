@@ -10,7 +10,7 @@ from ptxfix._ptx.bulk import CLUSTER, BulkCopy, bulk_copies
 from ptxfix._ptx.instructions import code_of
 from ptxfix._source import Span
 
-_OPCODE = re.compile(r"cp\.async\.bulk(?:\.(?!global|shared)[\w%]+)*\.shared::cluster(?:\.[\w:]+)*")
+_OPCODE = re.compile(r"cp\.async\.bulk(?:\.(?!global|shared)[\w%]+)*\.shared::cluster(\.[\w:]+)*")
 _OPEN_SPACE = re.compile(
     r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
 )
@@ -80,7 +80,8 @@ def open_copies_in(statement: Asm) -> list[BulkCopy]:
             opcodes.append(f"{start.rstrip('.')}.{CLUSTER}.{rest}".replace("?", "").rstrip("."))
     if CLUSTER in ptx and not opcodes:
         read = {each.copy.instruction.opcode_start for each in copies_in(statement)}
-        opcodes += (each[0] for each in _OPCODE.finditer(code_of(ptx)) if each.start() not in read)
+        unread = (each for each in _OPCODE.finditer(code_of(ptx)) if each.start() not in read)
+        opcodes += (each[0] if each[1] else f"{each[0]}.global" for each in unread)
     return [copy for each in opcodes for copy in bulk_copies(each)[:1]]
 
 

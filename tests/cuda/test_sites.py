@@ -343,3 +343,54 @@ def test_a_ptx_file_that_cpp_includes_as_a_string_holds_a_site():
     unit = kernel("  asm(\n#inc" + 'lude "copy.ptx"\n);\n')
     text = f'R"(cp.async.bulk.shared::cluster{REST} [%0], [%1], 16, [%2];)"'
     assert [site.verdict for site in planned({"k.cu": unit.encode(), "copy.ptx": text.encode()}).sites] == ["unproven"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "verdict"),
+    [
+        ("16, &word, mask...", "unproven"),
+        ("Tile<big ? 128 : 64, 2>::bytes, &word", "local"),
+        ("16, &word, 3", "cluster"),
+    ],
+)
+def test_only_a_seventh_argument_that_is_surely_there_makes_a_multicast(rest, verdict):
+    call = f"  cuda::ptx::cp_async_bulk(space_cluster, space_global, smem, src, {rest});\n"
+    assert [site.verdict for site in plan_of(library_kernel(call)).sites] == [verdict]
+
+
+def test_a_source_space_that_is_an_operand_may_be_global():
+    plan = plan_of(
+        kernel(f'  asm("cp.async.bulk.shared::cluster.%3.mbarrier::complete_tx{OPERANDS[:-1]}, "C"(kFrom));\n')
+    )
+    assert [site.verdict for site in plan.sites] == ["unproven"]
+
+
+@pytest.mark.parametrize(("top", "verdict"), [("", "local"), ("#include <cuda/ptx>\n", "unaffected")])
+def test_a_macro_of_cccl_is_defined_only_after_its_header(top, verdict):
+    assert [site.verdict for site in plan_of(kernel(f"#ifndef __cccl_ptx_isa\n{COPY}\n#endif\n", top)).sites] == [
+        verdict
+    ]
+
+
+@pytest.mark.parametrize(
+    ("code", "rules"),
+    [
+        ("pipeline<2>::barrier_t& full = bar; cuda::memcpy_async(smem, src, 16, full);", ["memcpy-async"]),
+        ("auto full = cuda::make_pipeline(); cuda::memcpy_async(smem, src, 16, full);", []),
+        ("compat::memcpy_async(smem, src, 16, bar);", ["memcpy-async"]),
+        ("namespace cg = cooperative_groups; cg::memcpy_async(block, smem, src, size);", []),
+        ("if (way == Way::memcpy_async) memcpy_async::run();", []),
+        ("call(cuda::device::memcpy_async_tx<int4, 16>, smem);", ["memcpy-async"]),
+    ],
+)
+def test_memcpy_async_is_a_site_unless_it_surely_has_no_barrier(code, rules):
+    assert [site.rule for site in plan_of(library_kernel(f"  {code}\n")).sites] == rules
+
+
+@pytest.mark.parametrize("use", ["%s::copy(src, &word, smem, 16);", "using Load = decltype(cute::%s{});"])
+def test_an_atom_of_cute_is_a_site_by_its_name_alone(use):
+    assert len(plan_of(kernel(f"  {use % ('SM90_BULK_' + 'COPY_G2S')}\n")).sites) == 1
+
+
+def test_a_file_that_pastes_the_name_of_an_atom_is_named():
+    assert len(plan_of("#define BULK(way) cute::SM90_BULK_" + "COPY_##way\n").skipped) == 1
