@@ -10,7 +10,7 @@ from ptxfix._cuda.lexer import DEPTH_CHANGE, OPENERS, Token, TokenKind, closing,
 from ptxfix._source import Span
 
 _CONTINUES_NAME = re.compile(rb"[\w.>]")
-_IS_NO_USE = re.compile(rb"\b(?:void|fulfillment|using)\s*$")
+_IS_NO_USE = re.compile(rb"\b(?:void|fulfillment|using|namespace)\s*$")
 _IS_UNEVALUATED = re.compile(rb"\b(?:(?:decltype|noexcept)\s*\(|requires\s*(?:\([^()]*\)\s*)?\{)\s*$")
 _QUALIFIER = re.compile(rb"(?:(?:::\s*)?\w+\s*::\s*|::\s*)*$")
 _OPENING = re.compile(rb"(?:[\s\\]|\#\#\s*\w+)*+(?:<[^;()]*>[\s\\]*)?\(")

@@ -14,6 +14,7 @@ _OPCODE = re.compile(r"cp\.async\.bulk(?:\.(?!global|shared)[\w%]+)*\.shared::cl
 _OPEN_SPACE = re.compile(
     r"(cp\.async\.bulk(?:\.(?!global|shared|prefetch|commit_group|wait_group)(?:%\d+d|[\w:]+))*\.?(?:shared:*)?)(?:\?+|%\d+(?![\dd]))\.?(\S*)"
 )
+_OPEN_WORD = re.compile(r"\?|\.?%\d+(?![\dd])")
 _OPEN_START = re.compile(r"(?<![\w.])%\d+[\w.]*?\.?shared::(?:cluster|%\d+)(\.global\.[\w.:]*)")
 _OPEN_MIDDLE = re.compile(r"(?<![\w.:%])(?!cp\.async\.bulk)[\w.%]*%\d[\w.]*?(\.global\.mbarrier::complete_tx[\w.:]*)")
 
@@ -77,12 +78,12 @@ def open_copies_in(statement: Asm) -> list[BulkCopy]:
         start = found[1].rpartition("shared")[0] or found[1]
         rest = found[2] if "global" in found[2] or "shared" in found[2] else f"global.{found[2]}"
         if "bulk_group" not in rest:
-            opcodes.append(f"{start.rstrip('.')}.{CLUSTER}.{rest}".replace("?", "").rstrip("."))
-    if CLUSTER in ptx and not opcodes:
+            opcodes.append(_OPEN_WORD.sub("", f"{start.rstrip('.')}.{CLUSTER}.{rest}").rstrip("."))
+    if CLUSTER in ptx:
         read = {each.copy.instruction.opcode_start for each in copies_in(statement)}
         unread = (each for each in _OPCODE.finditer(code_of(ptx)) if each.start() not in read)
         opcodes += (each[0] if each[1] else f"{each[0]}.global" for each in unread)
-    return [copy for each in opcodes for copy in bulk_copies(each)[:1]]
+    return [copy for each in dict.fromkeys(opcodes) for copy in bulk_copies(each)[:1]]
 
 
 def _is_open(copy: BulkCopy, ptx: str) -> bool:

@@ -43,6 +43,4 @@ def _may_hold_a_copy(source: Source, tree: Tree) -> bool:
     workspace, kind = tree.workspace, tree.workspace.kind(source)
     if kind is FileKind.PYTHON or (kind is FileKind.PTX and not tree.includes.is_cpp(source)):
         return False
-    text = source.text
-    is_a_rule = kind is FileKind.BUILD and b"[match]" in text  # ptxfix's own rules name copies
-    return not is_a_rule and (workspace.says_bulk(source) or b"memcpy_async" in text)
+    return (workspace.says_bulk(source) or b"memcpy_async" in source.text) and not workspace.is_a_rule(source)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from ptxfix import _embedded, _limits, _python, _rulebook
 from ptxfix._cuda.tree import Tree
+from ptxfix._embedded import pieces
 from ptxfix._engine import guards
 from ptxfix._engine.fixes import with_edits
 from ptxfix._engine.verdicts import Judge, Judged
@@ -23,14 +24,16 @@ def plan(options: Options, compiler_for: Callable[[Workspace], Compiler | None] 
 def plan_workspace(workspace: Workspace, options: Options, compiler: Compiler | None = None) -> Plan:
     rulebook = _rulebook.load(options.rule_dirs)
     judge = Judge(workspace, options, rulebook)
-    judged, skipped = list[Judged](), set[Skipped]()
+    judged, skipped, explained = list[Judged](), set[Skipped](), set[str]()
     with _room_for_deep_code():
         for found in _findings(workspace, options):
             if isinstance(found, Skipped):
                 skipped.add(found)
             elif each := judge.from_source(found):
                 judged.append(each)
+                explained.add(found.span.path)
             del found  # it holds parsed code, which the front end may be about to let go
+    skipped.update(pieces.unexplained(workspace, explained | {each.path for each in skipped}))
     concluded = list(judge.concluded(judged, compiler))
     sites = sorted(with_edits(concluded, options, workspace.root if workspace.is_on_disk else None), key=_order)
     return Plan(

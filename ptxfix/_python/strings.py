@@ -11,8 +11,8 @@ from ptxfix._embedded.text import HOLE, Text, TextPiece
 from ptxfix._embedded.virtual import is_cuda
 from ptxfix._python import library
 from ptxfix._python.module import literal_of
-from ptxfix._python.syntax import argument, arguments, word_of
-from ptxfix._python.values import Values
+from ptxfix._python.syntax import argument, arguments, parent, word_of
+from ptxfix._python.values import Values, is_field
 
 UNKNOWN = Text.computed(HOLE)
 _INSTRUCTION = Text((TextPiece(""),))  # the text of `T.ptx`; it starts that of each attribute or item of it
@@ -104,7 +104,9 @@ class Strings:
             return [_INSTRUCTION]
         if isinstance(node, ast.Attribute) and (stems := list(filter(is_instruction, self.of(node.value)))):
             return _extended(stems, [Text.of(literal_of(node))])
-        given = [each for binder in values.binders(node) for each in values.given(binder)]
+        given: list[ast.AST | None] = [each for binder in values.binders(node) for each in values.given(binder)]
+        # A dataclass may be made with another value than a field's default.
+        given += [None for each in values.binders(node) if is_field(each) and isinstance(parent(each), ast.AnnAssign)]
         return self._any([*given, *(each for read in values.changes(node) for each in values.added(read))] or [None])
 
     def _called(self, call: ast.Call) -> Texts:

@@ -119,6 +119,10 @@ class Workspace:
     def kind(self, source: Source) -> FileKind:
         return self._inventory.kinds.get(source, FileKind.OTHER)
 
+    def is_a_rule(self, source: Source) -> bool:
+        """One of ptxfix's own. It names copies, and holds none."""
+        return self.kind(source) is FileKind.BUILD and b"[match]" in source.text
+
     def load(self, path: Path) -> Source | None:
         """The file that an `#include` names, whatever its name and place. One that cannot be read joins `unread`."""
         inventory = self._inventory
