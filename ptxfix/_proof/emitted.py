@@ -49,7 +49,7 @@ class Emitted:
     def __init__(self, ptx: str, real: Callable[[str], Path], own_path: Path | None = None) -> None:
         """`real` gives the path of a file that the PTX names. A `.ptx` file is its own source, at `own_path`."""
         self.module = Module(ptx)
-        self._ptx = ptx
+        self.ptx = ptx
         self._real = cache(real)
         self._has_construct = cache(lambda root: bool(cluster_constructs(self.module, root)))
         self.instances: list[Instance] = []
@@ -63,11 +63,11 @@ class Emitted:
     @property
     def cluster_operands(self) -> int:
         """How often any instruction names the cluster's state space."""
-        return self._ptx.count(CLUSTER)
+        return self.ptx.count(CLUSTER)
 
     def line_of(self, found: ModuleCopy) -> int:
         """In the PTX itself, as ptxas counts."""
-        return self._ptx.count("\n", 0, found.copy.instruction.opcode_start) + 1
+        return self.ptx.count("\n", 0, found.copy.instruction.opcode_start) + 1
 
     def lines(self, frames: Iterable[Frame]) -> list[Line]:
         return [Line(self._real(frame.file), frame.line) for frame in frames]

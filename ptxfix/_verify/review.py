@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ptxfix import _engine
 from ptxfix._build.builds import open_builds
@@ -12,8 +13,11 @@ from ptxfix._discreet import Discreet, say
 from ptxfix._model import Guard, Options, Proof, Question, Site, Unproven, Verdict
 from ptxfix._proof.compiled import nvcc_compiler, objection
 from ptxfix._proof.emitted import Instance
-from ptxfix._ptx.bulk import CTA
+from ptxfix._ptx.bulk import CLUSTER, CTA
+from ptxfix._ptx.instructions import instructions
+from ptxfix._scripts.commands import BUILD_SYSTEM_FILE
 from ptxfix._source import Span
+from ptxfix._verify import comparison
 from ptxfix._verify.change import Changeset, Subject
 from ptxfix._verify.evidence import EditResult, Evidence, Fault, Outcome, Sameness
 from ptxfix._verify.excerpt import conditions_around
@@ -25,8 +29,8 @@ from ptxfix._verify.trial import Trial
 from ptxfix._workspace import Workspace
 
 _TESTS_TOOLKIT = re.compile(rb"VERSION|__CUDACC_VER|PTX_ISA", re.IGNORECASE)
+_BROUGHT_BACK = say("it brings the call back: sm_12x now compiles this copy in the cluster form")
 _UNGUARDED = say("the cta form is used on sm_90 with no test of the toolkit's version, so CUDA before 12.8 will fail")
-_WORSE = {Verdict.UNPROVEN: 1, Verdict.REMOTE: 2}
 
 
 def review(
@@ -39,20 +43,24 @@ def review(
         progress("reading the source")
         # With no guard, code that only older GPUs compile counts too.
         old, new = (_sites(each, options, Guard.NONE) for each in (workspace, patched))
-        subjects = [change.subject(site) for site in _changed(old, new, change)]
-        search = UnitSearch(builds, build, change, subjects, _includers(workspace, patched, options))
+        includers, prove = _includers(workspace, patched, options), partial(_proved, build=build, progress=progress)
+        provers = [partial(prove, each, replace(options, guard=Guard.ARCH)) for each in (workspace, patched)]
+        worse = comparison.worse_on_ptx(comparison.left_to_the_compiler(old, new, change, includers), *provers)
+        subjects = [change.subject(site) for site in (*comparison.worse_by_source(old, new, change), *worse)]
+        search = UnitSearch(builds, build, change, subjects, includers)
         search.run()
 
         has_arch_guard = _has_arch_guard(search)
-        proved = _proved(
-            patched, replace(options, guard=Guard.ARCH if has_arch_guard else Guard.NONE), subjects, build, progress
-        )
+        guard = Guard.ARCH if has_arch_guard else Guard.NONE
+        proved = prove(patched, replace(options, guard=guard), [each.site for each in subjects])
         sides = (_sites(each, options, Guard.ARCH) for each in (workspace, patched))
         old, new = ([site for site in each if site.keeps_the_call] for each in sides)
         edits = [
             outcome(search, each, new, keeps_other_targets=False, site=proved.get(each.site.key)) for each in subjects
         ]
-        edits += list(_brought_back(old, new, change)) or _more_calls(search)
+        edits += [
+            _wrong(each.span, _BROUGHT_BACK) for each in comparison.brought_back(old, new, change)
+        ] or _more_calls(search)
         edits += dict.fromkeys(_unplaced(search))
         evidence = summary(search, edits, new, has_arch_guard=has_arch_guard)
     return replace(evidence, warnings=(*evidence.warnings, *_warnings(evidence, search)))
@@ -69,20 +77,6 @@ def _sites(workspace: Workspace, options: Options, guard: Guard) -> Sequence[Sit
     return [replace(site, edits=()) for site in _engine.plan_workspace(workspace, replace(options, guard=guard)).sites]
 
 
-def _identity(site: Site, change: Changeset | None = None) -> tuple[str, int, str]:
-    """The same for a copy before and after the change, unless its opcode was touched."""
-    span = change.revision(site.span.source).forward(site.span) if change else site.span
-    return site.span.path, span.start, site.opcode
-
-
-def _changed(old: Sequence[Site], new: Sequence[Site], change: Changeset) -> Iterator[Site]:
-    """Each copy in the cta form that is new, or whose verdict the patch makes worse."""
-    before = {_identity(site, change): _WORSE.get(site.verdict, 0) for site in old}
-    return (
-        site for site in new if CTA in site.opcode and _WORSE.get(site.verdict, 0) > before.get(_identity(site), -1)
-    )
-
-
 def _has_arch_guard(search: UnitSearch) -> bool:
     is_tested = all(b"__CUDA_ARCH__" in b"".join(conditions_around(each.site.span)) for each in search.subjects)
     is_kept = all(each is Sameness.SOURCE for trial in search.trials for each in trial.others.values())
@@ -90,32 +84,25 @@ def _has_arch_guard(search: UnitSearch) -> bool:
 
 
 def _proved(
-    patched: Workspace, options: Options, subjects: Sequence[Subject], build: BuildOptions, progress: Progress
+    workspace: Workspace, options: Options, sites: Sequence[Site], build: BuildOptions, progress: Progress
 ) -> dict[str, Site]:
-    """The subjects under the whole rule. The compiler is spared the sites that the patch leaves alone."""
-    keys = {each.site.key for each in subjects if each.site.verdict is not Verdict.LOCAL}
-    compiler = nvcc_compiler(patched, options, build, progress)
+    """These sites under the whole rule. The compiler is spared the others."""
+    keys = {each.key for each in sites if each.verdict is not Verdict.LOCAL}
+    compiler = nvcc_compiler(workspace, options, build, progress)
 
     def sparing(questions: Sequence[Question]) -> list[Proof]:
         answers = iter(compiler([each for each in questions if each.site.key in keys]))
         return [next(answers) if each.site.key in keys else Proof(Verdict.UNPROVEN, "") for each in questions]
 
-    sites = _engine.plan_workspace(patched, options, sparing).sites if keys else ()
-    return {site.key: site for site in sites if site.key in keys and CTA in site.opcode}
-
-
-def _brought_back(old: Sequence[Site], new: Sequence[Site], change: Changeset) -> Iterator[EditResult]:
-    """Copies that sm_12x now compiles in the cluster form. One that only moved is none."""
-    more = Counter(site.opcode for site in new) - Counter(site.opcode for site in old)
-    known = {_identity(site, change) for site in old}
-    for site in new:
-        if site.opcode in more and _identity(site) not in known:
-            yield _wrong(site.span, say("it brings the call back: sm_12x now compiles this copy in the cluster form"))
+    planned = _engine.plan_workspace(workspace, options, sparing).sites if keys else ()
+    return {site.key: site for site in planned if site.key in keys and CTA in site.opcode}
 
 
 def _more_calls(search: UnitSearch) -> Iterator[EditResult]:
     for trial in search.trials:
-        if not trial.before.failure and (more := len(trial.after.affected) - len(trial.before.affected)) > 0:
+        old, new = trial.before, trial.after
+        more = max(len(new.affected) - len(old.affected), len(new.affected.intersection(old.syscalls) - old.affected))
+        if more > 0 and not old.failure:  # a kernel with a new name may be an old one
             yield _wrong(trial, say("it brings the call back: {} more of the kernels make it", more))
 
 
@@ -157,6 +144,21 @@ def _warnings(evidence: Evidence, search: UnitSearch) -> Iterator[Discreet]:
         yield say("the patch puts no bulk copy in the cta form")
     if any(_may_reach_old_toolkits(search, subject) for subject in search.subjects):
         yield _UNGUARDED
+    if any(BUILD_SYSTEM_FILE.search(each.old.path.name) for each in search.change.real):
+        yield say("both sides were built with the old build files' flags; run `ptxfix check` once the patch is in")
+    for trial in search.shown if search.subjects else ():
+        if not (trial.is_probe or trial.before.failure) and _changes_other_instructions(trial):
+            yield say("the patch changes more than state spaces in {}; the rest was not judged", trial.name)
+
+
+def _changes_other_instructions(trial: Trial) -> bool:
+    """Not so where it adds the trap check, which is judged."""
+    emitted = trial.after.emitted
+    old, new = (
+        [(each.opcode.replace(CLUSTER, CTA), each.operands) for each in instructions(side.ptx)]
+        for side in (trial.before.emitted, emitted)
+    )
+    return old != new and not any(emitted.judgement(each).is_trapped for each in emitted.instances)
 
 
 def _may_reach_old_toolkits(search: UnitSearch, subject: Subject) -> bool:

@@ -183,11 +183,11 @@ class UnitSearch:
         return is_known or any(each.path == unit for each in self._includers(unit))
 
     def _units_of_other_changes(self) -> Iterable[Path]:
-        """A changed file with no copy in it still has to build."""
+        """A changed file with no copy in it still has to build, and may give a copy other callers."""
         spelling = {subject.site.span.source.path for subject in self.subjects}
         for path in {each.old.path for each in self.change.real} - spelling:
             units = [unit.path for unit in sorted(self._includers(path), key=lambda unit: (unit.size, unit.path))]
-            if self.options.all_units:
+            if self.options.all_units or len(units) <= PROOF_UNITS:
                 yield from units
             elif self._by_file.keys().isdisjoint(units):
                 yield from units[:1]

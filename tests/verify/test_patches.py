@@ -209,3 +209,37 @@ def test_renaming_a_fixed_header_draws_no_warning_about_toolkits(project):
     report = reviewed(made, patch_to(made, {"k.cu": library()["k.cu"].replace("load.cuh", "fetch.cuh")}))
     assert (report["passed"], report["warnings"]) == (True, [])
     assert "alters the code of no unit" in report["edits"][0]["reason"]
+
+
+@pytest.mark.slow
+def test_a_copy_that_only_the_compiler_proved_is_proved_again(project):
+    def unit(more=""):
+        body = f"__cluster_barrier_arrive(); __cluster_barrier_wait(); void* to = buf;\n{more}\nload(to, src, &bar);"
+        return {"k.cu": HELPER.replace("::cluster", "::cta") + kernel(body)}
+
+    made = project(unit())
+    peer = "#ifdef PAIR\nto = __cluster_map_shared_rank(to, 1);\n#endif"
+    assert [reviewed(made, patch_to(made, unit(each)))["passed"] for each in ("__syncthreads();", peer)] == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.slow
+def test_a_kernel_that_gains_the_call_fails_though_another_loses_it(project):
+    def header(first, second):
+        helpers = HELPER + HELPER.replace("::cluster", "::cta").replace("load", "fixed")
+        return helpers + kernel(f"{first}(buf, src, &bar);", "one") + kernel(f"{second}(buf, src, &bar);", "two")
+
+    units = {"a.cu": '#define NONE\n#include "k.cuh"\n', "b.cu": '// the larger unit\n#include "k.cuh"\n'}
+    made = project({"k.cuh": f"#ifndef NONE\n{header('load', 'fixed')}#endif\n", **units})
+    report = reviewed(made, patch_to(made, {"k.cuh": f"#ifndef NONE\n{header('fixed', 'load')}#endif\n"}))
+    assert ["brings the call back" in edit["reason"] for edit in report["edits"]] == [True]
+
+
+@pytest.mark.slow
+def test_what_verify_did_not_judge_is_said(project):
+    made = project(library(Makefile="all:\n\tnvcc -c k.cu\n"))
+    halved = made.read("load.cuh").decode().replace("::cluster", "::cta").replace("16, [", "32, [")
+    report = reviewed(made, patch_to(made, {"load.cuh": halved, "Makefile": "all:\n\tnvcc -O3 -c k.cu\n"}))
+    assert [any(words in each for each in report["warnings"]) for words in ("not judged", "old build")] == [True, True]
