@@ -36,7 +36,7 @@ class BuildFlags:
         self.forcing: list[Source] = []  # the scripts with an `-include` whose header the build works out
         for source in (*sources, *workspace.prose):
             is_cpp = workspace.holds(source) and workspace.kind(source) is FileKind.CUDA and bool(source.path.suffix)
-            for name, value in _settings(source, is_cpp=is_cpp):
+            for name, value in settings_in(source, is_cpp=is_cpp):
                 self.values.setdefault(name, []).append(value)
             if b"-include" in source.text or b"-imacros" in source.text:
                 lists = _FORCED.findall(_SYNONYM.sub(b" -include", _MAKES_OWN.sub(b"", source.text)))
@@ -64,7 +64,7 @@ def plain(value: Span) -> bytes | None:
     return text if _PLAIN.fullmatch(text) else None
 
 
-def _settings(source: Source, *, is_cpp: bool) -> Iterator[tuple[str, Span]]:
+def settings_in(source: Source, *, is_cpp: bool) -> Iterator[tuple[str, Span]]:
     text = source.text
     others = () if is_cpp else (pattern for word, pattern in _IN_BUILD_FILES.items() if word in text)
     lists = _CMAKE_DEFINITIONS.finditer(text) if source.name.endswith(("CMakeLists.txt", ".cmake")) else ()

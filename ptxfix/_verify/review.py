@@ -9,15 +9,15 @@ from functools import partial
 from ptxfix import _engine
 from ptxfix._build.builds import open_builds
 from ptxfix._build.options import BuildOptions, Progress
+from ptxfix._cuda.tree import Tree
 from ptxfix._discreet import Discreet, say
 from ptxfix._model import Guard, Options, Proof, Question, Site, Unproven, Verdict
 from ptxfix._proof.compiled import nvcc_compiler, objection
 from ptxfix._proof.emitted import Instance
 from ptxfix._ptx.bulk import CLUSTER, CTA
 from ptxfix._ptx.instructions import instructions
-from ptxfix._scripts.commands import BUILD_SYSTEM_FILE
 from ptxfix._source import Span
-from ptxfix._verify import comparison
+from ptxfix._verify import comparison, flag_changes
 from ptxfix._verify.change import Changeset, Subject
 from ptxfix._verify.evidence import EditResult, Evidence, Fault, Outcome, Sameness
 from ptxfix._verify.excerpt import conditions_around
@@ -53,7 +53,7 @@ def review(
         has_arch_guard = _has_arch_guard(search)
         guard = Guard.ARCH if has_arch_guard else Guard.NONE
         proved = prove(patched, replace(options, guard=guard), [each.site for each in subjects])
-        sides = (_sites(each, options, Guard.ARCH) for each in (workspace, patched))
+        sides = [_sites(each, options, Guard.ARCH) for each in (workspace, patched)]
         old, new = ([site for site in each if site.keeps_the_call] for each in sides)
         edits = [
             outcome(search, each, new, keeps_other_targets=False, site=proved.get(each.site.key)) for each in subjects
@@ -62,6 +62,7 @@ def review(
             _wrong(each.span, _BROUGHT_BACK) for each in comparison.brought_back(old, new, change)
         ] or _more_calls(search)
         edits += dict.fromkeys(_unplaced(search))
+        edits += flag_changes.faults(revisions, sides[1], Tree(patched, options))
         evidence = summary(search, edits, new, has_arch_guard=has_arch_guard)
     return replace(evidence, warnings=(*evidence.warnings, *_warnings(evidence, search)))
 
@@ -144,8 +145,6 @@ def _warnings(evidence: Evidence, search: UnitSearch) -> Iterator[Discreet]:
         yield say("the patch puts no bulk copy in the cta form")
     if any(_may_reach_old_toolkits(search, subject) for subject in search.subjects):
         yield _UNGUARDED
-    if any(BUILD_SYSTEM_FILE.search(each.old.path.name) for each in search.change.real):
-        yield say("both sides were built with the old build files' flags; run `ptxfix check` once the patch is in")
     for trial in search.shown if search.subjects else ():
         if not (trial.is_probe or trial.before.failure) and _changes_other_instructions(trial):
             yield say("the patch changes more than state spaces in {}; the rest was not judged", trial.name)

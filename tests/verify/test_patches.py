@@ -238,8 +238,24 @@ def test_a_kernel_that_gains_the_call_fails_though_another_loses_it(project):
 
 
 @pytest.mark.slow
-def test_what_verify_did_not_judge_is_said(project):
-    made = project(library(Makefile="all:\n\tnvcc -c k.cu\n"))
-    halved = made.read("load.cuh").decode().replace("::cluster", "::cta").replace("16, [", "32, [")
-    report = reviewed(made, patch_to(made, {"load.cuh": halved, "Makefile": "all:\n\tnvcc -O3 -c k.cu\n"}))
-    assert [any(words in each for each in report["warnings"]) for words in ("not judged", "old build")] == [True, True]
+def test_a_change_to_other_instructions_is_said_not_to_be_judged(project):
+    made = project(library())
+    doubled = made.read("load.cuh").decode().replace("::cluster", "::cta").replace("16, [", "32, [")
+    assert any("not judged" in each for each in reviewed(made, patch_to(made, {"load.cuh": doubled}))["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "faults"),
+    [
+        ("-DROWS=2 -DOTHER", []),
+        ("-DROWS=4", ["unproven"]),
+        ("-DROWS=2 -gencode arch=compute_90,code=sm_120", ["wrong"]),
+    ],
+)
+@pytest.mark.slow
+def test_a_change_to_the_builds_flags_fails_where_it_may_reach_a_copy(project, flags, faults):
+    made = project({"k.cu": HELPER + kernel() + "int rows = ROWS;\n", "Makefile": "all:\n\tnvcc -DROWS=2 -c k.cu\n"})
+    made.run("apply", "--no-verify")
+    made.commit()
+    report = reviewed(made, patch_to(made, {"Makefile": f"all:\n\tnvcc {flags} -c k.cu\n"}))
+    assert [edit["fault"] for edit in report["edits"]] == faults
