@@ -35,7 +35,10 @@ _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _MAY_BE_ANY_FORM = "its callers may make it a multicast, or a copy from shared memory"
 _HAS_A_NAMESAKE = "the program has a function of that name, which this may call instead of libcu++'s"
 _NO_CAST = "a cast could pick a class's explicit conversion; call `cuda::ptx` instead, and ptxfix can edit that"
-_NO_EDIT = "pass `space_cluster` by name, and ptxfix can edit the call"
+_NO_EDIT = {
+    False: "pass `space_cluster` by name, and ptxfix can edit the call",
+    True: "write each argument out, or call `cuda::ptx` instead, and ptxfix can edit the call",
+}
 
 
 def pasted(tree: Tree, source: Source) -> Iterator[Skipped]:
@@ -131,7 +134,7 @@ def _copy(tree: Tree, call: Call) -> Copy:
     if _may_convert_otherwise(tree, call):
         finding = replace(finding, advice=_NO_CAST)
     else:
-        finding = replace(finding, spelling=spelling, advice="" if spelling else _NO_EDIT)
+        finding = replace(finding, spelling=spelling, advice="" if spelling else _NO_EDIT[call.is_experimental])
     doubt = _MAY_BE_ANY_FORM if finding.copy.destination_space == CLUSTER and not is_plainly_unicast(call) else ""
     return Copy(statements.placed(finding, emissions), call.span, tuple(emissions), doubt)
 

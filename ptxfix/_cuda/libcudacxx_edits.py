@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import takewhile
 
 from ptxfix._cuda.calls import Call
-from ptxfix._cuda.lexer import Token, TokenKind
+from ptxfix._cuda.lexer import Token, TokenKind, covering
 from ptxfix._finding import Spelling
 from ptxfix._source import Edit, Span
 
 _HAS_SPACE_SHARED = "CCCL_VERSION >= 2008000"
+_IN_PTX = re.compile(r"(?:(?:::)?cuda::)?ptx::")
+_USING_THE_TAG = re.compile(rb"using\s[\w\s:,]*\bspace_cluster")
 
 
 def spelling_of(call: Call, unit: Span) -> Spelling | None:
@@ -22,20 +24,22 @@ def spelling_of(call: Call, unit: Span) -> Spelling | None:
 
 
 def _to_space_shared(call: Call) -> tuple[Edit, ...]:
-    tag = next((each for each in call.arguments[0] if each.text in ("space_cluster", "space_cluster_t")), None)
-    is_from_global = any(each.text.startswith("space_global") for each in (*call.arguments, [])[1])
-    if not is_from_global:
+    argument = call.arguments[0]
+    if not any(each.text.startswith("space_global") for each in (*call.arguments, [])[1]):
         return ()
-    if not tag:
-        return _in_place_of_a_variable(call.arguments[0])
-    is_qualified = any(before.text == "::" and each is tag for before, each in pairwise(call.arguments[0]))
-    qualifier = "" if is_qualified else "::cuda::ptx::"  # a `using` may bring in that one name alone
-    return (Edit(tag.span, (qualifier + tag.text.replace("cluster", "shared")).encode()),)
+    name = list(takewhile(lambda each: each.kind is TokenKind.WORD or each.text == "::", argument))
+    if not name or name[-1].text not in ("space_cluster", "space_cluster_t"):
+        return _in_place_of_a_variable(argument)
+    new = name[-1].text.replace("cluster", "shared")
+    # Any other scope, and a `using`, may have that one name alone.
+    if _IN_PTX.fullmatch("".join(each.text for each in name[:-1])) and not _USING_THE_TAG.search(call.file.masked):
+        return (Edit(name[-1].span, new.encode()),)
+    return (Edit(covering(name[0].span, name[-1].span), f"::cuda::ptx::{new}".encode()),)
 
 
 def _in_place_of_a_variable(tag: Sequence[Token]) -> tuple[Edit, ...]:
     """It stays in use, or the compiler would warn."""
-    is_a_name = tag and all(each.kind is TokenKind.WORD or each.text == "::" for each in tag)
+    is_a_name = tag and all(each.kind is TokenKind.WORD or each.text in ("::", ".", "->") for each in tag)
     return (_before(tag, b"((void)"), _after(tag, b", ::cuda::ptx::space_shared)")) if is_a_name else ()
 
 

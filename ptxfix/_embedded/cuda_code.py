@@ -11,8 +11,8 @@ from ptxfix._cuda.lexer import words_of
 from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import holes, outside
 from ptxfix._embedded.constructs import HEADER, construct_in
+from ptxfix._embedded.handling import may_break_directives
 from ptxfix._embedded.opcodes import text_findings, without_holes
-from ptxfix._embedded.reshaping import may_break_directives
 from ptxfix._embedded.text import Text
 from ptxfix._embedded.virtual import VirtualFile
 from ptxfix._finding import Finding, Objection, Reading, Weight

@@ -9,8 +9,8 @@ from ptxfix._cuda import lexer
 from ptxfix._cuda.tree import Tree
 from ptxfix._embedded import cuda_code
 from ptxfix._embedded.cpp_strings import string_literals
+from ptxfix._embedded.handling import work_on_text
 from ptxfix._embedded.opcodes import has_operands, text_findings
-from ptxfix._embedded.reshaping import work_on_text
 from ptxfix._embedded.text import Literal, Run, Text
 from ptxfix._embedded.virtual import is_cuda
 from ptxfix._finding import Finding

@@ -1,10 +1,9 @@
 """How a generator, a JIT or a build's flag may give a copy callers that no unit shows."""
 
-import os
 from collections.abc import Iterator
 
 from ptxfix._proof.facts import Facts
-from ptxfix._scripts.loaders import reshapes
+from ptxfix._scripts import reshaping
 from ptxfix._scripts.paths import leading_to, leading_with_their_folders
 from ptxfix._source import Source
 
@@ -17,9 +16,8 @@ def doubts(facts: Facts, source: Source) -> Iterator[str]:
     if mapping := facts.mappings.in_a_file_for_text(source):
         yield f"text may include its file together with the one that holds {mapping.located}"
     yield from _from_jits(facts, source)
-    for jit in (each for each in facts.jits.taking(source) if os.fsencode(source.path.name) in each.text):
-        if reshapes(jit):
-            yield f"{jit.name} searches or reshapes its file's text, so an edit could change the outcome"
+    for script in reshaping.of_file(source, facts.tree, facts.jits.taking(source)):
+        yield f"{script.name} searches or reshapes its file's text, so an edit could change the outcome"
     for span, note in facts.hidden_text:
         if not facts.tree.workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
             yield f"{note}, at {span.path}:{span.line}, cannot be read and may call it"

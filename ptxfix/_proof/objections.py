@@ -94,7 +94,7 @@ def from_place(facts: Facts, source: Source, reach: Reach, callers: Sequence[Sou
         for text in facts.listings.calling(name, facts.construct_names(tree.includes.near(source))):
             yield Objection(Weight.DOUBT, f"{text.name} may call it from a cluster, and is not read as code")
             return
-    for patch in (each for each in patches if b"bulk" in each.text and os.fsencode(source.path.name) in each.text):
+    for patch in (each for each in patches if os.fsencode(source.path.name) in each.text):
         yield Objection(Weight.DOUBT, f"a build applies {patch.name}, which an edit here may stop from applying")
     for script in facts.changes.revisions.checking_out(tree.includes.near(source)):
         yield Objection(Weight.DOUBT, f"{script.name} takes a file of its unit from another revision")

@@ -16,7 +16,7 @@ from ptxfix._python.values import Values, is_field, passed_to
 _QUESTIONS = frozenset({"startswith", "endswith", "count", "find", "rfind", "index", "len", "hash", "search", "match"})
 _STRING_FUNCTIONS = frozenset({"sub", "subn", "join", "format", "replace", "write", "indent", *library.SAME_STRING})
 # These compile, hash or show CUDA. Any other function may give it back, or pass it on, to code that changes it.
-_ENDS_CUDA = re.compile(r"(?i).*(?:kernel|module|program|compil|build|nvrtc|inline|cuda|jit).*|print|sha\d+|md5|run")
+_ENDS_CUDA = re.compile(r"(?i).*(?:kernel|module|program|compil|build|nvrtc|inline|cuda|jit).*|print|sha\d+|md5")
 
 
 class Fate(Enum):

@@ -34,7 +34,7 @@ def edits_for(rewrites: Sequence[Rewrite]) -> list[tuple[Edit, ...]]:
 
 def _overlapping(rewrites: Sequence[Rewrite]) -> Iterator[tuple[Span, list[int]]]:
     units = sorted(
-        ((each.unit, index) for index, each in enumerate(rewrites) if each.unit),
+        ((_without_line_end(each.unit), index) for index, each in enumerate(rewrites) if each.unit),
         key=lambda each: (each[0].path, each[0].start),
     )
     current: Span | None = None
@@ -49,6 +49,11 @@ def _overlapping(rewrites: Sequence[Rewrite]) -> Iterator[tuple[Span, list[int]]
         members.append(index)
     if current:
         yield current, members
+
+
+def _without_line_end(unit: Span) -> Span:
+    """A comment that ends a directive takes in the first half of a CRLF."""
+    return unit._replace(end=unit.end - unit.text.endswith(b"\r"))
 
 
 def _are_apart(first: Span, second: Span) -> bool:

@@ -23,9 +23,6 @@ READS = re.compile(
     rb"|ifstream\b|fread\b(?<!\wfread)|FileInput\b|fileinput\b"
 )
 _EDITS = re.compile(rb"(?:(?<!os\.)replace|substitute|partition|\.(?:subn?|format|render|insert|split))\(|[dt]\(\) *%")
-_RESHAPES = re.compile(
-    rb"join\(.*(?:\.split|lines\(|open\()|\.(?:subn?|findall|count)\(|replace\((?:[^,]*(?:\\n|asm|bulk)|.*, *\d\))"
-)
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import) ([\w.]+)", re.MULTILINE)
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 
@@ -33,11 +30,6 @@ _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 def splices(program: Source) -> bool:
     """Whether it reads a file and changes the text. What it puts in may come from anywhere."""
     return bool(READS.search(program.text)) and edits_text(program)
-
-
-def reshapes(program: Source) -> re.Match[bytes] | None:
-    """Where it searches or changes text by more than a marker, if it reads a file."""
-    return READS.search(program.text) and _RESHAPES.search(program.text)
 
 
 def edits_text(program: Source) -> bool:

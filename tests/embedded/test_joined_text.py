@@ -258,3 +258,21 @@ IN_CPP = f'const char* code = R"cu({CUDA})cu";\n'
 )
 def test_a_text_that_is_not_followed_is_proved_only_where_no_code_works_on_text(files, verdict):
     assert verdicts(files) == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "verdict"),
+    [
+        ("build.sh", "nvcc -c %s\nls | he" + "ad -1", "local"),
+        ("build.sh", "he" + "ad -n 20 %s | nvcc -x cu -", "unproven"),
+        (
+            "host.cc",
+            'void go() { ifstream in("%s"); get' + "line(in, text); nvrtcCreate" + "Program(&p, text); }",
+            "unproven",
+        ),
+        ("join.py", "for line in op" + "en('%s'):\n    line.starts" + "with('#') or print(line)", "unproven"),
+    ],
+)
+def test_a_file_that_a_script_or_a_program_cuts_up_is_not_edited(name, text, verdict):
+    unit = "k.c" + "u"
+    assert verdicts({unit: CUDA, name: text % unit}) == [verdict]

@@ -270,3 +270,22 @@ def test_a_call_that_grows_is_wrapped_anew(project):
     made = project({".clang-format": "ColumnLimit: 90", "k.cu": library_kernel(f"  {call}\n")}, git=False)
     assert made.run("apply", "--no-verify").exit_code == 0
     assert b"src, 16, ::cuda::device::barrier_native_handle(bar));\n#else" in made.read("k.cu")
+
+
+@pytest.mark.parametrize(
+    ("tag", "new"),
+    [
+        ("ptx::space_cluster", "(ptx::space_shared, "),
+        ("own::space_cluster", "(::cuda::ptx::space_shared, "),
+        ("Config::space_cluster_t{}", "(::cuda::ptx::space_shared_t{}, "),
+        ("config.space_cluster", "(((void)config.space_cluster, ::cuda::ptx::space_shared), "),
+    ],
+)
+def test_the_new_tag_keeps_no_scope_but_libcudacxxs(tag, new):
+    call = f"  cuda::ptx::cp_async_bulk({tag}, cuda::ptx::space_global, smem, src, 16, &word);\n"
+    assert new in fixed(library_kernel(call))
+
+
+def test_a_macro_that_ends_in_a_comment_keeps_windows_line_ends():
+    text = kernel("  LOAD\n", f"#define LOAD {COPY} // one tile\n")
+    assert fixed(text.replace("\n", "\r\n")) == fixed(text).replace("\n", "\r\n")

@@ -4,19 +4,12 @@ import re
 from functools import lru_cache
 
 from ptxfix._model import Step
-from ptxfix._scripts.loaders import reshapes
+from ptxfix._scripts import reshaping
 from ptxfix._source import Source, Span
-from ptxfix._workspace import FileKind, Workspace
+from ptxfix._workspace import Workspace
 
 _ENGINES_WITH_DIRECTIVES = (b"Cheetah", b"line_statement_prefix", b"line_comment_prefix")
 _TRIMS_LINES = re.compile(rb"\{[{%]-|-[}%]\}")
-_WORKS_ON_TEXT = re.compile(
-    rb"""\.(?:r?find|replace|substr|erase|insert|split|lines)\w*\(
-       | \b(?:getline|str(?:str|chr|tok|n?cpy|n?cat)|v?sn?printf|regex_\w+|format|(?:replace|remove)(?:_if)?)\(
-       | (?<!\w)(?:sed|tr|e?grep|awk|perl|cut|head|tail)\ +[-'"]|\$\{\w+/|file\((?:READ|STRINGS)
-       | char\s+\w+\[\w+\]\s*=\s*R?"|string(?:_view)?\s*\w*[({]\w+,\ *\d""",
-    re.VERBOSE,
-)
 
 
 def may_break_directives(host: Source, workspace: Workspace) -> bool:
@@ -26,10 +19,9 @@ def may_break_directives(host: Source, workspace: Workspace) -> bool:
 
 @lru_cache(maxsize=1)
 def work_on_text(workspace: Workspace) -> Step | None:
-    """Code that searches, cuts or copies any text. A longer one, with a statement twice, may come out wrong."""
+    """Anywhere in the program, since any of it may be given the text."""
     for source in workspace.sources:
-        is_python = workspace.kind(source) is FileKind.PYTHON
-        if found := reshapes(source) if is_python else _WORKS_ON_TEXT.search(source.text):
+        if found := reshaping.sign_in(source, workspace.kind(source)):
             return Step(
                 Span(source, *found.span()), f"{source.name} works on text, so an edit could change the outcome"
             )
