@@ -18,7 +18,8 @@ _IN_PYTHON = re.compile(
 _FILTER = rb"""(?<!\w)(?:tr|e?grep|awk|perl|cut|head|tail|sed(?!(?:\ -\w)*\ ['"]?s\W))\ +[-'"]|file\((?:READ|STRINGS)"""
 _IN_ANY_LANGUAGE = re.compile(
     rb"""\.(?:r?find|replace|substr|erase|insert|split|lines)\w*\(
-       | \b(?:getline|fread|memcpy|str(?:str|chr|tok|n?cpy|n?cat)|v?sn?printf|regex_\w+|format|(?:replace|remove)(?:_if)?)\(
+       | \b(?:getline|fread|memcpy|str(?:str|chr|tok|n?cpy|n?cat)|v?sn?printf|regex_\w+|format)\(
+       | \b(?:replace|remove)(?:_if)?\(
        | for\s*\((?:const\ )?char\b|%b|(?<!\w)sed\ +[-'"]|\$\{\w+/
        | char\s+\w+\[\w+\]\s*=\s*R?"|string(?:_view)?\s*\w*[({]\w+,\ *\d"""
     % _FILTER,
