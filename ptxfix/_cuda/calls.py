@@ -105,9 +105,8 @@ def _arguments(tokens: Sequence[Token]) -> list[list[Token]]:
     texts, index = [*(each.text for each in tokens), ","], 0
     while index < len(tokens):
         text = texts[index]
-        end = (
-            closing(tokens, index) if text in OPENERS else _end_of_angles(texts, index, tokens[index].follows_space)
-        ) or index
+        is_spaced = tokens[index].follows_space
+        end = (closing(tokens, index) if text in OPENERS else _end_of_angles(texts, index, is_spaced)) or index
         if text == ",":
             arguments.append([])
         else:
@@ -116,12 +115,12 @@ def _arguments(tokens: Sequence[Token]) -> list[list[Token]]:
     return arguments
 
 
-def _end_of_angles(texts: Sequence[str], start: int, follows_space: bool) -> int | None:
+def _end_of_angles(texts: Sequence[str], start: int, is_spaced: bool) -> int | None:
     angles = brackets = 0
     for at in range(start, len(texts) - 1) if texts[start] == "<" else ():
         brackets += DEPTH_CHANGE.get(texts[at], 0)
         angles += 0 if brackets else _ANGLE_CHANGE.get(texts[at], 0)
-        if texts[at] == "?" and not brackets and follows_space:  # so the `<` compares
+        if texts[at] == "?" and not brackets and is_spaced:  # so the `<` compares
             return None
         if angles <= 0:
             return at if not texts[at + 1][0].isalnum() else None

@@ -35,10 +35,8 @@ _IS_THE_LIBRARY = "this is libcu++ itself, whose callers are the sites to judge"
 _MAY_BE_ANY_FORM = "its callers may make it a multicast, or a copy from shared memory"
 _HAS_A_NAMESAKE = "the program has a function of that name, which this may call instead of libcu++'s"
 _NO_CAST = "a cast could pick a class's explicit conversion; call `cuda::ptx` instead, and ptxfix can edit that"
-_NO_EDIT = {
-    False: "pass `space_cluster` by name, and ptxfix can edit the call",
-    True: "write each argument out, or call `cuda::ptx` instead, and ptxfix can edit the call",
-}
+_NO_TAG = "pass `space_cluster` by name, and ptxfix can edit the call"
+_NO_ARGUMENTS = "write each argument out, or call `cuda::ptx` instead, and ptxfix can edit the call"
 
 
 def pasted(tree: Tree, source: Source) -> Iterator[Skipped]:
@@ -90,10 +88,9 @@ def is_theirs(tree: Tree, call: Call) -> bool:
 
 
 def is_plainly_unicast(call: Call) -> bool:
-    """With its source spelled out, and no pack that could bring a mask."""
-    return call.is_experimental or (
-        _spaces(call)[1] == "global" and not call.has_a_pack and copy_of(call).is_unicast_load
-    )
+    """With its source and all its arguments spelled out, so that none can bring a mask."""
+    is_spelled = _spaces(call)[1] == "global" and len(call.arguments) >= _LOAD_ARGUMENTS and not call.has_a_pack
+    return call.is_experimental or (is_spelled and copy_of(call).is_unicast_load)
 
 
 def copy_of(call: Call) -> BulkCopy:
@@ -133,8 +130,10 @@ def _copy(tree: Tree, call: Call) -> Copy:
     spelling = spelling_of(call, macro.span if macro else spellings.guardable(file, emissions[0].statement))
     if _may_convert_otherwise(tree, call):
         finding = replace(finding, advice=_NO_CAST)
+    elif spelling:
+        finding = replace(finding, spelling=spelling)
     else:
-        finding = replace(finding, spelling=spelling, advice="" if spelling else _NO_EDIT[call.is_experimental])
+        finding = replace(finding, advice=_NO_ARGUMENTS if call.is_experimental else _NO_TAG)
     doubt = _MAY_BE_ANY_FORM if finding.copy.destination_space == CLUSTER and not is_plainly_unicast(call) else ""
     return Copy(statements.placed(finding, emissions), call.span, tuple(emissions), doubt)
 

@@ -45,8 +45,9 @@ def _in_place_of_a_variable(tag: Sequence[Token]) -> tuple[Edit, ...]:
 
 def _from_experimental(call: Call) -> tuple[Edit, ...]:
     rank = re.search(r"_(\d)d_", call.name.text)
-    count = 3 + int(rank[1]) if rank else 0 if "tensor" in call.name.text else 4  # a macro may paste the rank
-    if len(call.arguments) != count or not all(call.arguments) or call.has_arms:
+    if "tensor" in call.name.text and not rank:  # a macro pastes it
+        return ()
+    if len(call.arguments) != (3 + int(rank[1]) if rank else 4) or not all(call.arguments) or call.has_arms:
         return ()
     destination, source, *coordinates, barrier = call.arguments
     if any(each[0].text == "{" or each[-1].text in ("...", "__VA_ARGS__") for each in call.arguments):

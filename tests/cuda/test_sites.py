@@ -351,6 +351,7 @@ def test_a_ptx_file_that_cpp_includes_as_a_string_holds_a_site():
         ("16, &word, mask...", "unproven"),
         ("Tile<big ? 128 : 64, 2>::bytes, &word", "local"),
         ("16, &word, 3", "cluster"),
+        ("n<16?16:32, &word, n>(1)?3:2", "unproven"),
     ],
 )
 def test_only_a_seventh_argument_that_is_surely_there_makes_a_multicast(rest, verdict):
