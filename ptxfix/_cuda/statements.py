@@ -20,6 +20,7 @@ from ptxfix._source import Span, readable
 ASM = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?:[ \t]+\w+|\s+(?:\w*volatile\w*|inline|goto|[A-Z_]+)\b)*")
 _LAST_ASM = re.compile(rb"(?s:.*)(%b)" % ASM.pattern)
 _FUNCTION_NAME = re.compile(rb"(?<![\w$])(?![A-Z_\d]+\s*@\s*\w)([\w$]+)\s*@")
+_DEFINED = re.compile(rb"\s*#\s*define\s+(\w+)")
 _OPEN_CALL = re.compile(rb"\b(?:[A-Z_][A-Z\d_]+|assert)\s*\(|[()]")
 
 
@@ -76,7 +77,8 @@ def placed(finding: Finding, emissions: Sequence[Emission]) -> Finding:
     """With the statements that make the copy, and the function around the first."""
     if not emissions:
         return finding
-    if finding.spelling and _knows_its_line(finding.spelling.unit, emissions[0].definition):
+    unit, user = finding.spelling and finding.spelling.unit, emissions[0].definition
+    if finding.spelling and unit and (_knows_its_line(unit, user) or _has_a_twin(unit, user)):
         finding = replace(finding, spelling=replace(finding.spelling, unit=None))
     function = _function_around(emissions[0])
     name = _FUNCTION_NAME.search(flattened(mask(function.text).partition(b"{")[0]))
@@ -88,9 +90,16 @@ def placed(finding: Finding, emissions: Sequence[Emission]) -> Finding:
     )
 
 
-def _knows_its_line(statement: Span | None, user: Definition) -> bool:
+def _has_a_twin(macro: Span, user: Definition) -> bool:
+    """A unit may define a macro twice only in the same way, and an edit would change one of the two."""
+    name = _DEFINED.match(macro.text)
+    definers = user.preprocessor.defines.definers(readable(name[1]), macro.source) if name else set()
+    return any(b"bulk" in each.text for each in definers - {macro.source})
+
+
+def _knows_its_line(statement: Span, user: Definition) -> bool:
     """Repeated under a guard, it would give the host and the device two different numbers."""
-    if statement is None or statement.text.lstrip().startswith(b"#"):
+    if statement.text.lstrip().startswith(b"#"):
         return False
     words = words_of(statement.text)
     brought = user.preprocessor.brought_by(words, statement.source)

@@ -53,7 +53,7 @@ _LITERALS = re.compile(rb'"\x01*+"(?:[\s\\]*+(?:u8|R)?"\x01*+")*+')
 _LITERAL = re.compile(rb'"(\x01*+)"')
 _ONE_CTA = re.compile(rb"__cluster_dims__\s*\(\s*1u?\s*(?:,\s*1u?\s*)*\)")
 _BEFORE_A_MEMBER = re.compile(rb"(\.|->|::)(\s+(?:template\s+)?)")
-_SIZE_ATTRIBUTE = rb"""\b__block_size__\b(?!\s*\(\s*\([^()]*\)\s*(?:,\s*\(\s*1\s*,\s*1\s*,\s*1\s*\)\s*)?\))
+_SIZE_ATTRIBUTE = rb"""\b__block_size__\b(?!\s*\(\s*\([\d\s,]*\)\s*(?:,\s*\(\s*1\s*,\s*1\s*,\s*1\s*\)\s*)?\))
     | (?:\[\[|__attribute__)[^;{]*?\b(?:cluster_dims|block_size)\s*\("""
 _SIZE = re.compile(_SIZE_ATTRIBUTE + rb"| \bcluster_dims\b(?![^{]*\}) | \bblock_size\s*\(\s*\(", re.VERBOSE)
 _IN_TEXT = re.compile(OPCODE.pattern + b"|" + _SIZE_ATTRIBUTE.replace(b"[^;{]", rb"[^;{\n]"), re.VERBOSE)

@@ -280,3 +280,9 @@ def test_a_pasted_name_may_be_that_of_any_function_with_a_construct(offset, verd
     top = "#define MEET(...) meet##__VA_OPT__(_all)\n__device__ inline void meet_all() { __cluster_barrier_wait(); }\n"
     top += "#define DO(verb) verb##ET\n__device__ inline void meet() {}\n"
     assert site_in({"k.cu": kernel(top, "DO(ME)()();", offset)}).verdict == verdict
+
+
+@pytest.mark.parametrize(("size", "verdict"), [("32, 1, 1", "local"), ("SHAPE", "unproven")])
+def test_a_macro_in_a_block_size_may_bring_a_clusters(size, verdict):
+    text = whole().replace("__global__ void", "__global__ void __block_" + f"size__(({size}))")
+    assert site_in({"k.cu": "#define SHAPE 32, 1, 1), (2, 1, 1\n" + text}).verdict == verdict

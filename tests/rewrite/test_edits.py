@@ -289,3 +289,10 @@ def test_the_new_tag_keeps_no_scope_but_libcudacxxs(tag, new):
 def test_a_macro_that_ends_in_a_comment_keeps_windows_line_ends():
     text = kernel("  LOAD\n", f"#define LOAD {COPY} // one tile\n")
     assert fixed(text.replace("\n", "\r\n")) == fixed(text).replace("\n", "\r\n")
+
+
+def test_a_macro_that_its_unit_defines_twice_is_not_edited():
+    macro, include = f"#define LOAD {COPY}\n", "#inc" + 'lude "%s"\n'
+    files = {"one.cuh": macro, "two.cuh": macro, "k.cu": kernel("  LOAD\n", include % "one.cuh" + include % "two.cuh")}
+    plan = planned({name: text.encode() for name, text in files.items()})
+    assert ("local" in [site.verdict for site in plan.sites], plan.fixes) == (True, ())
