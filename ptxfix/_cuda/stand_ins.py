@@ -54,10 +54,9 @@ class StandIns:
             and all(map(is_ignored, self._includes.named(header.path.name)))
             and not is_ignored(includer)
         )
-        if b"__device__" not in header.text or header.path in self._found_first(includer, spelled):
-            return False
         dependency = self._workspace.dependency
-        return is_fetched or (dependency(header) not in (None, dependency(includer)) and self._lacks_a_folder)
+        may_change = is_fetched or (dependency(header) not in (None, dependency(includer)) and self._lacks_a_folder)
+        return may_change and b"__device__" in header.text and header.path not in self._found_first(includer, spelled)
 
     @cached_property
     def _lacks_a_folder(self) -> bool:

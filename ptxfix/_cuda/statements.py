@@ -20,7 +20,6 @@ from ptxfix._source import Span, readable
 ASM = re.compile(rb"\b(?:asm|__asm__|__asm)\b(?:[ \t]+\w+|\s+(?:\w*volatile\w*|inline|goto|[A-Z_]+)\b)*")
 _LAST_ASM = re.compile(rb"(?s:.*)(%b)" % ASM.pattern)
 _FUNCTION_NAME = re.compile(rb"(?<![\w$])(?![A-Z_\d]+\s*@\s*\w)([\w$]+)\s*@")
-_DEFINED = re.compile(rb"\s*#\s*define\s+(\w+)")
 _OPEN_CALL = re.compile(rb"\b(?:[A-Z_][A-Z\d_]+|assert)\s*\(|[()]")
 
 
@@ -90,11 +89,13 @@ def placed(finding: Finding, emissions: Sequence[Emission]) -> Finding:
     )
 
 
-def _has_a_twin(macro: Span, user: Definition) -> bool:
-    """A unit may define a macro twice only in the same way, and an edit would change one of the two."""
-    name = _DEFINED.match(macro.text)
-    definers = user.preprocessor.defines.definers(readable(name[1]), macro.source) if name else set()
-    return any(b"bulk" in each.text for each in definers - {macro.source})
+def _has_a_twin(unit: Span, user: Definition) -> bool:
+    """A macro may be defined twice only in the same way, and an edit would change one of the two."""
+    defines = user.preprocessor.defines
+    directive = defines.file(unit.source).directive_at(unit.start)
+    macro = directive and defines.macro(directive)
+    definers = defines.definers(macro.name, unit.source) if macro else set()
+    return any(b"bulk" in each.text for each in definers - {unit.source})
 
 
 def _knows_its_line(statement: Span, user: Definition) -> bool:

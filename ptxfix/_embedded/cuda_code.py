@@ -69,11 +69,11 @@ def findings(
     by_place: dict[Span, list[_Variant]] = {}
     judged: set[Span] = set()
     unread: dict[Span, Finding] = {}
+    is_read_as_cuda = bool(strings) and not may_break_directives(host, workspace)
     for code in strings:
         virtual = VirtualFile(code.text, host, _caller(code.call) if code.call else "")
         makefile = Source(host.path.with_name("Makefile"), "Makefile", _defines(host, virtual.source))
-        tree = Tree(Workspace.of([virtual.source, makefile]), options)
-        for found in () if may_break_directives(host, workspace) else cuda.find(tree):
+        for found in cuda.find(Tree(Workspace.of([virtual.source, makefile]), options)) if is_read_as_cuda else ():
             if isinstance(found, Skipped):
                 yield Skipped(host.name, f"in a string: {found.reason}")
             elif found.span.source is virtual.source:

@@ -24,16 +24,16 @@ def plan(options: Options, compiler_for: Callable[[Workspace], Compiler | None] 
 def plan_workspace(workspace: Workspace, options: Options, compiler: Compiler | None = None) -> Plan:
     rulebook = _rulebook.load(options.rule_dirs)
     judge = Judge(workspace, options, rulebook)
-    judged, skipped, explained = list[Judged](), set[Skipped](), set[str]()
+    judged, skipped = list[Judged](), set[Skipped]()
     with _room_for_deep_code():
         for found in _findings(workspace, options):
             if isinstance(found, Skipped):
                 skipped.add(found)
             elif each := judge.from_source(found):
                 judged.append(each)
-                explained.add(found.span.path)
             del found  # it holds parsed code, which the front end may be about to let go
-    skipped.update(pieces.unexplained(workspace, explained | {each.path for each in skipped}))
+    explained = {each.finding.span.path for each in judged} | {each.path for each in skipped}
+    skipped.update(pieces.unexplained(workspace, explained))
     concluded = list(judge.concluded(judged, compiler))
     sites = sorted(with_edits(concluded, options, workspace.root if workspace.is_on_disk else None), key=_order)
     return Plan(

@@ -1,6 +1,6 @@
 """How a generator, a JIT or a build's flag may give a copy callers that no unit shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ptxfix._proof.facts import Facts
 from ptxfix._scripts import reshaping
@@ -15,8 +15,9 @@ def doubts(facts: Facts, source: Source) -> Iterator[str]:
         yield f"text may include its file, and call it from a cluster, by {construct.located}"
     if mapping := facts.mappings.in_a_file_for_text(source):
         yield f"text may include its file together with the one that holds {mapping.located}"
-    yield from _from_jits(facts, source)
-    for script in reshaping.of_file(source, facts.tree, facts.jits.taking(source)):
+    jits = list(facts.jits.taking(source))
+    yield from _from_jits(facts, source, jits)
+    for script in reshaping.of_file(source, facts.tree, jits):
         yield f"{script.name} searches or reshapes its file's text, so an edit could change the outcome"
     for span, note in facts.hidden_text:
         if not facts.tree.workspace.is_a_sample(span.source) or leading_to([span.source], [source]):
@@ -27,10 +28,10 @@ def doubts(facts: Facts, source: Source) -> Iterator[str]:
         yield f"a script may make {file.name} include it, and call it from there"
 
 
-def _from_jits(facts: Facts, source: Source) -> Iterator[str]:
+def _from_jits(facts: Facts, source: Source, taking: Sequence[Source]) -> Iterator[str]:
     """One that takes the file may bring in any mapping. Any other may still pick one of the file's own units."""
     tree, mappings = facts.tree, facts.mappings
-    jits = [(each, mappings.for_a_jit(each)) for each in facts.jits.taking(source)]
+    jits = [(each, mappings.for_a_jit(each)) for each in taking]
     in_its_units = next(filter(None, map(mappings.in_file, tree.own(tree.includes.near(source)))), None)
     if in_its_units and (driver := facts.jits.driver_near(source)):
         jits.append((driver, in_its_units))

@@ -71,9 +71,7 @@ def _onward(values: Values, node: ast.AST, texts: tuple[Text, ...]) -> Iterator[
         case _ if is_prose(node) and any(map(is_cuda, texts)):  # a generator prints its code
             yield Fate.HANDED
         case _ if call := _call_around(node):
-            for step in _in_call(values, node, call):
-                is_passed_on = step is Fate.HANDED and not _ENDS_CUDA.fullmatch(word_of(call))
-                yield Fate.LOST if is_passed_on and any(map(is_cuda, texts)) else step
+            yield from _in_call(values, node, call, texts)
         case ast.Compare(ops=[ast.Is() | ast.IsNot(), *_]) | ast.Expr():
             pass
         case ast.Compare() | ast.Dict() if isinstance(outer, ast.Compare) or node in outer.keys:
@@ -104,7 +102,7 @@ def _call_around(node: ast.AST) -> ast.Call | None:
     return outer if isinstance(outer, ast.Call) else None
 
 
-def _in_call(values: Values, node: ast.AST, call: ast.Call) -> Iterator[Fate | ast.AST]:
+def _in_call(values: Values, node: ast.AST, call: ast.Call, texts: tuple[Text, ...]) -> Iterator[Fate | ast.AST]:
     name, assembly = word_of(call), library.assembly(call)
     declared = (each for function in values.functions(call.func) for each in ast.walk(function.args))
     if node in (call.func, assembly and assembly.code, library.tile_instruction(call)):
@@ -119,7 +117,8 @@ def _in_call(values: Values, node: ast.AST, call: ast.Call) -> Iterator[Fate | a
         yield from (each for parameter in parameters for each in values.readers(parameter))
     elif not is_prose(node):
         is_kept = library.MUTATOR.fullmatch(name) or values.binders(call.func) or values.program.may_run_a_method(call)
-        yield Fate.LOST if is_kept else Fate.HANDED
+        is_passed_on = not _ENDS_CUDA.fullmatch(name) and any(map(is_cuda, texts))
+        yield Fate.LOST if is_kept or is_passed_on else Fate.HANDED
 
 
 def _stored(values: Values, target: ast.AST) -> Iterator[Fate | ast.AST]:

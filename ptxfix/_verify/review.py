@@ -58,9 +58,8 @@ def review(
         edits = [
             outcome(search, each, new, keeps_other_targets=False, site=proved.get(each.site.key)) for each in subjects
         ]
-        edits += [
-            _wrong(each.span, _BROUGHT_BACK) for each in comparison.brought_back(old, new, change)
-        ] or _more_calls(search)
+        brought_back = comparison.brought_back(old, new, change)
+        edits += [_wrong(each.span, _BROUGHT_BACK) for each in brought_back] or _more_calls(search)
         edits += dict.fromkeys(_unplaced(search))
         edits += flag_changes.faults(revisions, sides[1], Tree(patched, options))
         evidence = summary(search, edits, new, has_arch_guard=has_arch_guard)
